@@ -48,6 +48,11 @@ SHAPES = {
     "negative ids": (5, lambda x: x),
     "many ids, sorted": (400, lambda x: x.sort("y", descending=True)),
     "sparse ids": (200, lambda x: x.with_columns(labels * 97)),
+    "scattered ids": (200, lambda x: x.with_columns(labels * 10**15, h=pl.col("h") * 10**9)),
+    "few scattered ids, sorted": (5, lambda x: x.with_columns(labels * 10**6).sort("p")),
+    "floats": (40, lambda x: x.with_columns((labels * 1.0).fill_null(float("nan")))),
+    "nothing right": (400, lambda x: x.with_columns(p=pl.col("y") + 1).drop_nulls("y")),
+    "dates for groups": (5, lambda x: x.with_columns(h=(pl.col("h") + 20_000).cast(pl.Date))),
     "narrow ids": (
         40,
         lambda x: x.with_columns(pl.col("y").cast(pl.Int8), pl.col("p").abs().cast(pl.UInt16)),
@@ -85,14 +90,48 @@ def test_the_tuned_path_agrees_with_the_verbs(tmp_path, tuned, writer, shape):
     assert tuned == [True, True]
 
 
-@pytest.mark.parametrize("last", [10**15, -(10**6)])
-def test_the_tuned_path_hands_over_what_it_cannot_count(tmp_path, tuned, last):
-    frame = oracle.predictions(2, ROWS).with_columns(
-        y=pl.when(pl.int_range(pl.len()) < ROWS - 1).then("y").otherwise(last)
-    )
-    frame.write_parquet(path := tmp_path / "t.parquet")
+@pytest.mark.parametrize("shape", [x for x in SHAPES if "text" not in x and x != "categorical"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_frames_in_memory_take_the_tuned_path(monkeypatch, tuned, shape, threads):
+    monkeypatch.setattr("hitmiss.sources.tables.SMALL", 0)
+    monkeypatch.setattr(arrow_counter, "threads", lambda: threads)
+    classes, change = SHAPES[shape]
+    parts = [oracle.predictions(seed, ROWS + seed, classes) for seed in (1, 2)]
+    frame = change(pl.concat(parts, rechunk=False)).with_columns(g=pl.col("g") == "north")[3:]
+    before = frame.hash_rows()
+    check(frame, frame, by=["g", "h"], weight="w")
+    check(frame, frame, by="h")
+    assert tuned == [True, True]
+    assert frame.hash_rows().equals(before)
+
+
+def test_types_that_pandas_hides_are_checked(monkeypatch):
+    monkeypatch.setattr("hitmiss.sources.tables.SMALL", 0)
+    frame = pl.DataFrame({"y": [0, 1], "p": [0, 1], "w": [dt.date(2027, 1, 1)] * 2})
+    with pytest.raises(hm.HitmissError, match='"w".* must be numbers'):
+        hm.evaluate(frame.to_pandas(), "y", "p", weight="w")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pl.when(pl.int_range(pl.len()) < ROWS - 3000).then("y").otherwise(pl.col("w").hash() // 4),
+        pl.when(pl.col("y") > 0).then(pl.lit(2**64 - 1, pl.UInt64)).otherwise(1),
+    ],
+)
+def test_the_tuned_path_hands_over_what_it_cannot_count(tmp_path, tuned, change):
+    frame = oracle.predictions(2, ROWS).with_columns(labels.abs().cast(pl.UInt64))
+    (frame := frame.with_columns(y=change)).write_parquet(path := tmp_path / "t.parquet")
     check(path, frame)
     assert tuned == [False]
+
+
+def test_long_dictionaries_and_tiny_row_groups(tmp_path, tuned):
+    frame = oracle.predictions(5, ROWS, 20_000, text=True).with_columns(labels + "-" * 200)
+    for rows in (ROWS, 999):
+        pq.write_table(frame.to_arrow(), path := tmp_path / "t.parquet", row_group_size=rows)
+        check(path, frame, by="g")
+    assert tuned == [True, True]
 
 
 def test_a_thousand_small_files(tmp_path, engine):

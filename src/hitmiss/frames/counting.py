@@ -10,19 +10,20 @@ Counts come in two layouts, each after the group keys:
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
 
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import By, IntoColumn, Selection, described, select
-from hitmiss.frames.ops import ONE_ROW
+from hitmiss.frames.ops import byte
 from hitmiss.options import Label
 
-FEW_CLASSES = 64
-_HIT, _MISTAKE, _UNANSWERED, _OTHER_SIDE = range(4)
-_FALSE_ALARM = _MISTAKE - _OTHER_SIDE
+_FEW_CLASSES = 64
+_HIT, _MISTAKE, _UNANSWERED, _FALSE_ALARM, _NOTHING = range(5)
 _truth, _prediction, _rows, _weight = map(pl.col, ("truth", "prediction", "rows", "weight"))
+_label, _kind = pl.col("label"), pl.col("kind")
 
 
 class Labelled(NamedTuple):
@@ -57,13 +58,17 @@ def labelled(
     schema = selection.schema
     dtype = rules.label_type({name: schema[role] for role, name in names.items()}, named)
     columns = {role: rules.as_label(pl.col(role), schema[role], dtype) for role in names}
-    if weight:
-        columns["weight"] = rules.as_weight(_weight, schema["weight"], weight)
     fractional = {r: name for r, name in names.items() if rules.can_hold_fractions(schema[r])}
-    if "rows" not in schema:
-        columns["rows"] = ONE_ROW
-    rows = selection.rows.with_columns(**columns)
+    rows = selection.rows.with_columns(**columns, **amounts(schema, weight))
     return Labelled(rows, selection.by, selection.keys, dtype, fractional, weight)
+
+
+def amounts(schema: pl.Schema, weight: str | None) -> dict[str, pl.Expr]:
+    """The columns to add up. Rows are summed, because `pl.len()` is 32 bits wide."""
+    columns = {} if "rows" in schema else {"rows": byte(1)}
+    return columns | (
+        {"weight": rules.as_weight(_weight, schema["weight"], weight)} if weight else {}
+    )
 
 
 def labelled_rows(
@@ -105,59 +110,75 @@ def count_classes(source: Labelled, *, via_pairs: bool = False) -> pl.LazyFrame:
     Counting pairs first is about twice as quick, but with many of them Polars' memory grows with
     the rows. So it is for rows that are in memory anyway, or are known to have few classes.
     """
-    rows, weighted, dtype = source.rows, bool(source.weight), source.dtype
-    if (
-        via_pairs
-        or dtype == pl.Boolean
-        or (isinstance(dtype, pl.Enum) and len(dtype.categories) <= FEW_CLASSES)
-    ):
-        rows = add_up(rows, [*source.keys, "truth", "prediction"], weighted=weighted)
-    return checked_classes(source, fold(rows, source.keys, weighted=weighted))
-
-
-def checked_classes(source: Labelled, classes: pl.LazyFrame) -> pl.LazyFrame:
-    label = pl.col("label")
+    keys, weighted, dtype = source.keys, bool(source.weight), source.dtype
+    is_few = isinstance(dtype, pl.Enum) and len(dtype.categories) <= _FEW_CLASSES
+    if via_pairs or is_few or dtype == pl.Boolean:
+        pairs = add_up(source.rows, [*keys, "truth", "prediction"], weighted=weighted)
+        classes = fold(pairs, keys, weighted=weighted)
+    else:
+        sides = add_up(
+            _sides(source.rows, keys, weighted), [*keys, "label", "kind"], weighted=weighted
+        )
+        classes = _by_class(sides, keys, weighted)
     checks = source.guards(
-        truth=pl.when(_rows > 0).then(label),
-        prediction=pl.when(_rows == 0).then(label),
+        truth=pl.when(_rows > 0).then(_label),
+        prediction=pl.when(_rows == 0).then(_label),
         weight=pl.col("tp") + pl.col("fn"),
     )
     return _guarded(classes, checks)
 
 
 def fold(pairs: pl.LazyFrame, keys: list[str], *, weighted: bool) -> pl.LazyFrame:
-    """Class counts from pair counts, in which a pair may occur any number of times.
+    """Class counts from pair counts."""
+    return _by_class(_sides(pairs, keys, weighted), keys, weighted)
 
-    A pair counts for its true class and, if it is a mistake, against the predicted one. Both go
-    down one pipeline: given two branches, Polars would hold the rows in memory for the second.
+
+def _sides(pairs: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
+    """A pair counts for its true class and, if it is a mistake, against the predicted one.
+
+    Both go down one pipeline: given two branches, Polars would hold rows in memory for the second.
     """
-    kind, label = pl.col("kind"), pl.col("label")
-    amounts = ["rows", *["weight"] * weighted]
-    outcome = (_truth != _prediction).cast(pl.Int8).fill_null(_UNANSWERED)
-    is_prediction = pl.col("variable") == "prediction"
-    sides = (
-        pairs.with_columns(kind=outcome)
-        .unpivot(["truth", "prediction"], index=[*keys, "kind", *amounts], value_name="label")
-        .select(*keys, label, *amounts, kind - is_prediction.cast(pl.Int8) * _OTHER_SIDE)
-        .filter((kind >= _HIT) | (kind == _FALSE_ALARM))
+    carried = [*keys, "rows", *["weight"] * weighted]
+    return (
+        pairs.with_columns(wrong=_truth != _prediction)
+        .select(*carried, **_each_side())
+        .unpivot(index=carried)
+        .unnest("value")
+        .filter(_kind != _NOTHING)
     )
-    sides = add_up(sides, [*keys, "label", "kind"], weighted=weighted)
-    abstained, amount = (kind == _UNANSWERED) & label.is_not_null(), pl.col(amounts[-1])
 
-    def where(condition: pl.Expr, x: pl.Expr) -> pl.Expr:
-        return pl.when(condition).then(x).otherwise(0)
 
-    counts = sides.select(
-        *keys,
-        label,
-        rows=where(kind != _FALSE_ALARM, _rows),
-        abstained=where(abstained, _rows),
-        tp=where(kind == _HIT, amount),
-        fp=where(kind == _FALSE_ALARM, amount),
-        fn=where((kind == _MISTAKE) | abstained, amount),
-        fn_abstained=where(abstained, amount),
+def _by_class(sides: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
+    return sides.select(*keys, _label, **_class_amounts(weighted)).group_by(*keys, _label).sum()
+
+
+# On a small table, building these expressions takes longer than running them.
+@cache
+def _each_side() -> dict[str, pl.Expr]:
+    wrong = pl.col("wrong")  # null if either label is missing
+    answered = pl.when(wrong).then(byte(_MISTAKE)).when(~wrong).then(byte(_HIT))
+    alarm = pl.when(wrong).then(byte(_FALSE_ALARM))
+    return {
+        "truth": pl.struct(label=_truth, kind=answered.otherwise(byte(_UNANSWERED))),
+        "prediction": pl.struct(label=_prediction, kind=alarm.otherwise(byte(_NOTHING))),
+    }
+
+
+@cache
+def _class_amounts(weighted: bool) -> dict[str, pl.Expr]:
+    abstained, amount = (
+        (_kind == _UNANSWERED) & _label.is_not_null(),
+        _weight if weighted else _rows,
     )
-    return counts.group_by(*keys, label).sum()
+    parts = {
+        "rows": (_kind != _FALSE_ALARM, _rows),
+        "abstained": (abstained, _rows),
+        "tp": (_kind == _HIT, amount),
+        "fp": (_kind == _FALSE_ALARM, amount),
+        "fn": ((_kind == _MISTAKE) | abstained, amount),
+        "fn_abstained": (abstained, amount),
+    }
+    return {name: pl.when(where).then(x) for name, (where, x) in parts.items()}
 
 
 def _guarded(counts: pl.LazyFrame, checks: list[pl.Expr]) -> pl.LazyFrame:

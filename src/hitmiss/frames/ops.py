@@ -29,13 +29,16 @@ class PolarsOps:
 
 
 OPS = PolarsOps()
-# Summed to count rows: `pl.len()` is 32 bits wide.
-ONE_ROW = pl.lit(1, pl.Int64)
+
+
+def byte(value: int) -> pl.Expr:
+    """Bytes are quick to make and to group by, and Polars adds them up as Int64."""
+    return pl.lit(value, pl.Int8)
 
 
 def count(condition: pl.Expr) -> pl.Expr:
-    """How many rows meet a condition. Polars' own sum of booleans wraps at 2^32."""
-    return condition.cast(pl.Int64).sum()
+    """How many rows meet a condition. A sum of booleans wraps at 2^32, and a cast is slow."""
+    return pl.when(condition).then(byte(1)).otherwise(byte(0)).sum()
 
 
 def per_group(x: pl.Expr, keys: list[str]) -> pl.Expr:

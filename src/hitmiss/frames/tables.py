@@ -10,7 +10,7 @@ import polars as pl
 from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.frames.columns import tidy
 from hitmiss.frames.labels import series
-from hitmiss.frames.ops import OPS, aggregate, per_group
+from hitmiss.frames.ops import OPS, per_group
 from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
 from hitmiss.scoring import Column, Group
 
@@ -21,6 +21,10 @@ _EXACT = Counts(*map(pl.col, ("tp", "fp", "fn", "tn", "fn_abstained")))
 def as_doubles(counts: Counts[pl.Expr]) -> Counts[pl.Expr]:
     """Products of Int64 counts overflow from about 100,000 rows."""
     return Counts(*(x.cast(pl.Float64) for x in counts))
+
+
+_DOUBLES = Counts(*(pl.col(f"double_{name}") for name in Counts._fields))
+_DOUBLING = [x.alias(f"double_{name}") for name, x in as_doubles(_EXACT)._asdict().items()]
 
 
 class ClassTable:
@@ -40,16 +44,18 @@ class ClassTable:
         if options.named_classes:
             classes = self._padded(classes.cache())
         tn = true_negatives(_EXACT, lambda x: per_group(x.sum(), keys), OPS, weighted=weighted)
-        self.counts = classes.with_columns(tn=tn)
+        self._counts = classes.with_columns(tn=tn).with_columns(_DOUBLING)
 
     def per_class(self, columns: Sequence[Column]) -> pl.LazyFrame:
-        table = self.counts.filter(_among(self._options.labels, self._dtype))
+        table = self._counts.filter(_among(self._options.labels, self._dtype))
         table = table.select(*self._keys, "label", *_class_scores(tuple(columns), self._options))
         return tidy(table, self._by, ["label", *(c.name for c in columns)], order=["label"])
 
     def summary(self, columns: Sequence[Column]) -> pl.LazyFrame:
-        scores = _group_scores(tuple(columns), self._options, self._dtype)
-        table = aggregate(self.counts, self._keys, *scores)
+        terms, scores = _group_scores(tuple(columns), self._options, self._dtype)
+        table = self._counts.select(*self._keys, *terms)
+        table = table.group_by(self._keys).sum() if self._keys else table.sum()
+        table = table.select(*self._keys, *scores)
         if self._options.zero_division in (0, 1) or self._options.named_classes:
             names = [c.name for c in columns if not c.metric.is_count]
             table = table.with_columns(pl.when(_rows > 0).then(pl.col(name)) for name in names)
@@ -65,39 +71,44 @@ class ClassTable:
 # On a small table, building these expressions takes longer than running them.
 @lru_cache(maxsize=64)
 def _class_scores(columns: tuple[Column, ...], options: Options) -> list[pl.Expr]:
-    scorer, doubles = options.scorer(OPS), as_doubles(_EXACT)
+    scorer = options.scorer(OPS)
     return [
-        scorer.of_class(c, _EXACT if c.metric.is_count else doubles).alias(c.name) for c in columns
+        scorer.of_class(c, _EXACT if c.metric.is_count else _DOUBLES).alias(c.name) for c in columns
     ]
 
 
 @lru_cache(maxsize=64)
 def _group_scores(
     columns: tuple[Column, ...], options: Options, dtype: pl.DataType
-) -> list[pl.Expr]:
+) -> tuple[list[pl.Expr], list[pl.Expr]]:
+    """The terms to add up over each group's classes, each once, and the scores of their sums."""
+    terms: dict[str, pl.Expr] = {}
+
+    def total(term: pl.Expr) -> pl.Expr:
+        name = next((n for n, x in terms.items() if x.meta.eq(term)), f"sum_{len(terms)}")
+        terms[name] = term
+        return pl.col(name)
+
     def classes(counts: Counts[pl.Expr], labels: Sequence[Label] | None) -> Classes[pl.Expr]:
         among = _among(labels, dtype)
-        return Classes(
-            OPS,
-            [counts],
-            lambda x: pl.when(among).then(x).sum(),
-            lambda x: pl.when(among).then(x).mean(),
-        )
+        return Classes(OPS, [counts], lambda x: total(pl.when(among).then(x)))
 
     def group(counts: Counts[pl.Expr]) -> Group[pl.Expr]:
         chosen = None if options.positive is None else [options.positive]
         return Group(*(classes(counts, labels) for labels in (None, options.labels, chosen)))
 
-    scorer, exact, doubles = options.scorer(OPS), group(_EXACT), group(as_doubles(_EXACT))
-    return [
-        (_rows * _label.is_not_null()).sum().alias("rows"),
-        (_rows * _label.is_null()).sum().alias("unlabelled"),
-        pl.col("abstained").sum(),
+    scorer, exact, doubles = options.scorer(OPS), group(_EXACT), group(_DOUBLES)
+    scores = [
+        total(_rows * _label.is_not_null()).alias("rows"),
+        total(_rows * _label.is_null()).alias("unlabelled"),
+        total(pl.col("abstained")).alias("abstained"),
         *(
             scorer.of_group(c, exact if c.metric.is_count else doubles).alias(c.name)
             for c in columns
         ),
     ]
+    used = {name for x in scores for name in x.meta.root_names()}
+    return [x.alias(name) for name, x in terms.items() if name in used], scores
 
 
 def _among(labels: Sequence[Label] | None, dtype: pl.DataType) -> pl.Expr:

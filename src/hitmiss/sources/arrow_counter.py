@@ -1,166 +1,75 @@
-"""The tuned path: counting Parquet from dictionary codes, a row group to a thread.
+"""The tuned path: counting small codes for the values, a batch of rows to a thread.
 
-Strings are never built. It only counts: the label rules and the scoring are Polars' as always.
+It only counts: the label rules and the scoring are Polars' as always.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from hitmiss.fields import Field
 from hitmiss.frames import labels as rules
-from hitmiss.sources.codebooks import Declined, validity, values_of
-from hitmiss.sources.dense import BATCH_ROWS, DenseCounts, Floats
+from hitmiss.sources.batches import FrameBatches, ParquetBatches
+from hitmiss.sources.buffers import Floats, null_places, values_of
+from hitmiss.sources.codebooks import Codebook, Declined
+from hitmiss.sources.dense import DenseCounts
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
 from hitmiss.sources.workspace import threads
-from hitmiss.tally import METADATA_KEY
 
-# Smaller row groups are handed out several at a time.
-_TASK_ROWS = 1 << 20
-_READ_BUFFER = 1 << 20
+Batches = FrameBatches | ParquetBatches
 
 
-class _Task(NamedTuple):
-    file: int
-    metadata: pq.FileMetaData
-    row_groups: list[int]
-
-
-def count_codes(source: ParquetFiles, plan: Plan, *, keep_pairs: bool) -> pl.DataFrame | None:
+def count_codes(
+    rows: ParquetFiles | pl.DataFrame, plan: Plan, *, keep_pairs: bool
+) -> pl.DataFrame | None:
     """Counts in either layout of `frames.counting`, or None if another engine should count."""
+    names = [x.name for x in (*plan.counted.values(), plan.weight) if x]
+    batches: Batches
     try:
-        return _Job(source, plan, keep_pairs).run()
+        if isinstance(rows, ParquetFiles):
+            batches = ParquetBatches(rows, names)
+        else:
+            batches = FrameBatches(rows, names)
+        counts = _count(batches, plan, keep_pairs=keep_pairs)
     except Declined:
         return None
+    if not keep_pairs:
+        counts.fold()
+    cells = counts.frame(plan.keys, ["truth", *plan.predictions])
+    return _typed(cells, batches, plan) if len(cells) else None
 
 
-class _Job:
-    def __init__(self, source: ParquetFiles, plan: Plan, keep_pairs: bool) -> None:
-        self._source, self._plan, self._keep_pairs = source, plan, keep_pairs
-        self._names = [value.name for value in plan.counted.values()]
-        self._constants = {
-            name: source.partitions[name].to_arrow()
-            for name in self._names
-            if name in source.partitions
-        }
-        self._stored = [name for name in plan.columns if name not in self._constants]
-        values = [*plan.counted.values(), *([plan.weight] if plan.weight else [])]
-        if not all(isinstance(x, Field) and len(x.path) == 1 for x in values):
-            raise Declined
-        if self._constants.keys() - {group.name for group in plan.by}:
-            raise Declined
-        # Every type that each column has had, in any file.
-        self._types = {name: {source.schema[name]} for name in plan.columns}
-        self._tasks, self._lock = self._plan_tasks(), threading.Lock()
-        self._stopped = False
+def _count(batches: Batches, plan: Plan, *, keep_pairs: bool) -> DenseCounts:
+    books = [Codebook(of_labels=False) for _ in plan.by]
+    books += [Codebook(of_labels=True)] * (1 + len(plan.predictions))
+    stop = threading.Event()
 
-    def run(self) -> pl.DataFrame:
-        with ThreadPoolExecutor(threads()) as pool:
-            try:
-                futures = [pool.submit(self._work) for _ in range(threads())]
-                total, *others = sorted((f.result() for f in futures), key=lambda x: x.is_empty)
-            finally:
-                self._stopped = True
-        if total.is_empty:
-            raise Declined
-        for other in others:
-            total.absorb(other)
-        if not self._keep_pairs:
-            total.fold()
-        cells = total.frame(self._plan.keys, ["truth", *self._plan.predictions])
-        return cells.cast({name: t for name, t in self._output_types().items() if name in cells})
-
-    def _output_types(self) -> dict[str, pl.DataType]:
-        def common(names: list[str]) -> pl.DataType:
-            types = list({dtype for name in names for dtype in self._types[name]})
-            return types[0] if len(types) == 1 else rules.label_type({str(t): t for t in types})
-
-        groups = len(self._plan.by)
-        keys = {
-            key: common([name]) for key, name in zip(self._plan.keys, self._names, strict=False)
-        }
-        return keys | dict.fromkeys(
-            ["label", "truth", *self._plan.predictions], common(self._names[groups:])
-        )
-
-    def _plan_tasks(self) -> Iterator[_Task]:
-        files, first = self._source.files, None
-        for number, path in enumerate(files):
-            metadata = pq.read_metadata(path)
-            first = first or metadata
-            if METADATA_KEY.encode() in (metadata.metadata or {}):
-                raise Declined
-            if metadata.metadata != first.metadata or not metadata.schema.equals(first.schema):
-                self._learn_types(path)
-            row_groups, rows = [], 0
-            for i in range(metadata.num_row_groups):
-                row_groups.append(i)
-                rows += metadata.row_group(i).num_rows
-                if rows >= _TASK_ROWS or i == metadata.num_row_groups - 1:
-                    done = (number + i / metadata.num_row_groups) / len(files)
-                    self._source.work.progress = lambda done=done: done  # type: ignore[misc]
-                    yield _Task(number, metadata, row_groups)
-                    row_groups, rows = [], 0
-
-    def _learn_types(self, path: str) -> None:
-        schema = self._source.scan([path]).collect_schema()
-        for name in self._stored:
-            if name not in schema or rules.is_text(schema[name]) != rules.is_text(
-                self._source.stored[name]
-            ):
-                raise Declined  # the general path says what is wrong
-            self._types[name].add(schema[name])
-
-    def _work(self) -> DenseCounts:
-        plan = self._plan
-        counts = DenseCounts(
-            len(plan.by),
-            1 + len(plan.predictions),
-            weighted=bool(plan.weight),
-            keep_pairs=self._keep_pairs,
-        )
+    def work() -> DenseCounts:
+        counts = DenseCounts(books, weighted=bool(plan.weight), keep_pairs=keep_pairs)
         try:
-            while not self._stopped:
-                with self._lock:
-                    task = next(self._tasks, None)
-                if task is None:
+            for batch in batches:
+                if stop.is_set():
                     break
-                self._count(task, counts)
+                counts.add(batch[: len(books)], _weights(batch[-1]) if plan.weight else None)
             counts.flush()
         except BaseException:
-            self._stopped = True
+            stop.set()
             raise
         return counts
 
-    def _count(self, task: _Task, counts: DenseCounts) -> None:
-        constants = {name: values.slice(task.file, 1) for name, values in self._constants.items()}
-        is_alone = len(self._source.files) == 1 and task.metadata.num_row_groups == 1
-        with pq.ParquetFile(
-            self._source.files[task.file],
-            metadata=task.metadata,
-            read_dictionary=[
-                name for name in self._stored if rules.is_text(self._source.stored[name])
-            ],
-            pre_buffer=False,
-            buffer_size=_READ_BUFFER,
-        ) as file:
-            for batch in file.iter_batches(
-                BATCH_ROWS, task.row_groups, self._stored, use_threads=is_alone
-            ):
-                if self._stopped:
-                    return
-                columns = [constants[x] if x in constants else batch.column(x) for x in self._names]
-                weight = self._plan.weight
-                counts.add(columns, _weights(batch.column(weight.name)) if weight else None)
+    with ThreadPoolExecutor(threads()) as pool:
+        try:
+            total, *others = (x.result() for x in [pool.submit(work) for _ in range(threads())])
+        finally:
+            stop.set()
+    for other in others:
+        total.absorb(other)
+    return total
 
 
 def _weights(array: pa.Array) -> Floats:
@@ -170,5 +79,20 @@ def _weights(array: pa.Array) -> Floats:
     if array.null_count or weights.min() < 0:
         weights = np.where(weights >= 0, weights, np.nan)
     if array.null_count:
-        weights[~validity(array)] = np.nan
+        weights[null_places(array)] = np.nan
     return weights
+
+
+def _typed(cells: pl.DataFrame, batches: Batches, plan: Plan) -> pl.DataFrame:
+    """The groups and labels in the types of their columns."""
+
+    def common(*names: str) -> pl.DataType:
+        types = list({dtype for name in names for dtype in batches.types[name]})
+        return types[0] if len(types) == 1 else rules.label_type({str(t): t for t in types})
+
+    dtype = common(plan.truth.name, *(x.name for x in plan.predictions.values()))
+    groups = zip(plan.keys, (x.name for x in plan.by), strict=True)
+    return cells.with_columns(
+        *(batches.restored(name, cells[key]).cast(common(name)).alias(key) for key, name in groups),
+        *(cells[x].cast(dtype) for x in ("label", "truth", *plan.predictions) if x in cells),
+    )

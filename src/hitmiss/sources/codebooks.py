@@ -1,191 +1,173 @@
-"""Small dense codes for the values of Arrow columns. Code 0 is null."""
+"""Small dense codes for the values of Arrow columns.
+
+Code 0 is null. A value keeps its code for good, so all threads share one book.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+import threading
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-Ints = NDArray[Any]
+from hitmiss.sources.buffers import Ints, all_below, copied, gather, null_places, pooled, values_of
+from hitmiss.sources.workspace import threads
+
 # Beyond these, hashing in Polars or DuckDB is quicker.
-_WIDEST_RANGE = 1 << 17
-_MOST_ENTRIES = 1 << 14
+_MOST_VALUES = 1 << 17
+_MOST_SCATTERED = 1 << 11
 
 
 class Declined(Exception):
     """Counting codes would not be the quickest way through this input."""
 
 
-def values_of(array: pa.Array, dtype: Any) -> NDArray[Any]:
-    """A view of an array's values, whatever stands in its null slots. It never imports pandas."""
-    return np.frombuffer(
-        array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize
-    )
+class Coded(NamedTuple):
+    """A column as each row's place in a list of codes. The places are known to be in bounds."""
+
+    places: Ints
+    codes: Ints
 
 
-def new_codes(length: int) -> Ints:
-    """From Arrow's pool. NumPy would return memory this large to the system after every batch."""
-    return np.frombuffer(pa.allocate_buffer(4 * length), np.int32)
+class Codebook:
+    """One for each group column, and one that the label columns share."""
 
-
-def integers(array: pa.Array) -> Ints:
-    kind = "i" if pa.types.is_signed_integer(array.type) else "u"
-    return values_of(array, f"{kind}{array.type.byte_width}")
-
-
-def validity(array: pa.Array) -> NDArray[np.bool_]:
-    """True where an array that has nulls is not null."""
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].view(np.bool_)
-
-
-def _nulls_as_zero(codes: Ints, array: pa.Array) -> Ints:
-    return (
-        np.multiply(codes, validity(array), out=new_codes(len(array)))
-        if array.null_count
-        else codes
-    )
-
-
-def _from_numpy(numbers: Ints) -> pa.Array:
-    dtype = pa.from_numpy_dtype(numbers.dtype)
-    return pa.Array.from_buffers(dtype, len(numbers), [None, pa.py_buffer(numbers)])
-
-
-def _as_integers(array: pa.Array) -> pa.Array:
-    if pa.types.is_boolean(array.type):
-        return array.cast(pa.int8())
-    return array
-
-
-def _unsigned_max(array: pa.Array) -> int:
-    return int(values_of(array, f"u{array.type.byte_width}").max(initial=0))
-
-
-def _extent(array: pa.Array) -> tuple[int, int] | None:
-    if array.null_count == len(array):
-        return None
-    if array.null_count:
-        ends = pc.min_max(array)
-        return ends["min"].as_py(), ends["max"].as_py()
-    values = integers(array)
-    return int(values.min()), int(values.max())
-
-
-class Range:
-    """Integers that lie close together are their own codes."""
-
-    def __init__(self) -> None:
-        self.low, self.size = 0, 1
-
-    def learn(self, array: pa.Array) -> None:
-        array = _as_integers(array)
-        if not (pa.types.is_integer(array.type) or pa.types.is_null(array.type)):
-            raise Declined
-        if (
-            self.low == 0
-            and not array.null_count
-            and _unsigned_max(array) < self.size - 1 < 128**array.type.byte_width
-        ):
-            return  # one pass, in which a negative number would look huge
-        if extent := _extent(array):
-            low, high = (0 if extent[0] == 1 else extent[0]), extent[1]
-            if self.size > 1:
-                low, high = min(low, self.low), max(high, self.low + self.size - 2)
-            if high - low > _WIDEST_RANGE or max(-low, high) >= 1 << 40:
-                raise Declined
-            self.low, self.size = low, high - low + 2
-
-    def code(self, array: pa.Array, slot: int) -> Ints:
-        if array.null_count == len(array):
-            return np.zeros(len(array), np.int32)
-        # Both may wrap around at 32 bits, but alike, and their difference is small.
-        values, before = integers(_as_integers(array)), np.int64(self.low - 1).astype(np.int32)
-        codes = np.subtract(
-            values, before, out=new_codes(len(array)), dtype=np.int32, casting="unsafe"
-        )
-        return _nulls_as_zero(codes, array)
-
-    def values(self) -> pa.Array:
-        return _from_numpy(np.arange(self.low, self.low + self.size - 1, dtype=np.int64))
-
-
-class Dictionary:
-    """Text and dates get codes in order of appearance. Only a dictionary's entries are hashed."""
-
-    def __init__(self, dtype: pa.DataType) -> None:
-        self._known = pa.nulls(0, dtype)
-        # For each column that shares the book: its last dictionary, and that one's codes.
-        self._last: dict[int, tuple[pa.Array, pa.Array]] = {}
-        self.low = 0
+    def __init__(self, *, of_labels: bool) -> None:
+        self._of_labels, self._lock = of_labels, threading.Lock()
+        self._texts = pa.nulls(0, pa.string())
+        # The batches of a row group repeat its dictionary, so the latest few are kept.
+        self._recent: deque[tuple[pa.Array, Ints]] = deque(maxlen=4 * threads())
+        self._numbers: _Range | _Hashed = _Range(np.empty(0, np.int64))
 
     @property
     def size(self) -> int:
-        return len(self._known) + 1
+        return 1 + len(self._texts) + len(self._numbers.known)
 
-    def code(self, array: pa.Array, slot: int) -> Ints:
-        if not pa.types.is_dictionary(array.type):
-            array = pc.dictionary_encode(array)
-        entries = array.dictionary
-        if slot not in self._last or not self._last[slot][0].equals(entries):
-            self._last[slot] = entries, _from_numpy(self._codes(entries))
+    def values(self) -> pl.Series:
+        """The value of each code."""
+        values = pl.Series(self._texts if len(self._texts) else self._numbers.known)
+        return values.clear(1).append(values)
+
+    def code(self, array: pa.Array) -> Coded:
+        is_text = pa.types.is_dictionary(array.type)
+        numbers = array.indices if is_text else array
+        if self._of_labels and pa.types.is_floating(numbers.type):
+            numbers = _whole(numbers)
+        if numbers.null_count == len(array):
+            return Coded(np.zeros(len(array), np.int32), np.zeros(1, np.int32))
+        values = _integers(numbers)
+        if numbers.null_count:  # another row's value stands in while the rest are looked up
+            holes, values = null_places(numbers), copied(values, values.dtype)
+            values[holes] = values[pl.Series(numbers.is_valid()).arg_max()]
+        coded = self._of_text(values, array.dictionary) if is_text else self._of_numbers(values)
+        if not numbers.null_count:
+            return coded
+        coded.places[holes] = len(coded.codes)
+        return Coded(coded.places, np.append(coded.codes, np.int32(0)))
+
+    def _of_numbers(self, values: Ints) -> Coded:
+        while (coded := (tried := self._numbers).code(values)) is None:
+            with self._lock:
+                if self._numbers is tried:
+                    self._numbers = _with_values(tried.known, values)
+        return coded
+
+    def _of_text(self, places: Ints, entries: pa.Array) -> Coded:
         # A corrupt page must not index out of bounds. This is far cheaper than Arrow's own check.
-        indices = array.indices
-        if _unsigned_max(indices) >= max(len(entries), 1):
+        if entries.null_count or not all_below(places, len(entries)):
             raise Declined
-        codes = pc.take(self._last[slot][1], indices, boundscheck=False)
-        return _nulls_as_zero(integers(codes), array)
-
-    def learn(self, array: pa.Array) -> None:
-        """Nothing to do ahead: new values never move the codes of old ones."""
-
-    def values(self) -> pa.Array:
-        return self._known
-
-    def _codes(self, entries: pa.Array) -> Ints:
-        if not len(entries) or pa.types.is_null(entries.type):
-            return np.zeros(1, np.int32)
-        if (
-            _family(entries.type) != self._known.type
-            or entries.null_count
-            or len(entries) > _MOST_ENTRIES
-        ):
+        for seen, codes in self._recent.copy():
+            if len(seen) == len(entries) and seen.equals(entries):
+                return Coded(places, codes)
+        if entries.type not in (pa.string(), pa.large_string(), pa.string_view()):
             raise Declined
-        entries = entries.cast(self._known.type)
-        found = pc.index_in(entries, value_set=self._known)
-        codes = integers(found) + 1
-        if found.null_count:
-            codes[~validity(found)] = np.arange(self.size, self.size + found.null_count)
-            self._known = pa.concat_arrays([self._known, entries.filter(found.is_null())])
-        return codes
+        texts = entries if entries.type == pa.string() else entries.cast(pa.string())
+        while (found := pc.index_in(texts, value_set=(tried := self._texts))).null_count:
+            (fresh := texts.filter(found.is_null())).validate(full=True)
+            with self._lock:
+                if self._texts is tried:
+                    self._texts = pa.concat_arrays([tried, fresh])
+            if len(self._texts) > _MOST_VALUES:
+                raise Declined
+        self._recent.appendleft((entries, codes := values_of(found, np.int32) + 1))
+        return Coded(places, codes)
 
 
-Codebook = Range | Dictionary
+class _Range:
+    """Integers that fill a range. A value's place is its distance from the lowest."""
+
+    def __init__(self, known: Ints) -> None:
+        self.known, self._low = known, int(known.min()) if len(known) else 0
+        self._codes = np.empty(len(known), np.int32)
+        self._codes[known - self._low] = np.arange(1, len(known) + 1)
+
+    def code(self, values: Ints) -> Coded | None:
+        if self._low:
+            values = np.subtract(values, np.int64(self._low), out=pooled(len(values), np.int64))
+        return Coded(values, self._codes) if all_below(values, len(self._codes)) else None
 
 
-def codebook(first: pa.DataType) -> Codebook:
-    if pa.types.is_dictionary(first):
-        return Dictionary(_family(first.value_type))
-    is_counted = pa.types.is_integer(first) or pa.types.is_boolean(first) or pa.types.is_null(first)
-    return Range() if is_counted else Dictionary(_family(first))
+class _Hashed:
+    """Scattered integers, found by a multiplicative hash under which no two collide."""
+
+    def __init__(self, known: Ints) -> None:
+        # With half of n squared slots, a random multiplier fits about one time in three.
+        bits, random = max(2 * len(known).bit_length() - 1, 8), np.random.default_rng(0)
+        self.known, self._shift = known, np.uint64(64 - bits)
+        while True:
+            self._multiplier = random.integers(1 << 64, dtype=np.uint64) | np.uint64(1)
+            if len(np.unique(slots := self._slots(known))) == len(known):
+                break
+        self._places = np.zeros(1 << bits, np.int16)
+        self._places[slots] = np.arange(len(known))
+
+    def code(self, values: Ints) -> Coded | None:
+        places = gather(self._places, self._slots(values))
+        if not (gather(self.known, places) == values).all():
+            return None
+        return Coded(places, np.arange(1, len(self.known) + 1, dtype=np.int32))
+
+    def _slots(self, values: Ints) -> Ints:
+        slots = copied(values, np.uint64)
+        slots *= self._multiplier
+        slots >>= self._shift
+        return slots
 
 
-def decode(book: Codebook, codes: Ints) -> pl.Series:
-    values = pl.Series(book.values())
-    return values.clear(1).append(values).gather(codes)
+def _with_values(known: Ints, values: Ints) -> _Range | _Hashed:
+    ends = [int(end) for x in (known, values) if len(x) for end in (x.min(), x.max())]
+    low, high = min(ends), max(ends)
+    low = 0 if low == 1 else low  # from 0, values are their own places
+    is_range = high - low < _MOST_VALUES
+    seen = np.arange(high - low + 1) + low if is_range else pl.Series(values).unique().to_numpy()
+    known = np.concatenate([known, seen[~np.isin(seen, known)]])
+    if not is_range and len(known) >= _MOST_SCATTERED:
+        raise Declined
+    return _Range(known) if is_range else _Hashed(known)
 
 
-def _family(dtype: pa.DataType) -> pa.DataType:
-    if (
-        pa.types.is_string(dtype)
-        or pa.types.is_large_string(dtype)
-        or pa.types.is_string_view(dtype)
-    ):
-        return pa.string()
-    if pa.types.is_date32(dtype):
-        return dtype
-    raise Declined
+def _whole(floats: pa.Array) -> pa.Array:
+    """Labels held as floats, as integers. NaN is missing."""
+    labels = pl.Series(floats).fill_nan(None)
+    integers = labels.cast(pl.Int64, strict=False)
+    if not integers.cast(labels.dtype).equals(labels):
+        raise Declined  # the general path says what is wrong
+    return integers.to_arrow()
+
+
+def _integers(array: pa.Array) -> Ints:
+    """Signed values of at least 32 bits."""
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.int32())
+    if not (pa.types.is_integer(array.type) or pa.types.is_date32(array.type)):
+        raise Declined
+    kind = "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    values = values_of(array, f"{kind}{array.type.byte_width}")
+    if values.dtype == np.uint64 and not all_below(values, 1 << 63):
+        raise Declined
+    wide = np.int32 if values.itemsize < 4 or values.dtype == np.int32 else np.int64
+    return values if values.dtype == wide else copied(values, wide)

@@ -4,105 +4,81 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy import sparse
 
-from hitmiss.sources.codebooks import Codebook, Declined, Ints, codebook, decode, new_codes
+from hitmiss.sources.buffers import BATCH_ROWS, Floats, Ints, copied, gather, only, pooled
+from hitmiss.sources.codebooks import Codebook, Coded, Declined
+from hitmiss.sources.histograms import MOST_ROWS, histogram, histogram_of_few
 
-Floats = NDArray[np.float64]
-BATCH_ROWS = 1 << 18
+# Up to this many cells, a batch is counted by place, and only its counts are turned into codes.
+_FEW_CELLS = 1 << 14
 # Pairs are quickest while their table stays in the processor's cache.
 _CACHED_CELLS = 1 << 17
 _MOST_CELLS = 1 << 22
-_MOST_PENDING = 1 << 21
-_ONES = np.ones(_MOST_PENDING, np.int32)
-# Counted by class, a class has a cell of each of these kinds. The rows predicted as a class
-# include its hits. Their weight does not, because a difference of weights would not be exact.
-_HITS, _MISTAKES, _ABSTENTIONS, _PREDICTED = range(4)
+# Counted by class, a class has a cell of each of these kinds. Its members are all rows with that
+# truth, but their weight is that of the hits alone: a difference of weights would not be exact.
+_MEMBERS, _MISTAKES, _ABSTENTIONS, _FALSE_ALARMS = range(4)
 
 
 class DenseCounts:
     """One thread's counts: a table of rows and, if weighted, one of weights.
 
     As pairs, the axes are the groups and then one for each label column. By class, they are the
-    kind of cell, the groups, and the class.
+    kind of cell, the class, and the groups. `books` has the codebook of each column.
     """
 
-    def __init__(self, groups: int, labels: int, *, weighted: bool, keep_pairs: bool) -> None:
-        self._groups, self._labels, self._keep_pairs = groups, labels, keep_pairs
-        self._books: list[Codebook] = []
-        self._by_class = False
-        self._lows, self._shape = [0] * (groups + 1), [1] * (groups + 1)
+    def __init__(self, books: Sequence[Codebook], *, weighted: bool, keep_pairs: bool) -> None:
+        self._books, self._keep_pairs, self._by_class = books, keep_pairs, False
         dtypes = [np.int64, np.float64] if weighted else [np.int64]
-        self._tables: list[NDArray[Any]] = [np.zeros([1] * (groups + labels), t) for t in dtypes]
-        # Rows' cells wait here until there are enough to be worth a pass over the table.
-        self._pending, self._waiting = pa.allocate_buffer(4 * _MOST_PENDING), 0
-        self._pending_weights = pa.allocate_buffer(8 * _MOST_PENDING * weighted)
+        self._tables: list[NDArray[Any]] = [np.zeros([1] * len(books), t) for t in dtypes]
+        # Rows wait here to be counted many batches at once: as a cell each or, by class, as two.
+        self._cells, self._waiting = pooled(2 * MOST_ROWS, np.int32).reshape(2, -1), 0
+        self._weights = pooled(MOST_ROWS * weighted, np.float64)
+        # If the rows wait as places and not as codes, each column's codes.
+        self._codes: list[Ints] = []
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._books
-
-    def add(self, columns: Sequence[pa.Array], weights: Floats | None) -> None:
-        """Count a batch. A group column that is constant may have one value."""
-        groups, labels = columns[: self._groups], list(columns[self._groups :])
-        codes, rows = self._code([*([x] for x in groups), labels]), len(labels[0])
-        if not self._by_class:
-            _flat(codes, self._tables[0].shape, self._reserve(rows, weights))
-            return
-        *keys, truth, prediction = codes
-        plane, kind = np.int32(math.prod(self._shape)), (truth != prediction).view(np.int8)
-        if labels[0].null_count:  # an unlabelled row's prediction goes to the null class
-            prediction = np.multiply(prediction, truth != 0, out=new_codes(rows))
-        group = _flat([*keys, None], self._shape, new_codes(rows)) if keys else None
-
-        cells = self._reserve(rows, weights if weights is None else np.where(kind, weights, 0))
-        np.add(prediction, _PREDICTED * plane, out=cells)
-        if keys:
-            cells += group
-        cells = self._reserve(rows, weights)
-        np.multiply(kind + (prediction == 0) if labels[1].null_count else kind, plane, out=cells)
-        cells += truth
-        if keys:
-            cells += group
+    def add(self, arrays: Sequence[pa.Array], weights: Floats | None) -> None:
+        columns = [book.code(array) for book, array in zip(self._books, arrays, strict=True)]
+        self._grow()
+        span = self._make_room([x.codes for x in columns], len(arrays[0]))
+        if weights is not None:
+            self._weights[span] = weights
+        if self._codes:
+            _combine_places(columns, self._cells[0].view(np.uint16)[span])
+        elif self._by_class:
+            step, *steps = self._steps()[1:]
+            groups = list(map(_offsets, columns[:-2], steps))
+            for column, cells in zip(columns[-2:], self._cells, strict=True):
+                _combine(column, step, groups, cells[span])
+        else:
+            step, *steps = self._steps()
+            others = list(map(_offsets, columns[1:], steps))
+            _combine(columns[0], step, others, self._cells[0, span])
 
     def absorb(self, other: DenseCounts) -> None:
-        if other.is_empty:
-            return
-        places = [np.append(0, x) for x in self._code([[book.values()] for book in other._books])]
-        if self._by_class or other._by_class:
-            self.fold()
-            other.fold()
-        used = other._spread([np.arange(len(x)) for x in places])
-        for table, theirs in zip(self._tables, other.flush(), strict=True):
-            table[self._spread(places)] += theirs[used]
+        """Add another thread's counts, once the codebooks are complete."""
+        for counts in (self, other):
+            if self._by_class or other._by_class:
+                counts.fold()
+            counts._grow(exactly=True)
+        for table, theirs in zip(self.flush(), other.flush(), strict=True):
+            table += theirs
 
     def flush(self) -> list[NDArray[Any]]:
-        """Add the waiting cells to the tables.
-
-        They are summed as a sparse column with an entry for each. That is quicker than NumPy's
-        ways of counting, and unlike them it lets the other threads run.
-        """
-        cells, ends = (
-            np.frombuffer(self._pending, np.int32, self._waiting),
-            np.array([0, self._waiting], np.int32),
-        )
-        for table, (amounts, dtype) in zip(
-            self._tables,
-            ((_ONES.data, np.int32), (self._pending_weights, np.float64)),
-            strict=False,
-        ):
-            if self._waiting:
-                entries = np.frombuffer(amounts, dtype, self._waiting), cells, ends
-                table += (sparse.csc_array(entries, (table.size, 1)) @ _ONES[:1]).reshape(
-                    table.shape
-                )
-        self._waiting = 0
+        """Add the waiting rows to the tables."""
+        rows, self._waiting = self._waiting, 0
+        if rows and self._codes:
+            self._count_places(self._cells[0].view(np.uint16)[:rows])
+        elif rows and self._by_class:
+            self._count_classes(self._cells[0, :rows], self._cells[1, :rows], self._weights[:rows])
+        elif rows:
+            self._count(self._cells[0, :rows], self._weights)
         return self._tables
 
     def fold(self) -> None:
@@ -111,15 +87,9 @@ class DenseCounts:
             return
         for i, pairs in enumerate(self.flush()):
             wrong = np.where(np.eye(pairs.shape[-1], dtype=bool), 0, pairs)
-            hits = pairs.diagonal(axis1=-2, axis2=-1)
-            self._tables[i] = np.stack(
-                [
-                    hits,
-                    wrong[..., 1:].sum(-1),
-                    wrong[..., 0],
-                    (wrong if i else pairs)[..., 1:, :].sum(-2),
-                ]
-            )
+            members = pairs.diagonal(axis1=-2, axis2=-1) if i else pairs.sum(-1)
+            kinds = members, wrong[..., 1:].sum(-1), wrong[..., 0], wrong[..., 1:, :].sum(-2)
+            self._tables[i] = np.moveaxis(np.stack(kinds), -1, 1).copy()
         self._by_class = True
 
     def frame(self, keys: Sequence[str], roles: Sequence[str]) -> pl.DataFrame:
@@ -129,85 +99,107 @@ class DenseCounts:
             at = np.nonzero(rows)
             sums = {"rows": rows[at]} | ({"weight": amounts[at]} if amounts is not rows else {})
             return pl.DataFrame(self._decoded([*keys, *roles], at) | sums)
-        members = rows[:_PREDICTED].sum(0)
+        members = rows[_MEMBERS].copy()
+        rows[_MEMBERS] -= rows[_MISTAKES] + rows[_ABSTENTIONS]  # hits, like the weights
         for table in self._tables:
-            table[..., 0] = 0  # the null class has only its unlabelled members
-        used = np.flatnonzero(members + rows[_PREDICTED])
-        kinds = amounts.reshape(4, -1).take(used, axis=1)
+            table[:, 0] = 0  # the null class has only its unlabelled members
+        *groups, label = np.nonzero(np.moveaxis(members + rows[_FALSE_ALARMS], 0, -1))
+        used = np.ravel_multi_index([label, *groups], members.shape)
+        hits, mistakes, abstentions, false_alarms = amounts.reshape(4, -1).take(used, axis=1)
         sums = {
             "rows": members.take(used),
             "abstained": rows[_ABSTENTIONS].take(used),
-            "tp": kinds[_HITS],
-            "fp": kinds[_PREDICTED] - (kinds[_HITS] if amounts is rows else 0),
-            "fn": kinds[_MISTAKES] + kinds[_ABSTENTIONS],
-            "fn_abstained": kinds[_ABSTENTIONS],
+            "tp": hits,
+            "fp": false_alarms,
+            "fn": mistakes + abstentions,
+            "fn_abstained": abstentions,
         }
-        return pl.DataFrame(
-            self._decoded([*keys, "label"], np.unravel_index(used, self._shape)) | sums
-        )
+        return pl.DataFrame(self._decoded([*keys, "label"], [*groups, label]) | sums)
 
-    def _reserve(self, rows: int, weights: Floats | None) -> Ints:
-        """Room for the cells of a batch."""
-        if self._waiting + rows > _MOST_PENDING or self._waiting > 8 * self._tables[0].size:
+    def _make_room(self, codes: list[Ints], rows: int) -> slice:
+        """Where a batch will wait: as places, if it has few codes that are likely to last."""
+        is_few = not self._by_class and math.prod(map(len, codes)) <= _FEW_CELLS
+        is_same = is_few and [x.tobytes() for x in codes] == [x.tobytes() for x in self._codes]
+        # New codes cost a flush, which the short batch of a small row group does not repay.
+        by_place = is_same or (is_few and (rows == BATCH_ROWS or not self._waiting))
+        if self._waiting + rows > MOST_ROWS or (not is_same and (by_place or self._codes)):
             self.flush()
-        start, self._waiting = self._waiting, self._waiting + rows
-        if weights is not None:
-            np.frombuffer(self._pending_weights, np.float64, rows, 8 * start)[:] = weights
-        return np.frombuffer(self._pending, np.int32, rows, 4 * start)
+        self._codes, self._waiting = codes if by_place else [], self._waiting + rows
+        return slice(self._waiting - rows, self._waiting)
+
+    def _count(self, cells: Ints, weights: Floats, kinds: slice = slice(None)) -> None:
+        for table, amounts in zip(self._tables, (None, weights), strict=False):
+            part = table[kinds]
+            part += histogram(cells, part.size, amounts).reshape(part.shape)
+
+    def _count_places(self, places: Ints) -> None:
+        offsets = (x * step for x, step in zip(self._codes, self._steps(), strict=True))
+        cells = reduce(np.add.outer, offsets).ravel()
+        for table in self._tables[1:]:
+            sums = histogram(copied(places, np.int32), len(cells), self._weights)
+            np.add.at(table.ravel(), cells, sums)
+        np.add.at(self._tables[0].ravel(), cells, histogram_of_few(places, len(cells)))
+
+    def _count_classes(self, truth: Ints, prediction: Ints, weights: Floats) -> None:
+        """Every row counts for its true class. Only the mistakes need more."""
+        wrong, is_weighted = pl.Series(truth) != pl.Series(prediction), len(weights) > 0
+        missed, given = only(truth, wrong), only(prediction, wrong)
+        amounts = only(weights, wrong) if is_weighted else weights
+        plane, nulls = map(np.int32, self._steps()[:2])  # the null class's cells come first
+        self._count(missed + (given < nulls) * plane, amounts, slice(_MISTAKES, _FALSE_ALARMS))
+        self._count(given * (missed >= nulls), amounts, slice(_FALSE_ALARMS, None))
+        if is_weighted:
+            with np.errstate(invalid="ignore"):  # an infinite weight is refused later
+                weights *= truth == prediction
+        self._count(truth, weights, slice(_MISTAKES))
+
+    def _steps(self) -> list[int]:
+        """How many cells apart the codes of each axis lie."""
+        shape = self._tables[0].shape
+        return [math.prod(shape[i + 1 :]) for i in range(len(shape))]
 
     def _decoded(self, names: Sequence[str], at: Sequence[Ints]) -> dict[str, Any]:
-        books = [*self._books, *[self._books[-1]] * self._labels]
-        return {name: decode(book, x) for name, book, x in zip(names, books, at, strict=False)}
+        axes = zip(names, self._books, at, strict=False)
+        return {name: book.values().gather(codes) for name, book, codes in axes}
 
-    def _code(self, axes: list[list[pa.Array]]) -> list[Ints]:
-        """The codes of each axis's columns, with the tables grown to hold them."""
-        self._books = self._books or [codebook(arrays[0].type) for arrays in axes]
-        codes = []
-        for book, arrays in zip(self._books, axes, strict=True):
-            for array in arrays:
-                book.learn(array)
-            codes += [book.code(array, slot) for slot, array in enumerate(arrays)]
-        lows = [book.low for book in self._books]
-        if lows != self._lows or any(
-            b.size > n for b, n in zip(self._books, self._shape, strict=True)
-        ):
-            self._grow(lows)
-        return codes
-
-    def _grow(self, lows: list[int]) -> None:
-        moved = [
-            np.append(0, np.arange(1, n) + old - low)
-            for n, old, low in zip(self._shape, self._lows, lows, strict=True)
-        ]
-        # Room to spare, so that sorted input does not copy the table for every batch.
-        shape = [
-            max(b.size + b.size // 32, int(x[-1]) + 1)
-            for b, x in zip(self._books, moved, strict=True)
-        ]
-        pairs = shape + shape[-1:] * (self._labels - 1)
-        if math.prod(pairs) > _CACHED_CELLS and not self._keep_pairs:
+    def _grow(self, *, exactly: bool = False) -> None:
+        """Make room for every code, and some to spare for input that is sorted."""
+        # Each size is read once, since another thread may be adding to the book.
+        of_book = {book: book.size for book in self._books}
+        sizes = [of_book[book] for book in self._books]
+        if not exactly:
+            needed = [4, sizes[-1], *sizes[:-2]] if self._by_class else sizes
+            if all(x <= room for x, room in zip(needed, self._tables[0].shape, strict=True)):
+                return
+            sizes = [x + x // 32 for x in sizes]
+        if math.prod(sizes) > _CACHED_CELLS and not self._keep_pairs:
             self.fold()
-        full = [4, *shape] if self._by_class else pairs
-        if math.prod(full) > _MOST_CELLS:
+        shape = [4, sizes[-1], *sizes[:-2]] if self._by_class else sizes
+        if math.prod(shape) > _MOST_CELLS:
             raise Declined
         for i, table in enumerate(self.flush()):
-            self._tables[i] = np.zeros(full, table.dtype)
-            self._tables[i][self._spread(moved)] = table
-        self._shape, self._lows = shape, lows
-
-    def _spread(self, places: list[Ints]) -> tuple[Any, ...]:
-        """An index into a table, from the places along each group's axis and the classes'."""
-        places = places if self._by_class else places + places[-1:] * (self._labels - 1)
-        if all((x == np.arange(len(x))).all() for x in places):
-            return (..., *(slice(len(x)) for x in places))
-        return (..., *np.ix_(*places))
+            kept = tuple(map(slice, np.minimum(shape, table.shape)))
+            self._tables[i] = np.zeros(shape, table.dtype)
+            self._tables[i][kept] = table[kept]
 
 
-def _flat(codes: Sequence[Any], shape: Sequence[int], out: Ints) -> Ints:
-    """Each row's place in a flattened table. None stands for codes that are all 0."""
-    cells: Ints = codes[0]
-    for more, size in zip(codes[1:], shape[1:], strict=True):
-        cells = np.multiply(cells, size, out=out)
-        if more is not None:
-            cells += more
-    return cells
+def _combine_places(columns: Sequence[Coded], out: Ints) -> None:
+    np.copyto(out, columns[0].places, casting="unsafe")
+    for column in columns[1:]:
+        out *= len(column.codes)
+        out += copied(column.places, out.dtype)
+
+
+def _combine(first: Coded, step: int, others: Sequence[Ints], out: Ints) -> None:
+    # "wrap" never happens, but unlike a check it lets NumPy write straight to `out`.
+    _scaled(first.codes, step).take(first.places, out=out, mode="wrap")
+    for offsets in others:
+        out += offsets
+
+
+def _offsets(column: Coded, step: int) -> Ints:
+    return gather(_scaled(column.codes, step), column.places)
+
+
+def _scaled(codes: Ints, step: int) -> Ints:
+    return codes if step == 1 else codes * np.int32(step)

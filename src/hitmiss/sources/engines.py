@@ -12,16 +12,13 @@ from hitmiss.errors import HitmissError, not_labels
 from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value
 from hitmiss.frames import counting
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import Selection
-from hitmiss.frames.ops import ONE_ROW
+from hitmiss.frames.columns import Selection, column
 from hitmiss.sources import limits
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan, type_of
 from hitmiss.sources.source import Source, bucket_type, check_types, standard_rows
 
 Engine = Literal["auto", "polars", "duckdb"]
-# Opening a file costs the tuned path more than it costs Polars.
-FEWEST_ROWS_PER_FILE = 100_000
 
 
 class Method(NamedTuple):
@@ -53,63 +50,71 @@ def count_cells(source: Source, plan: Plan, method: Method) -> Cells:
     if (
         table is None
         and isinstance(source, ParquetFiles)
-        and len(source.files) > 16
-        and not plan.scores
+        and _can_skip_footers(source, plan, method)
     ):
-        # Reading every footer first would double the time, and Polars notices a file that differs.
-        with suppress(pl.exceptions.PolarsError):
-            return _count(source.assumed_alike(), plan, method, None)
-    return _count(source, plan, method, table)
-
-
-def _count(source: Source, plan: Plan, method: Method, table: pl.DataFrame | None) -> Cells:
-    classes = 0
+        with suppress(pl.exceptions.PolarsError):  # a file differs from the first
+            table = _by_engine(source.assumed_alike(), plan, method)
     if table is None:
-        classes = limits.probe(source, plan, method.max_distinct)
-        table = _pairs(source, plan, method)
-    if (
-        table is not None
-        and source.is_text
-        and _has_blanks(table, plan)
-        and source.skip_empty_rows()
-    ):
-        table = _pairs(source, plan, method)
-    if table is None:
-        table = _classes(source, plan, few=source.is_small or 0 < classes <= counting.FEW_CLASSES)
-    elif "label" in table and plan.weight:
-        table = table.filter(rules.sound_weights(pl.col("tp") + pl.col("fn"), _name(plan.weight)))
+        table = _by_engine(source, plan, method)
     limits.check(table, plan, method.max_distinct)
     return Cells(table, {}) if "label" in table else _under_rules(table, source, plan, method)
 
 
-def uses_sql(source: Source, plan: Plan, method: Method) -> bool:
+def _can_skip_footers(source: ParquetFiles, plan: Plan, method: Method) -> bool:
+    """Reading them first would double the time. DuckDB, unlike Polars, casts a file in silence."""
+    return source.are_many and not plan.scores and not _uses_sql(source, plan, method)
+
+
+def _by_engine(source: Source, plan: Plan, method: Method) -> pl.DataFrame:
+    has_few_pairs = limits.probe(source, plan, method.max_distinct)
+    table = _pairs(source, plan, method)
+    if table is None:
+        return _classes(source, plan, via_pairs=has_few_pairs)
+    if source.is_text and _has_blanks(table, plan) and source.skip_empty_rows():
+        return _by_engine(source, plan, method)
+    return table
+
+
+def _uses_sql(source: Source, plan: Plan, method: Method) -> bool:
     if method.engine != "auto":
         return method.engine == "duckdb"
     if source.engine != "polars" or plan.where:
         return True
     # With many distinct pairs, Polars' memory grows with the rows. DuckDB's does not.
     is_big_parquet = (
-        isinstance(source, ParquetFiles) and source.suits_duckdb and not source.is_small
+        isinstance(source, ParquetFiles) and not source.is_small and source.suits_duckdb
     )
     return is_big_parquet and method.pairs is not False
 
 
 def _by_codes(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None:
-    if method.engine != "auto" or plan.where or not isinstance(source, ParquetFiles):
+    values = [x for x in (*plan.counted.values(), plan.weight) if x]
+    is_plain = all(isinstance(x, Field) and len(x.path) == 1 for x in values)
+    if method.engine != "auto" or plan.where or not is_plain or source.is_small:
         return None
-    if not source.is_local or source.is_small:
-        return None
-    if len(source.files) > 16 and source.first_rows < FEWEST_ROWS_PER_FILE:
+    rows: ParquetFiles | pl.DataFrame
+    if isinstance(source, ParquetFiles):
+        labels = (plan.truth, *plan.predictions.values(), plan.weight)
+        if not source.is_local or any(x.name not in source.stored for x in labels if x):
+            return None
+        rows = source
+    elif source.is_in_memory:
+        rows = source.frame(plan).select(map(column, plan.columns)).collect(engine="in-memory")
+        check_types(plan, rows.schema)  # a pandas frame's types are known only now
+    else:
         return None
     from hitmiss.sources.arrow_counter import count_codes
 
-    return count_codes(source, plan, keep_pairs=method.pairs is not False)
+    table = count_codes(rows, plan, keep_pairs=method.pairs is not False)
+    if table is not None and "label" in table and plan.weight:
+        return table.filter(rules.sound_weights(pl.col("tp") + pl.col("fn"), _name(plan.weight)))
+    return table
 
 
 def _pairs(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None:
     """Counts of raw values, or None if counting by class is the better way."""
     most = limits.MAX_PAIRS if method.pairs or source.engine == "warehouse" else limits.FEW_PAIRS
-    if uses_sql(source, plan, method):
+    if _uses_sql(source, plan, method):
         from hitmiss.sql.label_queries import cells
 
         table = source.table(plan)
@@ -126,12 +131,9 @@ def _pairs(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None:
         return None
     else:
         rows = _rows(source, plan)
-        if plan.weight:
-            dtype = rows.collect_schema()["weight"]
-            rows = rows.with_columns(
-                weight=rules.as_weight(pl.col("weight"), dtype, _name(plan.weight))
-            )
-        rows = rows.with_columns(rows=ONE_ROW)
+        rows = rows.with_columns(
+            **counting.amounts(rows.collect_schema(), plan.weight and _name(plan.weight))
+        )
         counts = counting.add_up(rows, list(plan.counted), weighted=bool(plan.weight)).collect()
     if len(counts) <= most:
         return counts
@@ -147,10 +149,10 @@ def _has_blanks(raw: pl.DataFrame, plan: Plan) -> bool:
     return not raw.filter(blank).is_empty()
 
 
-def _classes(source: Source, plan: Plan, *, few: bool) -> pl.DataFrame:
+def _classes(source: Source, plan: Plan, *, via_pairs: bool) -> pl.DataFrame:
     names = {"truth": _name(plan.truth), "prediction": _name(plan.predictions["prediction"])}
     rows = _labelled(_rows(source, plan), plan, names)
-    return counting.count_classes(rows, via_pairs=few).collect()
+    return counting.count_classes(rows, via_pairs=via_pairs).collect()
 
 
 def _rows(source: Source, plan: Plan) -> pl.LazyFrame:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import polars as pl
 
 from hitmiss.errors import HitmissError
@@ -14,26 +16,28 @@ MAX_DISTINCT = 1_000_000
 MAX_PAIRS = 20_000_000
 FEW_PAIRS = 5_000_000
 _FIRST_PROBE = 1 << 14
+# Polars adds up about this many keys in place. Rows with other keys wait in memory.
+_HOT_KEYS = 1 << 16
 
 
 class OverLimit(HitmissError):
     """The input as a whole is too varied; no one file is to blame."""
 
 
-def probe(source: Source, plan: Plan, limit: int) -> int:
+def probe(source: Source, plan: Plan, limit: int) -> bool:
     """Look at ever more of the first rows, for as long as new values keep turning up.
 
-    Gives the number of classes that were seen, or 0 if there was no need to look.
+    True if there seem to be few enough pairs for Polars to count them in flat memory.
     """
     if source.is_small or source.engine == "warehouse":
-        return 0
+        return source.is_small
     rows, before = _FIRST_PROBE, 0
     while True:
         found = _distinct(source, plan, rows)
         _refuse(found, plan, limit)
         most = max(found.values())
         if most <= rows // 8 or most < 1.5 * before:
-            return max(found[role] for role in ("truth", *plan.predictions))
+            return math.prod(found.values()) <= _HOT_KEYS
         rows, before = rows * 4, most
 
 

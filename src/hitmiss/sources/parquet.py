@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from pathlib import Path
 
 import polars as pl
@@ -87,7 +87,7 @@ class TypedFiles(Source):
                     raise HitmissError(f"{file}: {unknown('column', name, schema)}")
             for field in plan.fields:
                 first, here = type_of(field, self.stored), type_of(field, schema)
-                if first is not None and (here is None or not _go_together(first, here)):
+                if first is not None and (here is None or not go_together(first, here)):
                     raise HitmissError(
                         f'{file}: Column "{field.name}" is {here or "missing"} here, but {first} '
                         f"in {self.files[0]}."
@@ -98,7 +98,7 @@ class TypedFiles(Source):
         """Refuse a file that holds something other than rows."""
 
 
-def _go_together(one: pl.DataType, other: pl.DataType) -> bool:
+def go_together(one: pl.DataType, other: pl.DataType) -> bool:
     if isinstance(one, pl.Datetime) and isinstance(other, pl.Datetime):
         return one.time_zone == other.time_zone
     if pl.Null in (one, other) or one.base_type() == other.base_type():
@@ -118,13 +118,13 @@ class ParquetFiles(TypedFiles):
 
     @cached_property
     def is_small(self) -> bool:
-        if len(self.files) > 16 or self.first_rows > FEW_ROWS:
-            return False
-        return self.first_rows + sum(map(self._rows_in, self.files[1:])) <= FEW_ROWS
+        totals = accumulate(map(self._rows_in, self.files))
+        return not self.are_many and all(rows <= FEW_ROWS for rows in totals)
 
-    @cached_property
-    def first_rows(self) -> int:
-        return self._rows_in(self.files[0])
+    @property
+    def are_many(self) -> bool:
+        """Whether a look at each file's footer would be felt."""
+        return len(self.files) > 16
 
     def _rows_in(self, file: str) -> int:
         return int(self.scan([file]).select(pl.len()).collect(engine="in-memory").item())
@@ -141,7 +141,6 @@ class ParquetFiles(TypedFiles):
     def open_table(self, plan: Plan) -> Table:
         if not self.suits_duckdb:
             return super().open_table(plan)
-        self.are_alike = False  # DuckDB would cast a file that differs, in silence
         schemas = self.checked_schemas(plan, self.needed(plan))
         paths = ", ".join(DUCKDB.literal(exactly(file)) for file in self.files)
         mixed = any(schema != self.stored for schema in schemas.values())

@@ -108,8 +108,9 @@ def _expand(work: Workspace, pattern: str, stated: Format | None) -> list[str]:
         with path.open("rb") as stream:
             return [_spooled(work, stream, pattern)]
     matches = sorted(glob.glob(os.fspath(path), recursive=True))  # noqa: PTH207 (may be absolute)
-    files = [match for match in matches if Path(match).is_file() and _is_data(Path(match).name)]
-    folders = [] if "**" in pattern else [match for match in matches if Path(match).is_dir()]
+    is_file = dict(zip(matches, map(os.path.isfile, matches), strict=True))
+    files = [x for x in matches if is_file[x] and _is_data(x.rpartition(os.sep)[2])]
+    folders = [] if "**" in pattern else [x for x in matches if not is_file[x] and Path(x).is_dir()]
     files += [file for folder in folders for file in _inside(Path(folder), stated)]
     if not files:
         is_glob = glob.escape(pattern) != pattern

@@ -45,6 +45,7 @@ class Source:
     engine: Literal["polars", "duckdb", "warehouse"] = "polars"
     # Whether label and group cells arrive as text, to be typed once they are counted.
     is_text = False
+    is_in_memory = False
     nulls: Sequence[str] = ()
 
     def __init__(self, work: Workspace, files: Sequence[str] = ()) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Frame(Source):
     def __init__(self, work: Workspace, frame: pl.DataFrame | pl.LazyFrame) -> None:
         super().__init__(work)
-        self._frame = frame
+        self._frame, self.is_in_memory = frame, isinstance(frame, pl.DataFrame)
 
     @cached_property
     def schema(self) -> Schema:
@@ -79,6 +79,8 @@ def with_expressions(
 
 class PandasFrame(Source):
     """Converted only as far as it is needed: its other columns may hold any Python object."""
+
+    is_in_memory = True
 
     def __init__(self, work: Workspace, frame: Any) -> None:
         super().__init__(work)
