@@ -38,12 +38,29 @@ CREATE OR REPLACE TEMP MACRO hm__sound(truth, prediction, amount, truth_name, pr
     ELSE TRUE
   END;
 
--- `value`, once the labels and weight of every row of the group have been checked.
+-- True, unless `holds` is false.
+CREATE OR REPLACE TEMP MACRO hm__require(holds, message) AS CASE WHEN NOT holds THEN error(message) ELSE true END;
+
+-- To SQL, 'y' is the same text in every row, and not the column y.
+CREATE OR REPLACE TEMP MACRO hm__is_column(x, name) AS CASE WHEN typeof(x) = 'VARCHAR'
+  THEN hm__require(name NOT LIKE '''%''', 'Write a column without single quotes: y or "y", not ' || name || '.')
+  ELSE true
+END;
+
+CREATE OR REPLACE TEMP MACRO hm__is_class(x) AS hm__require(x IS NOT NULL AND NOT CASE WHEN regexp_matches(typeof(x), '^(FLOAT|DOUBLE|DECIMAL)') THEN ABS(TRY_CAST(x AS DOUBLE)) = CAST('Infinity' AS DOUBLE) OR TRY_CAST(x AS DOUBLE) <> FLOOR(TRY_CAST(x AS DOUBLE)) ELSE FALSE END, 'A class is text, a whole number or a boolean.');
+
+CREATE OR REPLACE TEMP MACRO hm__are_classes(named "NULL") AS true,
+  (named) AS hm__require(len(named) > 0, 'labels must name at least one class, all as text or all as numbers.') AND list_bool_and([hm__is_class(_x) FOR _x IN named]);
+
+CREATE OR REPLACE TEMP MACRO hm__beta(beta) AS
+  CASE WHEN beta >= 0 AND isfinite(CAST(beta AS DOUBLE)) THEN CAST(beta AS DOUBLE) ELSE error('beta must be a finite number, 0 or more.') END;
+
+-- `value`, once the classes that were `named`, and every row of the group, have been checked.
 CREATE OR REPLACE TEMP MACRO hm__checked(value, truth, prediction, weight, named) AS
-  CASE WHEN coalesce(bool_and(
+  CASE WHEN hm__are_classes(named) AND hm__is_column(any_value(truth), any_value(alias(truth))) AND coalesce(count_if(NOT (
     hm__sound(truth, prediction, hm__weight(weight), alias(truth), alias(prediction))
-    AND hm__alike(truth, named, alias(truth))
-  ), true) THEN value END;
+    AND hm__alike(truth, named[1], alias(truth))
+  )), 0) = 0 THEN value END;
 
 CREATE OR REPLACE TEMP MACRO hm__alike(truth, named, truth_name) AS
   CASE WHEN regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') <> regexp_matches(typeof(named), '^(VARCHAR|ENUM|BLOB)') AND truth IS NOT NULL AND named IS NOT NULL
@@ -61,9 +78,11 @@ CREATE OR REPLACE TEMP MACRO hm__undefined(zero_division) AS
 CREATE OR REPLACE TEMP MACRO hm__in_mean(zero_division) AS
   CASE WHEN zero_division IS NULL THEN 0 ELSE hm__undefined(zero_division) END;
 
--- A group with no scored rows has null scores.
+-- A group with no scored rows has null scores. zero_division is checked even if it is not needed.
 CREATE OR REPLACE TEMP MACRO hm__shown(value, truth, zero_division) AS
-  CASE WHEN count(hm__label(truth)) > 0 THEN coalesce(value, hm__undefined(zero_division)) END;
+  CASE WHEN coalesce(hm__undefined(zero_division) >= 0, true) AND count(hm__label(truth)) > 0
+    THEN coalesce(value, hm__undefined(zero_division))
+  END;
 
 -- The normal quantile for a confidence level.
 CREATE OR REPLACE TEMP MACRO hm__z(confidence) AS
@@ -187,7 +206,7 @@ CREATE OR REPLACE TEMP MACRO hm__pooled(classes) AS
 -- ===== Counting inside an aggregate =====
 
 -- The number of rows that meet a condition, or their weight.
-CREATE OR REPLACE TEMP MACRO hm__amount(condition, weight "NULL") AS coalesce(CAST(sum(CAST(condition AS INTEGER)) AS BIGINT), 0),
+CREATE OR REPLACE TEMP MACRO hm__amount(condition, weight "NULL") AS coalesce(CAST(count_if(condition) AS BIGINT), 0),
   (condition, weight) AS coalesce(sum(CASE WHEN condition THEN CAST(weight AS DOUBLE) END), 0);
 
 CREATE OR REPLACE TEMP MACRO hm__count_tp(truth, prediction, positive, weight) AS
@@ -263,7 +282,7 @@ CREATE OR REPLACE TEMP MACRO hm_tp(truth, prediction, positive, weight := NULL) 
       hm__count_fp(truth, prediction, positive, weight),
       hm__count_fn(truth, prediction, positive, weight),
       hm__count_tn(truth, prediction, positive, weight),
-      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, positive);
+      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, [positive]);
 
 -- Rows of other classes that were given to the class.
 CREATE OR REPLACE TEMP MACRO hm_fp(truth, prediction, positive, weight := NULL) AS
@@ -272,7 +291,7 @@ CREATE OR REPLACE TEMP MACRO hm_fp(truth, prediction, positive, weight := NULL) 
       hm__count_fp(truth, prediction, positive, weight),
       hm__count_fn(truth, prediction, positive, weight),
       hm__count_tn(truth, prediction, positive, weight),
-      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, positive);
+      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, [positive]);
 
 -- Members of the class that were missed, abstentions included.
 CREATE OR REPLACE TEMP MACRO hm_fn(truth, prediction, positive, weight := NULL) AS
@@ -281,7 +300,7 @@ CREATE OR REPLACE TEMP MACRO hm_fn(truth, prediction, positive, weight := NULL) 
       hm__count_fp(truth, prediction, positive, weight),
       hm__count_fn(truth, prediction, positive, weight),
       hm__count_tn(truth, prediction, positive, weight),
-      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, positive);
+      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, [positive]);
 
 -- Rows of other classes that were not given to the class.
 CREATE OR REPLACE TEMP MACRO hm_tn(truth, prediction, positive, weight := NULL) AS
@@ -290,7 +309,7 @@ CREATE OR REPLACE TEMP MACRO hm_tn(truth, prediction, positive, weight := NULL) 
       hm__count_fp(truth, prediction, positive, weight),
       hm__count_fn(truth, prediction, positive, weight),
       hm__count_tn(truth, prediction, positive, weight),
-      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, positive);
+      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, [positive]);
 
 -- Members of the class.
 CREATE OR REPLACE TEMP MACRO hm_support(truth, prediction, positive, weight := NULL) AS
@@ -299,7 +318,7 @@ CREATE OR REPLACE TEMP MACRO hm_support(truth, prediction, positive, weight := N
       hm__count_fp(truth, prediction, positive, weight),
       hm__count_fn(truth, prediction, positive, weight),
       hm__count_tn(truth, prediction, positive, weight),
-      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, positive);
+      hm__count_fn_abstained(truth, prediction, positive, weight), 1), truth, prediction, weight, [positive]);
 
 -- Share of the rows given to a class that belong to it.
 CREATE OR REPLACE TEMP MACRO hm_precision
@@ -310,7 +329,7 @@ CREATE OR REPLACE TEMP MACRO hm_precision
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__precision(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -319,7 +338,7 @@ CREATE OR REPLACE TEMP MACRO hm_precision
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of a class's members that were found.
 CREATE OR REPLACE TEMP MACRO hm_recall
@@ -330,7 +349,7 @@ CREATE OR REPLACE TEMP MACRO hm_recall
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__recall(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -339,7 +358,7 @@ CREATE OR REPLACE TEMP MACRO hm_recall
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Harmonic mean of precision and recall.
 CREATE OR REPLACE TEMP MACRO hm_f1
@@ -350,7 +369,7 @@ CREATE OR REPLACE TEMP MACRO hm_f1
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__f1(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -359,7 +378,7 @@ CREATE OR REPLACE TEMP MACRO hm_f1
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Harmonic mean of precision and recall, with recall mattering beta times as much.
 CREATE OR REPLACE TEMP MACRO hm_fbeta
@@ -369,17 +388,17 @@ CREATE OR REPLACE TEMP MACRO hm_fbeta
       hm__count_fp(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
-      hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, beta),
-    truth, zero_division), truth, prediction, weight, positive),
+      hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, hm__beta(beta)),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL, beta := 1) AS hm__checked(hm__shown([
     CASE average
-      WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, beta)) FOR _c IN classes], hm__in_mean(zero_division))
-      WHEN 'micro' THEN [hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, beta) FOR _c IN [hm__pooled(classes)]][1]
-      WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, beta)) FOR _c IN classes], hm__in_mean(zero_division))
+      WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, hm__beta(beta))) FOR _c IN classes], hm__in_mean(zero_division))
+      WHEN 'micro' THEN [hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, hm__beta(beta)) FOR _c IN [hm__pooled(classes)]][1]
+      WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, hm__beta(beta))) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the other classes' rows that were kept out of a class.
 CREATE OR REPLACE TEMP MACRO hm_specificity
@@ -390,7 +409,7 @@ CREATE OR REPLACE TEMP MACRO hm_specificity
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__specificity(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -399,7 +418,7 @@ CREATE OR REPLACE TEMP MACRO hm_specificity
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Negative predictive value: share of the rows kept out of a class that belong elsewhere.
 CREATE OR REPLACE TEMP MACRO hm_npv
@@ -410,7 +429,7 @@ CREATE OR REPLACE TEMP MACRO hm_npv
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__npv(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -419,7 +438,7 @@ CREATE OR REPLACE TEMP MACRO hm_npv
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the other classes' rows that were given to a class.
 CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
@@ -430,7 +449,7 @@ CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__false_positive_rate(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -439,7 +458,7 @@ CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of a class's members that were missed.
 CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
@@ -450,7 +469,7 @@ CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__false_negative_rate(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -459,7 +478,7 @@ CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Overlap of a class's members and the rows given to it, as a share of their union.
 CREATE OR REPLACE TEMP MACRO hm_jaccard
@@ -470,7 +489,7 @@ CREATE OR REPLACE TEMP MACRO hm_jaccard
       hm__count_fn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_tn(truth, prediction, positive, weight)::DOUBLE,
       hm__count_fn_abstained(truth, prediction, positive, weight)::DOUBLE, 1),
-    truth, zero_division), truth, prediction, weight, positive),
+    truth, zero_division), truth, prediction, weight, [positive]),
   (truth, prediction, average, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown([
     CASE average
       WHEN 'macro' THEN hm__macro([struct_insert(_c, score := hm__jaccard(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
@@ -479,34 +498,35 @@ CREATE OR REPLACE TEMP MACRO hm_jaccard
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels[1]);
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the scored rows that were predicted correctly.
 CREATE OR REPLACE TEMP MACRO hm_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   hm__accuracy([{tp: hm__amount(hm__label(truth) = prediction, weight), fn: hm__amount(hm__label(truth) IS NOT NULL, weight) - hm__amount(hm__label(truth) = prediction, weight)}], 1),
-  truth, zero_division), truth, prediction, weight, NULL);
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Mean recall of the classes that occur in the truth.
 CREATE OR REPLACE TEMP MACRO hm_balanced_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__balanced_accuracy(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, NULL);
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Matthews correlation between truth and prediction, from -1 to 1.
 CREATE OR REPLACE TEMP MACRO hm_mcc(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__mcc(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, NULL);
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Cohen's kappa: agreement beyond what the class frequencies give by chance, up to 1.
 CREATE OR REPLACE TEMP MACRO hm_kappa(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__kappa(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, NULL);
+  truth, zero_division), truth, prediction, weight, labels);
 
 
 -- ===== Scores =====
 
 -- A threshold as a double, rounded to 32 bits if the score has 32 bits.
 -- Casting through text reads a decimal literal exactly.
-CREATE OR REPLACE TEMP MACRO hm__double(x) AS CAST(CAST(x AS TEXT) AS DOUBLE);
+CREATE OR REPLACE TEMP MACRO hm__double(x) AS
+  CASE WHEN hm__require(NOT isnan(CAST(x AS DOUBLE)), 'A threshold cannot be NaN.') THEN CAST(CAST(x AS TEXT) AS DOUBLE) END;
 
 CREATE OR REPLACE TEMP MACRO hm__edge(threshold, is_single) AS
   CASE WHEN is_single THEN coalesce(TRY_CAST(threshold AS FLOAT), threshold) ELSE threshold END;
@@ -514,15 +534,19 @@ CREATE OR REPLACE TEMP MACRO hm__edge(threshold, is_single) AS
 -- A prediction: `positive` where score >= threshold, else `negative`. A missing score abstains.
 CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true, negative := NULL) AS
   CASE hm__score(score) >= hm__edge(hm__double(threshold), typeof(score) = 'FLOAT')
-    WHEN true THEN positive
+    WHEN true THEN CASE WHEN hm__require(positive <> negative, 'Give `negative`, the class to predict below the threshold, other than `positive`.') THEN positive END
     WHEN false THEN coalesce(negative, CASE WHEN NOT regexp_matches(typeof(positive), '^(VARCHAR|ENUM|BLOB)') AND TRY_CAST(positive AS DOUBLE) IN (0, 1)
       THEN cast_to_type(1 - TRY_CAST(positive AS INTEGER), positive)
-      ELSE error('Give negative: the class to predict below the threshold.') END)
+      ELSE error('Give `negative`, the class to predict below the threshold, other than `positive`.') END)
   END;
+
+CREATE OR REPLACE TEMP MACRO hm__one_each(scores, labels) AS hm__require(len(scores) = len(labels), 'Give one score for each of the labels.');
 
 -- A prediction: the label with the highest score. A tie goes to the label listed first.
 CREATE OR REPLACE TEMP MACRO hm_argmax(scores, labels) AS
-  labels[list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'))];
+  CASE WHEN hm__one_each(scores, labels) THEN
+    labels[list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'))]
+  END;
 
 CREATE OR REPLACE TEMP MACRO hm__place(truth, labels, truth_name) AS
   CASE WHEN truth IS NOT NULL THEN coalesce(list_position([_x = truth FOR _x IN labels], true), error(format('Column "{}" holds a class that has no score column. Give one for every class.', truth_name))) END;
@@ -533,9 +557,11 @@ CREATE OR REPLACE TEMP MACRO hm__in_top(place, scores, k) AS
 
 -- Share of the rows whose true class is among the k with the highest scores.
 CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels, k, weight := NULL) AS hm__checked(
-  hm__amount(hm__in_top(hm__place(hm__label(truth), labels, alias(truth)), scores, k), weight)
-    / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0),
-  truth, NULL, weight, labels[1]);
+  CASE WHEN hm__require(k >= 1 AND k = floor(k), 'k must be a whole number, 1 or more.') AND bool_and(hm__one_each(scores, labels)) THEN
+    hm__amount(hm__in_top(hm__place(hm__label(truth), labels, alias(truth)), scores, k), weight)
+      / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
+  END,
+  truth, NULL, weight, labels);
 
 -- The group's distinct scores from the highest down, with positives as tp and negatives as fp.
 CREATE OR REPLACE TEMP MACRO hm__steps(actual, score, amount) AS list_reverse(hm__add_up(
@@ -553,7 +579,7 @@ CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) 
     )]
   ][1]
   FOR _steps IN [hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight))]
-][1], truth, NULL, weight, positive);
+][1], truth, NULL, weight, [positive]);
 
 -- Mean, over the positive rows, of the precision at that row's score. It walks a list of the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL) AS hm__checked([
@@ -566,7 +592,7 @@ CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight
     )]
   ][1]
   FOR _steps IN [hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight))]
-][1], truth, NULL, weight, positive);
+][1], truth, NULL, weight, [positive]);
 
 CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
   CASE WHEN (score < 0 OR score > 1) THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE score END;
@@ -579,7 +605,7 @@ CREATE OR REPLACE TEMP MACRO hm_log_loss(truth, score, positive, weight := NULL)
   CASE WHEN hm__amount(hm__label(truth) IS NOT NULL AND hm__score(score) IS NULL, NULL) = 0 THEN
     sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__log_loss(CAST(truth = positive AS INTEGER), hm__probability(hm__score(score), alias(score))) END)
       / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
-  END, truth, NULL, weight, positive);
+  END, truth, NULL, weight, [positive]);
 
 -- Mean squared gap between the probability and what happened. NULL if a score is missing.
 CREATE OR REPLACE TEMP MACRO hm__brier(actual, probability) AS
@@ -589,7 +615,7 @@ CREATE OR REPLACE TEMP MACRO hm_brier(truth, score, positive, weight := NULL) AS
   CASE WHEN hm__amount(hm__label(truth) IS NOT NULL AND hm__score(score) IS NULL, NULL) = 0 THEN
     sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__brier(CAST(truth = positive AS INTEGER), hm__probability(hm__score(score), alias(score))) END)
       / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
-  END, truth, NULL, weight, positive);
+  END, truth, NULL, weight, [positive]);
 
 
 -- ===== Table macros =====
@@ -613,23 +639,30 @@ CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) 
     FROM (
       SELECT
         "by", truth AS hm_truth, prediction AS hm_prediction, count(*) AS hm_n, hm__total(weight) AS hm_amount,
-        any_value(alias(truth)) AS hm_truth_name, any_value(alias(prediction)) AS hm_prediction_name
+        concat(alias(truth)) AS hm_truth_name, concat(alias(prediction)) AS hm_prediction_name,
+         hm__is_column("by", alias("by")) AS hm_is_column
       FROM query_table(source)
-      GROUP BY ALL
+      GROUP BY 1, 2, 3
     )
   )
-  WHERE hm__sound(hm_truth, hm_prediction, hm_amount, hm_truth_name, hm_prediction_name);
+  WHERE hm__sound(hm_truth, hm_prediction, hm_amount, hm_truth_name, hm_prediction_name)
+    AND hm__is_column(hm_truth, hm_truth_name) AND hm_is_column;
 
-CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid) AS TABLE
   SELECT
     struct_pack(*COLUMNS(lambda c: NOT starts_with(c, 'hm_'))) AS key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
     hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AS is_single, hm_score_name AS score_name
   FROM (
     SELECT "by", truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount, alias(score) AS hm_score_name
     FROM query_table(source)
-    WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(truth, named, alias(truth))
+    WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(truth, named[1], alias(truth))
+      AND is_valid AND hm__are_classes(named) AND hm__is_column(truth, alias(truth)) AND hm__is_column("by", alias("by"))
       AND (labels IS NULL OR coalesce(hm__place(hm__label(truth), labels, alias(truth)), 1) > 0)
   );
+
+CREATE OR REPLACE TEMP MACRO hm__is_grid(bins, thresholds) AS
+  hm__require(bins IS NULL OR thresholds IS NULL, 'Give bins or thresholds, not both.')
+  AND hm__require(coalesce(bins, len(thresholds)) BETWEEN 1 AND 1000000 AND coalesce(bins = floor(bins), true), 'Use 1 to 1,000,000 bins or thresholds.');
 
 CREATE OR REPLACE TEMP MACRO hm__known(asked, choices, what) AS
   CASE WHEN list_has_all(choices, asked) THEN asked
@@ -674,10 +707,14 @@ CREATE OR REPLACE TEMP MACRO hm__class_metrics() AS ['tp', 'fp', 'fn', 'tn', 'su
 CREATE OR REPLACE TEMP MACRO hm__counts() AS ['tp', 'fp', 'fn', 'tn', 'support'];
 CREATE OR REPLACE TEMP MACRO hm__proportions() AS ['precision', 'recall', 'specificity', 'npv', 'false_positive_rate', 'false_negative_rate',
   'jaccard', 'accuracy'];
+CREATE OR REPLACE TEMP MACRO hm__bounds() AS ['precision_low', 'precision_high', 'recall_low', 'recall_high', 'specificity_low',
+  'specificity_high', 'npv_low', 'npv_high', 'false_positive_rate_low',
+  'false_positive_rate_high', 'false_negative_rate_low', 'false_negative_rate_high',
+  'jaccard_low', 'jaccard_high', 'accuracy_low', 'accuracy_high'];
 CREATE OR REPLACE TEMP MACRO hm__lower_is_better() AS ['fp', 'fp_micro', 'fn', 'fn_micro', 'false_positive_rate', 'false_positive_rate_macro',
   'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate',
   'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'];
-CREATE OR REPLACE TEMP MACRO hm__class_defaults() AS ['precision', 'recall', 'f1'];
+CREATE OR REPLACE TEMP MACRO hm__class_defaults() AS ['tp', 'fp', 'fn', 'tn', 'support', 'precision', 'recall', 'f1'];
 CREATE OR REPLACE TEMP MACRO hm__summary_defaults() AS ['accuracy', 'precision_macro', 'recall_macro', 'f1_macro', 'precision_micro', 'recall_micro',
   'f1_micro', 'precision_weighted', 'recall_weighted', 'f1_weighted'];
 CREATE OR REPLACE TEMP MACRO hm__positive_defaults() AS ['accuracy', 'precision', 'recall', 'f1', 'precision_macro', 'recall_macro', 'f1_macro',
@@ -687,18 +724,73 @@ CREATE OR REPLACE TEMP MACRO hm__curve_defaults() AS ['precision', 'recall', 'f1
 CREATE OR REPLACE TEMP MACRO hm__exact_metrics() AS ['roc_auc', 'average_precision', 'log_loss', 'brier'];
 CREATE OR REPLACE TEMP MACRO hm__binned_metrics() AS ['roc_auc', 'log_loss', 'brier'];
 
--- A bare per-class name means the positive class if there is one, and otherwise every average.
-CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics, positive) AS hm__once(flatten([
-  CASE WHEN positive IS NOT NULL OR name NOT IN hm__class_metrics() THEN [name]
-    WHEN name IN hm__counts() THEN [name || '_micro']
-    ELSE [name || '_macro', name || '_micro', name || '_weighted']
-  END
-  FOR name IN hm__known(coalesce(metrics, if(positive IS NULL, hm__summary_defaults(), hm__positive_defaults())), hm__metrics(), 'metric')
-]));
+CREATE OR REPLACE TEMP MACRO hm__class_names(metrics "NULL") AS hm__class_defaults(),
+  (metrics) AS hm__once(hm__counts() || hm__known(metrics, hm__class_metrics(), 'per-class metric'));
 
--- The SQL of a metric, so that a query holds only the columns that were asked for. It reads `c`
--- (one class), `classes` (those to average), `every` (all of them) and the struct `options`.
-CREATE OR REPLACE TEMP MACRO hm__sql(name) AS replace(
+-- A bare per-class name means the positive class if there is one, and otherwise every average.
+CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics "NULL", positive) AS if(positive IS NULL, hm__summary_defaults(), hm__positive_defaults()),
+  (metrics, positive) AS hm__once(flatten([
+    CASE WHEN positive IS NOT NULL OR name NOT IN hm__class_metrics() THEN [name]
+      WHEN name IN hm__counts() THEN [name || '_micro']
+      ELSE [name || '_macro', name || '_micro', name || '_weighted']
+    END
+    FOR name IN hm__known(metrics, hm__metrics(), 'metric')
+  ]));
+
+CREATE OR REPLACE TEMP MACRO hm__bounded(names, confidence "NULL") AS names,
+  (names, confidence) AS flatten([
+    if(confidence IS NOT NULL AND name IN hm__proportions(), [name, name || '_low', name || '_high'], [name]) FOR name IN names
+  ]);
+
+-- The SQL of a column, so that a query holds only those that were asked for: on the row of a
+-- class, over the rows of a group's classes, and on the row of a threshold.
+CREATE OR REPLACE TEMP MACRO hm__class_sql(name) AS replace(
+  CASE
+    WHEN name IN hm__counts()
+      THEN 'cast_to_type(coalesce(hm__?(tp, fp, fn, tn, fn_abstained, 1), 0), options.zero)'
+    WHEN name IN hm__bounds()
+      THEN 'hm__?(tp, fp, fn, tn, fn_abstained, options.beta, options.z)'
+    WHEN true
+      THEN 'coalesce(hm__?(tp, fp, fn, tn, fn_abstained, options.beta), options.undefined)'
+  END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
+
+CREATE OR REPLACE TEMP MACRO hm__class_select(names) AS
+  array_to_string([concat(hm__class_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
+
+CREATE OR REPLACE TEMP MACRO hm__group_sql(name) AS replace(
+  CASE
+    WHEN name = 'accuracy'
+      THEN 'COALESCE(SUM(tp) / NULLIF(SUM(tp + fn), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'accuracy_low'
+      THEN '2 * SUM(tp) * SUM(tp) / NULLIF(SUM(tp + fn) * (2 * SUM(tp) + min(options.z) * min(options.z) + min(options.z) * SQRT(min(options.z) * min(options.z) + 4 * SUM(tp) * (SUM(tp + fn) - SUM(tp)) / NULLIF(SUM(tp + fn), 0))), 0)'
+    WHEN name = 'accuracy_high'
+      THEN '1 - 2 * (SUM(tp + fn) - SUM(tp)) * (SUM(tp + fn) - SUM(tp)) / NULLIF(SUM(tp + fn) * (2 * (SUM(tp + fn) - SUM(tp)) + min(options.z) * min(options.z) + min(options.z) * SQRT(min(options.z) * min(options.z) + 4 * (SUM(tp + fn) - SUM(tp)) * (SUM(tp + fn) - (SUM(tp + fn) - SUM(tp))) / NULLIF(SUM(tp + fn), 0))), 0)'
+    WHEN name = 'balanced_accuracy'
+      THEN 'COALESCE(AVG(tp / NULLIF(tp + fn, 0)), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'mcc'
+      THEN 'COALESCE((SUM(tp + fn) * SUM(tp) - SUM((tp + fn) * (tp + fp))) / NULLIF(SQRT((SUM(tp + fn) * SUM(tp + fn) - SUM((tp + fn) * (tp + fn))) * ((SUM(tp + fp) + SUM(fn_abstained)) * (SUM(tp + fp) + SUM(fn_abstained)) - SUM((tp + fp) * (tp + fp)) - SUM(fn_abstained) * SUM(fn_abstained))), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'kappa'
+      THEN 'COALESCE((SUM(tp + fn) * SUM(tp) - SUM((tp + fn) * (tp + fp))) / NULLIF(SUM(tp + fn) * SUM(tp + fn) - SUM((tp + fn) * (tp + fp)), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name IN hm__counts()
+      THEN 'cast_to_type(coalesce(hm__?(SUM(CASE WHEN is_positive THEN tp END), SUM(CASE WHEN is_positive THEN fp END), SUM(CASE WHEN is_positive THEN fn END), SUM(CASE WHEN is_positive THEN tn END), SUM(CASE WHEN is_positive THEN fn_abstained END), min(options.beta)), 0), min(options.zero))'
+    WHEN name[:-7] IN hm__counts()
+      THEN 'cast_to_type(coalesce(hm__?(SUM(CASE WHEN listed THEN tp END), SUM(CASE WHEN listed THEN fp END), SUM(CASE WHEN listed THEN fn END), SUM(CASE WHEN listed THEN tn END), SUM(CASE WHEN listed THEN fn_abstained END), min(options.beta)), 0), min(options.zero))'
+    WHEN name IN hm__bounds()
+      THEN 'hm__?(SUM(CASE WHEN is_positive THEN tp END), SUM(CASE WHEN is_positive THEN fp END), SUM(CASE WHEN is_positive THEN fn END), SUM(CASE WHEN is_positive THEN tn END), SUM(CASE WHEN is_positive THEN fn_abstained END), min(options.beta), min(options.z))'
+    WHEN ends_with(name, '_macro')
+      THEN 'COALESCE(AVG(CASE WHEN listed THEN COALESCE(hm__?(tp, fp, fn, tn, fn_abstained, options.beta), options.in_mean) END), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN ends_with(name, '_weighted')
+      THEN 'COALESCE(SUM(CASE WHEN listed THEN COALESCE(hm__?(tp, fp, fn, tn, fn_abstained, options.beta), options.in_mean) * (tp + fn) END) / NULLIF(SUM(CASE WHEN listed THEN (tp + fn) * CASE WHEN COALESCE(hm__?(tp, fp, fn, tn, fn_abstained, options.beta), options.in_mean) IS NULL THEN 0 ELSE 1 END END), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN ends_with(name, '_micro')
+      THEN 'COALESCE(hm__?(SUM(CASE WHEN listed THEN tp END), SUM(CASE WHEN listed THEN fp END), SUM(CASE WHEN listed THEN fn END), SUM(CASE WHEN listed THEN tn END), SUM(CASE WHEN listed THEN fn_abstained END), min(options.beta)), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN true
+      THEN 'COALESCE(hm__?(SUM(CASE WHEN is_positive THEN tp END), SUM(CASE WHEN is_positive THEN fp END), SUM(CASE WHEN is_positive THEN fn END), SUM(CASE WHEN is_positive THEN tn END), SUM(CASE WHEN is_positive THEN fn_abstained END), min(options.beta)), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+  END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
+
+CREATE OR REPLACE TEMP MACRO hm__group_select(names) AS
+  array_to_string([concat(hm__group_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
+
+CREATE OR REPLACE TEMP MACRO hm__cut_sql(name) AS replace(
   CASE
     WHEN name IN hm__counts()
       THEN 'cast_to_type(coalesce(hm__?(c.tp, c.fp, c.fn, c.tn, c.fn_abstained, options.beta), 0), options.zero)'
@@ -713,18 +805,14 @@ CREATE OR REPLACE TEMP MACRO hm__sql(name) AS replace(
     WHEN ends_with(name, '_weighted')
       THEN 'coalesce(hm__weighted([struct_insert(_c, score := hm__?(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, options.beta)) FOR _c IN classes], options.in_mean), options.undefined)'
     WHEN true
-      THEN 'coalesce(hm__?(every, options.beta), options.undefined)'
+      THEN 'coalesce(hm__?(classes, options.beta), options.undefined)'
   END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
 
-CREATE OR REPLACE TEMP MACRO hm__select(names, confidence) AS array_to_string([
-  format('{} AS "{}"', hm__sql(name), name) || if(confidence IS NULL OR name NOT IN hm__proportions(), '', format(
-    ', hm__{0}_low({1}, options.beta, options.z) AS "{0}_low", hm__{0}_high({1}, options.beta, options.z) AS "{0}_high"',
-    name, if(name IN hm__class_metrics(), 'c.tp, c.fp, c.fn, c.tn, c.fn_abstained', 'every')))
-  FOR name IN names
-], ', ');
+CREATE OR REPLACE TEMP MACRO hm__cut_select(names) AS
+  array_to_string([concat(hm__cut_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
 
 CREATE OR REPLACE TEMP MACRO hm__options(zero_division, beta, confidence, zero) AS {
-  undefined: hm__undefined(zero_division), in_mean: hm__in_mean(zero_division), beta: CAST(beta AS DOUBLE), zero: zero,
+  undefined: hm__undefined(zero_division), in_mean: hm__in_mean(zero_division), beta: hm__beta(beta), zero: zero,
   z: CASE WHEN confidence IS NOT NULL AND typeof(zero) = 'DOUBLE' THEN error('Intervals and tests need unweighted rows: a sample weight says how much a row matters, not how many rows were seen, so sums of weights do not tell how certain a score is.') ELSE hm__z(confidence) END
 };
 
@@ -790,45 +878,39 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts(source, truth_column, prediction_c
     SELECT *, GREATEST(LEAST(SUM(tp + fn) OVER (PARTITION BY key_1) - (tp + fn) - fp, SUM(tp + fp) OVER (PARTITION BY key_1) + SUM(fn_abstained) OVER (PARTITION BY key_1) - (tp + fp) - fn), 0) AS tn
     FROM doubles
   )
-  SELECT *, {tp: tp, fp: fp, fn: fn, tn: tn, fn_abstained: fn_abstained} AS c, hm__count(0, hits) AS zero FROM counts;
+  FROM counts WHERE hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive));
 
 -- A row per group and class: its counts, then precision, recall and F1, or `metrics`.
 CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL) AS TABLE
   WITH hm_classes AS (
-    SELECT key_1, label, c, hm__options(zero_division, beta, confidence, zero) AS options
+    SELECT *, hm__options(zero_division, beta, confidence, hm__count(0, hits)) AS options
     FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, NULL)
-    WHERE listed
   ),
   hm_result AS (
-    FROM query('SELECT key_1, label, ' || hm__select(hm__once(
-      hm__counts() || hm__known(coalesce(metrics, hm__class_defaults()), hm__class_metrics(), 'per-class metric')
-    ), confidence) || ' FROM hm_classes')
+    FROM query('SELECT key_1, label, ' || hm__class_select(hm__bounded(hm__class_names(metrics), confidence)) || ' FROM hm_classes WHERE listed')
   )
-  FROM hm__tidy(', label ASC', ['label'] || hm__counts() || coalesce(metrics, hm__class_defaults()));
+  FROM hm__tidy(', label ASC', ['label'] || hm__class_names(metrics));
 
 -- A row per group: how many rows were scored, accuracy and averaged scores, or `metrics`.
 CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, positive := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL) AS TABLE
   WITH hm_classes AS (
-    SELECT
-      key_1,
-      CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN members END), 0) AS BIGINT) AS "rows",
-      CAST(COALESCE(SUM(CASE WHEN label IS NULL THEN members END), 0) AS BIGINT) AS "unlabelled",
-      CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN unanswered END), 0) AS BIGINT) AS "abstained",
-      list(counts.c) FILTER (label IS NOT NULL) AS every,
-      list(counts.c) FILTER (listed) AS classes,
-      any_value(counts.c) FILTER (is_positive) AS c,
-      CASE WHEN count(label) > 0 THEN hm__options(zero_division, beta, confidence, any_value(zero)) END AS options
-    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive) AS counts
-    GROUP BY key_1
+    SELECT *, hm__options(zero_division, beta, confidence, hm__count(0, hits)) AS options
+    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive)
   ),
   hm_groups AS (
-    FROM query('SELECT key_1, "rows", unlabelled, abstained, ' || hm__select(hm__summary_names(metrics, positive), confidence) || ' FROM hm_classes')
+    FROM query(concat(
+      'SELECT key_1, ',
+      'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN members END), 0) AS BIGINT) AS "rows", ',
+      'CAST(COALESCE(SUM(CASE WHEN label IS NULL THEN members END), 0) AS BIGINT) AS "unlabelled", ',
+      'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN unanswered END), 0) AS BIGINT) AS "abstained", ',
+      hm__group_select(hm__bounded(hm__summary_names(metrics, positive), confidence)), ' FROM hm_classes GROUP BY key_1'
+    ))
   )
   FROM hm__tidy_summary('hm_groups', hm__summary_names(metrics, positive));
 
 CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta) AS TABLE
   WITH checked AS (
-    FROM hm__score_rows(source, truth_column, score_column, "by", weight, positive, NULL)
+    FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, thresholds))
   ),
   outcomes AS (
     SELECT
@@ -887,11 +969,10 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   SELECT
     key_1, step AS threshold, CAST(unanswered AS BIGINT) AS abstained,
     {tp: tp, fp: fp, fn: positives_below + positives_unscored, tn: negatives_below + negatives_unscored, fn_abstained: positives_unscored} AS c,
-    [c, {tp: negatives_below, fp: positives_below, fn: fp + negatives_unscored, tn: tp + positives_unscored, fn_abstained: negatives_unscored}] AS every,
-    every AS classes,
+    [c, {tp: negatives_below, fp: positives_below, fn: fp + negatives_unscored, tn: tp + positives_unscored, fn_abstained: negatives_unscored}] AS classes,
     hm__options(zero_division, beta, NULL, hm__count(0, hits)) AS options
   FROM cuts
-  WHERE listed AND CASE WHEN bins IS NOT NULL AND thresholds IS NOT NULL THEN error('Give bins or thresholds, not both.') ELSE true END;
+  WHERE listed;
 
 CREATE OR REPLACE TEMP MACRO hm__curve_names(metrics, also) AS
   hm__once(hm__counts()[1:4] || hm__known(coalesce(metrics, hm__curve_defaults()) || also, hm__metrics(), 'metric'));
@@ -902,13 +983,17 @@ CREATE OR REPLACE TEMP MACRO hm_threshold_curve(source, truth_column, score_colu
     FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, false, zero_division, beta)
   ),
   hm_result AS (
-    FROM query('SELECT key_1, threshold, abstained, ' || hm__select(hm__curve_names(metrics, []), NULL) || ' FROM hm_cuts')
+    FROM query('SELECT key_1, threshold, abstained, ' || hm__cut_select(hm__curve_names(metrics, [])) || ' FROM hm_cuts')
   )
   FROM hm__tidy(', threshold ASC', ['threshold', 'abstained'] || hm__curve_names(metrics, []));
 
 -- The metric to optimise, or NULL for the least cost.
 CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS
   CASE
+    WHEN min_precision NOT BETWEEN 0 AND 1 OR min_recall NOT BETWEEN 0 AND 1
+      THEN error('min_precision and min_recall must be from 0 to 1.')
+    WHEN least(fp_cost, fn_cost) < 0 OR NOT isfinite(CAST(fp_cost + fn_cost AS DOUBLE))
+      THEN error('fp_cost and fn_cost must be finite, and 0 or more.')
     WHEN fp_cost IS NULL AND fn_cost IS NULL
       THEN coalesce(metric, CASE WHEN min_recall IS NOT NULL THEN 'precision' WHEN min_precision IS NOT NULL THEN 'recall' ELSE 'f1' END)
     WHEN metric IS NOT NULL OR fp_cost IS NULL OR fn_cost IS NULL
@@ -919,11 +1004,11 @@ CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost
 CREATE OR REPLACE TEMP MACRO hm__candidates(metrics, goal, min_precision, min_recall) AS TABLE
   FROM query(concat(
     'SELECT key_1, threshold, abstained, ',
-    hm__select(hm__curve_names(metrics, [x FOR x IN [goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')] IF x IS NOT NULL]), NULL),
+    hm__cut_select(hm__curve_names(metrics, [x FOR x IN [goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')] IF x IS NOT NULL])),
     if(goal IS NULL, ', cost', ''), ', CASE WHEN true',
-    ' AND ' || hm__sql('precision') || ' >= hm__double(' || hm__double(min_precision) || ')',
-    ' AND ' || hm__sql('recall') || ' >= hm__double(' || hm__double(min_recall) || ')',
-    ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__sql(goal)), ' END AS hm_loss FROM hm_cuts'
+    ' AND ' || hm__cut_sql('precision') || ' >= hm__double(' || hm__double(min_precision) || ')',
+    ' AND ' || hm__cut_sql('recall') || ' >= hm__double(' || hm__double(min_recall) || ')',
+    ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS hm_loss FROM hm_cuts'
   ));
 
 -- The best row of each group's curve, by `metric` or by cost; NULLs if none meets the floors.
@@ -978,7 +1063,7 @@ CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, predictio
 CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := 10) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, positive, NULL)
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL))
     ),
     outcomes AS (
       SELECT
@@ -1009,7 +1094,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
       SELECT
         *,
         SUM(CASE WHEN step IS NULL THEN n ELSE 0 END) OVER (PARTITION BY key_1) AS unanswered,
-        SUM(ABS(expected - positives)) OVER (PARTITION BY key_1) / NULLIF(SUM(positives + negatives) OVER (PARTITION BY key_1), 0) AS mean_gap
+        SUM(GREATEST(expected - CAST(positives AS DOUBLE), CAST(positives AS DOUBLE) - expected)) OVER (PARTITION BY key_1) / NULLIF(SUM(CAST(positives AS DOUBLE) + negatives) OVER (PARTITION BY key_1), 0) AS mean_gap
       FROM steps
     )
     SELECT
@@ -1017,8 +1102,8 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
       step / bins AS "low",
       (step + 1) / bins AS "high",
       CAST(n AS BIGINT) AS "rows",
-      expected / NULLIF(positives + negatives, 0) AS "mean_score",
-      CAST(positives AS DOUBLE) / NULLIF(positives + negatives, 0) AS "observed",
+      expected / NULLIF(CAST(positives AS DOUBLE) + negatives, 0) AS "mean_score",
+      CAST(positives AS DOUBLE) / NULLIF(CAST(positives AS DOUBLE) + negatives, 0) AS "observed",
       CAST(unanswered AS BIGINT) AS "abstained",
       CASE WHEN unanswered = 0 THEN mean_gap END AS "ece"
     FROM totals
@@ -1033,7 +1118,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
 CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, positive, NULL)
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL))
     ),
     outcomes AS (
       SELECT
@@ -1104,7 +1189,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
 CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels[1], labels)
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL) AND hm__one_each(score_column, labels))
     ),
     outcomes AS (
       SELECT
@@ -1176,7 +1261,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
 CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels[1], labels)
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL) AND hm__one_each(score_column, labels))
     ),
     outcomes AS (
       SELECT
@@ -1231,16 +1316,16 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       CAST(COALESCE(MAX(labelled), 0) AS BIGINT) AS "rows",
       CAST(COALESCE(MAX(ignored), 0) AS BIGINT) AS "unlabelled",
       CAST(COALESCE(MAX(unanswered), 0) AS BIGINT) AS "abstained",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND roc_auc IS NULL THEN 1 END) = 0 THEN SUM(roc_auc * CASE WHEN members > 0 THEN 1 END) / NULLIF(SUM(CASE WHEN members > 0 THEN 1 END), 0) END AS "roc_auc_macro",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND roc_auc_error IS NULL THEN 1 END) = 0 THEN SUM(roc_auc_error * CASE WHEN members > 0 THEN 1 END) / NULLIF(SUM(CASE WHEN members > 0 THEN 1 END), 0) END AS "roc_auc_error_macro",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND average_precision IS NULL THEN 1 END) = 0 THEN SUM(average_precision * CASE WHEN members > 0 THEN 1 END) / NULLIF(SUM(CASE WHEN members > 0 THEN 1 END), 0) END AS "average_precision_macro",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND log_loss IS NULL THEN 1 END) = 0 THEN SUM(log_loss * CASE WHEN members > 0 THEN 1 END) / NULLIF(SUM(CASE WHEN members > 0 THEN 1 END), 0) END AS "log_loss_macro",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND brier IS NULL THEN 1 END) = 0 THEN SUM(brier * CASE WHEN members > 0 THEN 1 END) / NULLIF(SUM(CASE WHEN members > 0 THEN 1 END), 0) END AS "brier_macro",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND roc_auc IS NULL THEN 1 END) = 0 THEN SUM(roc_auc * members) / NULLIF(SUM(members), 0) END AS "roc_auc_weighted",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND roc_auc_error IS NULL THEN 1 END) = 0 THEN SUM(roc_auc_error * members) / NULLIF(SUM(members), 0) END AS "roc_auc_error_weighted",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND average_precision IS NULL THEN 1 END) = 0 THEN SUM(average_precision * members) / NULLIF(SUM(members), 0) END AS "average_precision_weighted",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND log_loss IS NULL THEN 1 END) = 0 THEN SUM(log_loss * members) / NULLIF(SUM(members), 0) END AS "log_loss_weighted",
-      CASE WHEN COUNT(CASE WHEN members > 0 AND brier IS NULL THEN 1 END) = 0 THEN SUM(brier * members) / NULLIF(SUM(members), 0) END AS "brier_weighted"
+      SUM(roc_auc * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN roc_auc IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "roc_auc_macro",
+      SUM(roc_auc_error * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN roc_auc_error IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "roc_auc_error_macro",
+      SUM(average_precision * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN average_precision IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "average_precision_macro",
+      SUM(log_loss * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN log_loss IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "log_loss_macro",
+      SUM(brier * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN brier IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "brier_macro",
+      SUM(roc_auc * CAST(members AS DOUBLE)) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN roc_auc IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CAST(members AS DOUBLE)), 0) AS "roc_auc_weighted",
+      SUM(roc_auc_error * CAST(members AS DOUBLE)) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN roc_auc_error IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CAST(members AS DOUBLE)), 0) AS "roc_auc_error_weighted",
+      SUM(average_precision * CAST(members AS DOUBLE)) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN average_precision IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CAST(members AS DOUBLE)), 0) AS "average_precision_weighted",
+      SUM(log_loss * CAST(members AS DOUBLE)) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN log_loss IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CAST(members AS DOUBLE)), 0) AS "log_loss_weighted",
+      SUM(brier * CAST(members AS DOUBLE)) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN brier IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CAST(members AS DOUBLE)), 0) AS "brier_weighted"
     FROM scored
     GROUP BY key_1
   ),

@@ -12,10 +12,10 @@ from hitmiss.frames.columns import By, IntoColumn
 from hitmiss.frames.predictions import ClassScores
 from hitmiss.job import Job, Reading, Wanted
 from hitmiss.options import Label, MetricLike, Metrics, Options, Resampling, ZeroDivision, several
+from hitmiss.score_formulas import SCORE_METRICS
 from hitmiss.sources.engines import Cells
 from hitmiss.tally import Counted, Cutoff, Tally
 from hitmiss.thresholds import (
-    SCORE_METRICS,
     Goal,
     Grid,
     ScoreRequest,
@@ -23,6 +23,7 @@ from hitmiss.thresholds import (
     checked_threshold,
     has_class_scores,
     score_columns,
+    two_classes,
 )
 
 if TYPE_CHECKING:
@@ -54,7 +55,9 @@ def count(
     >>> hm.evaluate(hm.count(shard, "y", "p") + hm.count(shard, "y", "p")).summary["rows"].item()
     4
     """
-    wanted = _wanted(truth, prediction, by, weight, score, positive, threshold)
+    if positive is not None and score is None:
+        raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
+    wanted = _wanted(truth, prediction, by, weight, score, (positive, negative), threshold)
     with Job(source, wanted, reading) as job:
         tally = job.open() or _tally(job, job.count(job.method(pairs=matrix)), positive, negative)
     return tally if matrix or tally.how.cutoff else tally.by_class()
@@ -119,9 +122,10 @@ def evaluate(
         thresholds=Grid.of(None, thresholds).thresholds,
         top_k=None if top_k is None else checked_k(top_k),
         goal=Goal.of(*aims) if any(aim is not None for aim in aims) else None,
+        of_curve=Options(zero_division=options.zero_division, beta=options.beta),
     ).checked(has_score=score is not None)
 
-    wanted = _wanted(truth, prediction, by, weight, score, positive, threshold)
+    wanted = _wanted(truth, prediction, by, weight, score, (positive, negative), threshold)
     ignore_case = reading.get("ignore_case", False)
     scores: ScoreTables | None = None
     with Job(source, wanted, reading) as job:
@@ -139,7 +143,9 @@ def evaluate(
 
             with job.blaming(attempt):
                 scores = attempt(job.source)
-    return Evaluation(tally, options, resampling, scores, ignore_case=ignore_case)
+    return Evaluation(
+        tally, options, resampling, scores, ignore_case=ignore_case, with_matrix=bool(matrix)
+    )
 
 
 def _wanted(
@@ -148,13 +154,18 @@ def _wanted(
     by: By,
     weight: IntoColumn | None,
     score: IntoColumn | ClassScores | None,
-    positive: Label | None,
+    classes: tuple[Label | None, Label | None],
     threshold: float | None,
 ) -> Wanted:
+    positive, negative = classes
     is_binary = score is not None and not has_class_scores(score)
     decides = is_binary and prediction is None
-    if threshold is not None and not decides:
-        raise HitmissError("A threshold needs one score column, and takes the prediction's place.")
+    if (threshold is not None or negative is not None) and not decides:
+        raise HitmissError(
+            "A threshold, and `negative`, need one score column in the prediction's place."
+        )
+    if negative is not None:
+        two_classes(positive, negative)
     scores = {} if score is None else score_columns(score, positive if is_binary else None)
     limit = DEFAULT_THRESHOLD if threshold is None else checked_threshold(threshold)
     return Wanted(truth, {"prediction": prediction}, by, weight, scores, limit if decides else None)
@@ -168,6 +179,7 @@ def _tally(job: Job, cells: Cells, positive: Label | None, negative: Label | Non
         prediction=prediction.name,
         layout="classes" if "label" in cells.table else "pairs",
         weighted=plan.weight is not None,
+        weight=plan.weight and plan.weight.name,
         from_text=job.source.is_text,
     )
     tally = Tally(cells.table, how, tuple(job.source.files))

@@ -16,6 +16,7 @@ from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.job import Job, Reading, Wanted
 from hitmiss.options import (
+    DEFAULT_CONFIDENCE,
     Label,
     Metrics,
     Options,
@@ -32,7 +33,7 @@ _DEFAULT_METRICS = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 
 def compare(
     source: Any,
-    truth: IntoColumn,
+    truth: IntoColumn | None,
     baseline: IntoColumn,
     candidate: IntoColumn,
     *,
@@ -42,7 +43,7 @@ def compare(
     metrics: Metrics | None = None,
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
-    confidence: float = 0.95,
+    confidence: float = DEFAULT_CONFIDENCE,
     resamples: int = 1000,
     seed: int = 0,
     weight: IntoColumn | None = None,
@@ -74,7 +75,7 @@ def compare_in_detail(
     metrics: Metrics | None = None,
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
-    confidence: float = 0.95,
+    confidence: float = DEFAULT_CONFIDENCE,
     resamples: int = 1000,
     seed: int = 0,
     weight: IntoColumn | None = None,
@@ -93,7 +94,7 @@ def compare_in_detail(
         metrics=[*_DEFAULT_METRICS, *chosen] if metrics is None else metrics,
         zero_division=zero_division,
         beta=beta,
-        confidence=confidence,
+        confidence=DEFAULT_CONFIDENCE if confidence is None else confidence,
         weighted=weight is not None,
     )
     resampling = Resampling.of(resamples, seed)
@@ -152,17 +153,15 @@ class Comparison(Reportable):
         "f1_macro_drop<=0.01" bounds the loss that was measured, "f1_macro_drop_high<=0.01" the
         largest loss in its interval, and "recall_drop[*]<=0.05" that of every class.
         """
-        gates.check_named(classes_in(self.cells, ["truth", *paired.ROLES]), self._resolved)
         gates.require(conditions, self._failures)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
+        gates.check_labels(self._classes, self._resolved.labels or ())
         if not gate.metric.endswith("_drop"):
             raise HitmissError(f'A comparison gates on a drop, as in "{gate.metric}_drop<=0.01".')
         wanted = self._options.column_named(gate.metric.removesuffix("_drop"))
-        is_per_class = not (wanted.metric.overall or wanted.average)
-        if is_per_class != (gate.label is not None) and not (
-            is_per_class and self._options.positive is not None
-        ):
+        has_class = gate.label is not None or self._options.positive is not None
+        if not (has_class if wanted.is_of_one_class else gate.label is None):
             raise HitmissError(
                 f'Gate on an average, as in "f1_macro_drop", or on classes, as in '
                 f'"f1_drop[*]", not "{gate.text}".'
@@ -173,22 +172,23 @@ class Comparison(Reportable):
             other = replace(other, cells=cells, by=[])
         table = other.summary if gate.label is None else other.per_class
         sign = -1 if wanted.metric.higher_is_better else 1
-        ends = {"low": "difference_low", "high": "difference_high"}
-        bound = gate.bound and (
-            gate.bound if sign > 0 else {"low": "high", "high": "low"}[gate.bound]
-        )
-        drop = sign * pl.col(ends[bound] if bound else "difference") + 0.0
+        # Where a drop is minus the difference, its high bound comes from the difference's low one.
+        end = "difference_high" if (gate.bound == "high") == (sign > 0) else "difference_low"
+        drop = sign * pl.col(end if gate.bound else "difference") + 0.0
         return gate.failures(
             table.with_columns(drop.alias(gate.column)), other.changes, other.by, self._named
         )
 
     @cached_property
     def _resolved(self) -> Options:
-        given = self._options
-        return given._replace(
-            labels=given.labels and tuple(map(self._named, given.labels)),
-            positive=None if given.positive is None else self._named(given.positive),
-        )
+        options = self._options.resolved(self._named)
+        if options.positive is not None and options.positive not in (options.labels or ()):
+            gates.check_positive(self._classes, options.positive)
+        return options
+
+    @cached_property
+    def _classes(self) -> pl.Series:
+        return classes_in(self.cells, ["truth", *paired.ROLES])
 
     def _named(self, label: Label) -> Label:
         return spelling.resolve(label, self.cells.schema["truth"], **self._spelling)

@@ -7,17 +7,41 @@ from collections.abc import Iterable
 from types import ModuleType
 
 _MOST_CHOICES = 30
+MAX_THRESHOLDS = 1_000_000
+# What each option must be. SQL that runs without Python checks the same, in the same words.
+RULES = {
+    "beta": "beta must be a finite number, 0 or more",
+    "class": "A class is text, a whole number or a boolean",
+    "labels": "labels must name at least one class, all as text or all as numbers",
+    "negative": "Give `negative`, the class to predict below the threshold, other than `positive`",
+    "threshold": "A threshold cannot be NaN",
+    "one_grid": "Give bins or thresholds, not both",
+    "grid": f"Use 1 to {MAX_THRESHOLDS:,} bins or thresholds",
+    "k": "k must be a whole number, 1 or more",
+    "floors": "min_precision and min_recall must be from 0 to 1",
+    "both_costs": "For the least cost give both fp_cost and fn_cost, and no metric",
+    "costs": "fp_cost and fn_cost must be finite, and 0 or more",
+    "weighted_intervals": (
+        "Intervals and tests need unweighted rows: a sample weight says how much a row matters, "
+        "not how many rows were seen, so sums of weights do not tell how certain a score is"
+    ),
+}
 
 
 class HitmissError(ValueError):
     """Bad input or usage. The message says what is wrong and what to do."""
 
 
+def broken(rule: str, *given: object) -> HitmissError:
+    """The error for an option that breaks one of the `RULES`."""
+    return HitmissError(RULES[rule] + "".join(f", not {x!r}" for x in given) + ".")
+
+
 def unknown(what: str, name: object, choices: Iterable[object]) -> HitmissError:
     """The error for a name that is not one of `choices`, with the closest as a hint."""
     from difflib import get_close_matches
 
-    names = [str(choice) for choice in choices]
+    names = [str(choice) for choice in choices if choice is not None]
     folded = {choice.casefold(): choice for choice in names}
     close = get_close_matches(str(name).casefold(), folded, n=1)
     hint = f' Did you mean "{folded[close[0]]}"?' if close else ""

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from hitmiss import gates
-from hitmiss.errors import HitmissError, unknown
+from hitmiss.errors import HitmissError, broken, unknown
 from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import joined
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (
-    NO_WEIGHTED_INTERVALS,
+    DEFAULT_CONFIDENCE,
     ROW_COLUMNS,
     Label,
     MetricLike,
@@ -31,7 +31,6 @@ from hitmiss.tally import Tally
 if TYPE_CHECKING:
     from hitmiss.sources.scores import ScoreTables
 
-DEFAULT_CONFIDENCE = 0.95
 _NO_PAIRS = "needs counts of (truth, prediction) pairs. Evaluate, or count, with matrix=True."
 
 
@@ -49,22 +48,20 @@ class Evaluation(Reportable):
         scores: ScoreTables | None = None,
         *,
         ignore_case: bool = False,
+        with_matrix: bool = False,
     ) -> None:
         self.counts, self.by = counts, list(counts.how.by)
         self._resampling, self._scores = resampling, scores
         self._ignore_case, self._decided = ignore_case, counts.decided()
         how = self._decided.how
         if options.confidence and how.weighted:
-            raise HitmissError(NO_WEIGHTED_INTERVALS)
-        positive = (
-            counts.how.cutoff.positive
-            if counts.how.cutoff and options.positive is None
-            else options.positive
-        )
-        self._options = options._replace(
-            labels=options.labels and tuple(map(self._named, options.labels)),
-            positive=None if positive is None else self._named(positive),
-        )
+            raise broken("weighted_intervals")
+        if counts.how.cutoff and options.positive is None:
+            options = options._replace(positive=counts.how.cutoff.positive)
+        self._options, self._with_matrix = options.resolved(self._named), with_matrix
+        if options.positive is not None and options.positive not in (options.labels or ()):
+            named = counts.named(options.positive, ignore_case=ignore_case)
+            gates.check_positive(classes_in(counts.cells, counts.how.labels), named)
         self.summary, self.per_class = self._tables()
 
     @cached_property
@@ -108,10 +105,10 @@ class Evaluation(Reportable):
         >>> result = hm.evaluate("data/digits.parquet", "label", "predicted", by="model")
         >>> result.require("accuracy_low>=0.8", "recall[*]>=0.6", "overall f1_macro>=0.9")
         """
-        gates.check_named(self._classes, self._options)
         gates.require(conditions, self._failures)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
+        gates.check_labels(self._classes, self._options.labels or ())
         result = self._holding(gate)
         table = result.summary if gate.label is None else result.per_class
         return gate.failures(table, result.summary, result.by, self._named)
@@ -127,14 +124,17 @@ class Evaluation(Reportable):
         if is_here and (of_scores or not is_one_class):
             return self
         if of_scores:
-            raise HitmissError(f"Cannot gate on {gate.text}: this score has no such column.")
+            raise HitmissError(
+                f"Cannot gate on {gate.text}: a metric of scores has no interval, and does not "
+                "add up over groups. Gate on it as it is shown."
+            )
         if gate.label is None and gate.column in ROW_COLUMNS:
             return self._with(column_named("accuracy"), bounds=False, by=by)
 
         wanted = self._options.column_named(gate.metric)
         if gate.label is None:
             self._check_single(wanted)
-        elif wanted.metric.overall or wanted.average:
+        elif not wanted.is_of_one_class:
             raise HitmissError(f'"{wanted.name}" has no value per class. Leave out the [class].')
         if gate.bound and wanted.metric.is_count:
             raise HitmissError(f"{wanted.name} is a count, and has no interval.")
@@ -166,7 +166,7 @@ class Evaluation(Reportable):
         return wanted
 
     def _check_single(self, wanted: Column) -> None:
-        if not (wanted.metric.overall or wanted.average or self._options.positive is not None):
+        if wanted.is_of_one_class and self._options.positive is None:
             name = wanted.name
             raise HitmissError(
                 f"{name} is a per-class metric. Use {name}_macro, {name}[CLASS] or {name}[*]."
@@ -238,4 +238,5 @@ class Evaluation(Reportable):
             matrix=(lambda: self.confusion_matrix) if how.layout == "pairs" else None,
             slices=(lambda: (self.slices(), self.gap())) if has_slices else None,
             inputs=self.counts.inputs,
+            lists_matrix=self._with_matrix,
         )

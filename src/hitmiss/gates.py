@@ -12,7 +12,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames.columns import column
-from hitmiss.options import Options
+from hitmiss.options import Label
 from hitmiss.scoring import BOUNDS
 from hitmiss.spelling import Spelled
 
@@ -111,14 +111,17 @@ def require(gates: Iterable[str | Iterable[str]], check: Callable[[Gate], list[s
         raise GateFailure(failures)
 
 
-def check_named(classes: pl.Series, options: Options) -> None:
-    """Refuse a class that looks misspelt: with no rows it makes no mistakes, and passes gates.
+def check_positive(classes: pl.Series, positive: Label) -> None:
+    """Refuse a class that no row has: it may be misspelt, and makes no mistakes."""
+    if len(classes) > 1 and positive not in classes.to_list():
+        hint = "If it is right that no row has it, also list it in labels."
+        raise HitmissError(f"{unknown('class', positive, classes)} {hint}")
 
-    A listed class may really be absent, so it is refused only if an unlisted one resembles it.
-    """
-    seen, named = classes.to_list(), options.named_classes
-    others = [x.casefold() for x in set(seen) - set(named) if isinstance(x, str)]
-    for label in sorted(set(named) - set(seen)):
-        resembles = isinstance(label, str) and get_close_matches(label.casefold(), others, 1, 0.7)
-        if resembles or (label == options.positive and len(seen) > 1):
+
+def check_labels(classes: pl.Series, labels: Sequence[Label]) -> None:
+    """A listed class may be absent, so a gate refuses it only if an unlisted one resembles it."""
+    seen = classes.to_list() if labels else []
+    others = [x.casefold() for x in set(seen) - set(labels) if isinstance(x, str)]
+    for label in sorted(set(labels) - set(seen)):
+        if isinstance(label, str) and get_close_matches(label.casefold(), others, 1, 0.7):
             raise unknown("class", label, seen)

@@ -96,17 +96,20 @@ class Job(Workspace):
             return self._counts(merge(parts))
         with reading(self, self._name, self._urls):
             self.source = source = open_source(self, self._given, self._access)
-        with reading(self, self._first, self._urls):
-            is_counts = isinstance(source, ParquetFiles) and counts_files.holds_counts(source)
-        if isinstance(source, ParquetFiles) and is_counts:
+        if isinstance(source, ParquetFiles):
+            with reading(self, self._first, self._urls):
+                is_counts = counts_files.holds_counts(source)
             with reading(self, "", self._urls):
-                return self._counts(counts_files.read_counts(source))
+                if is_counts:
+                    return self._counts(counts_files.read_counts(source))
         if (truths := self._options.get("truth_from")) is not None:
             self.source = self._joined(truths)
         elif self._options.get("on"):
             raise HitmissError("--on joins a second table. Name it with --truth-from.")
         if self._access.nulls and not self.source.is_text:
-            raise HitmissError("--null is for files without types. Here, only null is missing.")
+            raise HitmissError(
+                "nulls (--null) is for files without types. Here, only null is missing."
+            )
         with reading(self, self._first, self._urls):
             self.plan = self._plan()
         return None
@@ -150,12 +153,11 @@ class Job(Workspace):
             raise HitmissError(
                 "These are counts, not rows: give the weight or score where they are counted."
             )
-        counted = (tally.how.truth, tally.how.prediction)
-        for given, name in zip(
-            (wanted.truth, wanted.predictions.get("prediction")), counted, strict=True
-        ):
-            if isinstance(given, str) and given.casefold() != name.casefold():
-                raise HitmissError(f'These are counts of "{name}", not of "{given}".')
+        asked = (wanted.truth, wanted.predictions.get("prediction"), wanted.weight)
+        counted = (tally.how.truth, tally.how.prediction, tally.how.weight)
+        for given, saved in zip(asked, counted, strict=True):
+            if isinstance(given, str) and saved and given.casefold() != saved.casefold():
+                raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
         if self._options.get("ignore_case"):
             tally = tally.lower_cased()
         if wanted.by is None:

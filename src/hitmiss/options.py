@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, Literal, NamedTuple, get_args
 
-from hitmiss.errors import HitmissError, name_taken, unknown
+from hitmiss.errors import HitmissError, broken, name_taken, unknown
 from hitmiss.formulas import N, Ops
 from hitmiss.metrics import METRICS, Metric, metric
 from hitmiss.scoring import AVERAGES, Column, Scorer, averages_of, every_column, with_bounds
@@ -18,6 +18,7 @@ ZeroDivision = Literal[0, 1, "skip"] | None
 Normalize = Literal["truth", "prediction", "all"]
 
 ROW_COLUMNS = ("rows", "unlabelled", "abstained")
+DEFAULT_CONFIDENCE = 0.95
 COUNT_COLUMNS = tuple(Column(m) for m in METRICS.values() if m.is_count)
 _HEADLINES = tuple(METRICS[name] for name in ("precision", "recall", "f1"))
 
@@ -46,11 +47,11 @@ class Options(NamedTuple):
     ) -> Options:
         one_of("zero_division", zero_division, (None, 0, 1, "skip"))
         if not 0 <= beta < math.inf:
-            raise HitmissError(f"beta must be a finite number, 0 or more, not {beta}.")
+            raise broken("beta", beta)
         if confidence is not None and not 0 < confidence < 1:
             raise HitmissError(f"confidence must be between 0 and 1, like 0.95, not {confidence}.")
         if confidence is not None and weighted:
-            raise HitmissError(NO_WEIGHTED_INTERVALS)
+            raise broken("weighted_intervals")
         return cls(
             None if labels is None else checked_labels(labels),
             None if positive is None else checked_labels([positive])[0],
@@ -65,6 +66,13 @@ class Options(NamedTuple):
         """The classes that the caller named, which exist even where no row has them."""
         positive = () if self.positive is None else (self.positive,)
         return tuple(dict.fromkeys((*(self.labels or ()), *positive)))
+
+    def resolved(self, spell: Callable[[Label], Label]) -> Options:
+        """These options, with their classes spelled as some counts spell them."""
+        return self._replace(
+            labels=self.labels and tuple(map(spell, self.labels)),
+            positive=None if self.positive is None else spell(self.positive),
+        )
 
     def column_named(self, asked: MetricLike) -> Column:
         """As the function of this name, but it also knows the caller's own metrics by name."""
@@ -89,7 +97,7 @@ class Options(NamedTuple):
             return self._finish([Column(METRICS["accuracy"]), *chosen, *averaged])
         columns = []
         for column in self.metrics:
-            if column.metric.overall or column.average or self.positive is not None:
+            if not column.is_of_one_class or self.positive is not None:
                 columns.append(column)
             else:
                 columns += [Column(column.metric, a) for a in averages_of(column.metric)]
@@ -99,7 +107,7 @@ class Options(NamedTuple):
         """The counts, then the metrics. Unless `strict`, what only a summary has is left out."""
         asked = [Column(m) for m in _HEADLINES] if self.metrics is None else self.metrics
         for column in asked if strict else ():
-            if column.metric.overall or column.average:
+            if not column.is_of_one_class:
                 raise HitmissError(f'"{column.name}" has no value per class. Ask summary for it.')
         per_class = [Column(column.metric) for column in asked if not column.metric.overall]
         return self._finish([*COUNT_COLUMNS, *per_class])
@@ -112,12 +120,6 @@ class Options(NamedTuple):
             twice = max(names, key=names.count)
             raise HitmissError(f'Two output columns would be called "{twice}". Rename the metric.')
         return finished
-
-
-NO_WEIGHTED_INTERVALS = (
-    "Intervals and tests need unweighted rows: a sample weight says how much a row matters, "
-    "not how many rows were seen, so sums of weights do not tell how certain a score is."
-)
 
 
 def column_named(asked: MetricLike) -> Column:
@@ -137,14 +139,14 @@ def column_named(asked: MetricLike) -> Column:
 
 
 def checked_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
-    if isinstance(labels, str):
-        raise HitmissError(f'labels must be a list of classes, like ["{labels}"].')
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise HitmissError(f"labels must be a list of classes, like [{labels!r}].")
     plain = [label.item() if hasattr(label, "item") else label for label in labels]
     for label in plain:
         if not (isinstance(label, str | int) or (isinstance(label, float) and label.is_integer())):
-            raise HitmissError(f"{label!r} is not a class: use text, a whole number or a boolean.")
+            raise broken("class", label)
     if len({isinstance(label, str) for label in plain}) != 1:
-        raise HitmissError("labels must name at least one class, all as text or all as numbers.")
+        raise broken("labels")
     return tuple(dict.fromkeys(plain))
 
 
@@ -185,6 +187,6 @@ class Resampling(NamedTuple):
 
     @classmethod
     def of(cls, resamples: int, seed: int) -> Resampling:
-        if not 100 <= resamples <= 1_000_000 or seed < 0:
+        if resamples not in range(100, 1_000_001) or seed < 0 or seed % 1:
             raise HitmissError("Use 100 to 1,000,000 resamples, and a seed of 0 or more.")
-        return cls(resamples, seed)
+        return cls(int(resamples), int(seed))

@@ -26,6 +26,10 @@ class Column(NamedTuple):
         return "_".join(part for part in (self.metric.name, self.average, self.bound) if part)
 
     @property
+    def is_of_one_class(self) -> bool:
+        return not (self.metric.overall or self.average)
+
+    @property
     def is_proportion(self) -> bool:
         return self.metric.proportion and self.average is None
 

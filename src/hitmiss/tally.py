@@ -41,6 +41,7 @@ class Counted(NamedTuple):
     weighted: bool
     from_text: bool = False
     cutoff: Cutoff | None = None
+    weight: str | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -227,12 +228,15 @@ def _origin(tally: Tally) -> str:
 
 
 def _check_compatible(one: Tally, other: Tally) -> None:
+    are_named = one.how.weight and other.how.weight
+
     def traits(how: Counted) -> dict[str, object]:
         cutoff = how.cutoff and tuple(str(x).lower() for x in how.cutoff)
         return {
             "groups": sorted(how.by),
             "weighting": how.weighted,
             "threshold": cutoff,
+            "weight column": how.weight.casefold() if are_named and how.weight else None,
             "columns": (how.truth.casefold(), how.prediction.casefold()),
         }
 

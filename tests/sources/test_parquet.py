@@ -108,7 +108,7 @@ def test_frames_in_memory_take_the_tuned_path(monkeypatch, tuned, shape, threads
 def test_types_that_pandas_hides_are_checked(monkeypatch):
     monkeypatch.setattr("hitmiss.sources.tables.SMALL", 0)
     frame = pl.DataFrame({"y": [0, 1], "p": [0, 1], "w": [dt.date(2027, 1, 1)] * 2})
-    with pytest.raises(hm.HitmissError, match='"w".* must be numbers'):
+    with pytest.raises(hm.HitmissError, match=r'"w".* must be numbers'):
         hm.evaluate(frame.to_pandas(), "y", "p", weight="w")
 
 

@@ -90,3 +90,23 @@ def test_build(request, project, target):
             database.query(f"SELECT * FROM {schema}.{name}"),
             getattr(hm, verb)(FRAME, "y", "p", **options),
         )
+
+
+def test_bad_options_and_a_misspelt_class_stop_the_build(project):
+    (project / "packages.yml").write_text(f"packages: [{{local: '{ROOT}/sql/dbt'}}]")
+    assert dbt(project, "deps").returncode == 0
+    for options, message in {"beta=-1": "beta must be", "labels='a'": "labels must name"}.items():
+        query = f"{{{{ hitmiss.summary('t', 'y', 'p', {options}) }}}}"
+        assert message in dbt(project, "compile", "--inline", query).stdout
+
+    def gate(positive):
+        arguments = f"ref('tickets'), 'topic', 'predicted', 'specificity', 0, positive='{positive}'"
+        (project / "tests").mkdir(exist_ok=True)
+        (project / "tests/gate.sql").write_text(
+            f"{{{{ hitmiss.test_metric_at_least({arguments}) }}}}"
+        )
+        return dbt(project, "build", "--select", "tickets", "gate").stdout
+
+    topic = pl.read_csv(project / "seeds/tickets.csv")["topic"][0]
+    assert "PASS gate" in gate(topic)
+    assert "FAIL 1 gate" in gate(topic.upper())

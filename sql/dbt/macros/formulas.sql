@@ -161,7 +161,13 @@
     'weight': 'Column {weight} has a null, NaN, infinite or negative weight on a scored row. Fill those weights or filter the rows out.',
   },
   'name_taken': 'The group column {0} has the name of another output column. Rename it.',
-  'no_weighted_intervals': 'Intervals and tests need unweighted rows: a sample weight says how much a row matters, not how many rows were seen, so sums of weights do not tell how certain a score is.',
+  'rules': {
+    'beta': 'beta must be a finite number, 0 or more.',
+    'class': 'A class is text, a whole number or a boolean.',
+    'labels': 'labels must name at least one class, all as text or all as numbers.',
+    'weighted_intervals': 'Intervals and tests need unweighted rows: a sample weight says how much a row matters, not how many rows were seen, so sums of weights do not tell how certain a score is.',
+  },
+  'lower_is_better': ['fp', 'fp_micro', 'fn', 'fn_micro', 'false_positive_rate', 'false_positive_rate_macro', 'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate', 'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'],
   'adapters': {
     'databricks': 'spark',
   },

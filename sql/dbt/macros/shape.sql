@@ -42,6 +42,10 @@ GROUP BY {{ q.inputs | join(", ") }}
 CASE WHEN NOT {{ d.is_float.format(x) }} THEN {{ x }} WHEN {{ d.as_number.format(x) }} <= {{ d.infinity }} THEN {{ x }} END
 {%- endmacro %}
 
+{% macro shape_scored(q) -%}
+{{ hitmiss.shape_label(q.d, q.truth) }} IS NOT NULL
+{%- endmacro %}
+
 {% macro shape_is_fraction(d, x) -%}
 {% set number = d.as_number.format(x) -%}
 CASE WHEN {{ d.is_float.format(x) }} THEN ABS({{ number }}) = {{ d.infinity }} OR {{ number }} <> FLOOR({{ number }}) ELSE FALSE END
@@ -67,6 +71,9 @@ CASE
 {%- endif %}
 {%- if d.is_text and q.named %}
   {{ hitmiss.shape_raise_if(d, ("NOT " if q.named_as_text else "") ~ d.is_text.format("truth"), q.faults.named, "truth", skip) }}
+{%- endif %}
+{%- if q.only_classes %}
+  {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.negative, "truth", skip) }}
 {%- endif %}
 {%- if q.weight %}
   {{ hitmiss.shape_raise_if(d, "amount IS NULL OR NOT (amount >= 0 AND amount < " ~ d.infinity ~ ")", q.faults.weight, "truth", skip) }}

@@ -31,16 +31,22 @@
 {{ q.d.ending }}
 {%- endmacro %}
 
-{#- Fails for each group, or for the whole model, whose `metric` is under `floor` or is null. -#}
+{#- Fails for each group, or for the whole model, whose `metric` is under `floor` or is null,
+    and if no row at all has the `positive` class. -#}
 {% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1) -%}
   {%- if positive is none and metric in hitmiss.formulas().summary.averages -%}
     {%- do exceptions.raise_compiler_error("hitmiss: " ~ metric ~ " is a per-class metric. Give positive, or name an average such as " ~ metric ~ "_micro.") -%}
+  {%- elif metric in hitmiss.formulas().lower_is_better or floor | float(none) is none -%}
+    {%- do exceptions.raise_compiler_error("hitmiss: metric_at_least needs a metric that is better when higher, and a number as its floor.") -%}
   {%- endif -%}
 SELECT scores.* FROM (SELECT 1 AS one) AS always
 LEFT JOIN (
-{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric], zero_division, beta) }}
+SELECT each_group.*{% if positive is not none %}, SUM({{ adapter.quote("support") }}) OVER () AS positive_rows{% endif %} FROM (
+{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta) }}
+) AS each_group
 ) AS scores ON 1 = 1
-WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ floor | float("not a number") }}
+WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ floor | float }}
+{%- if positive is not none %} OR positive_rows = 0{% endif %}
 {%- endtest %}
 
 {#- What follows is internal. Columns are SQL expressions, as is usual in dbt. -#}
@@ -58,7 +64,9 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ fl
   {%- endfor -%}
   {%- do inputs.update({"truth": truth, "prediction": prediction}) -%}
 
+  {%- do hitmiss.require("labels", labels is none or labels is not string and labels | length > 0) -%}
   {%- set classes = (labels or []) + ([] if positive is none else [positive]) -%}
+  {%- for class in classes %}{% do hitmiss.require("class", class is string or class is number and class % 1 == 0) %}{% endfor -%}
   {%- set named = [] -%}
   {%- for class in classes %}{% do named.append(hitmiss.literal(d, class)) %}{% endfor -%}
   {%- set marks = {"listed": "label IN (" ~ named[:labels | length] | join(", ") ~ ")" if labels else "label IS NOT NULL"} -%}
@@ -81,11 +89,12 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ fl
   {%- set formulas = hitmiss.formulas() -%}
   {%- do hitmiss.one_of("zero_division", zero_division, [none, 0, 1, "skip"]) -%}
   {%- do hitmiss.one_of("confidence", confidence, [none] + formulas.quantiles | list) -%}
-  {%- if confidence and q.weight %}{% do exceptions.raise_compiler_error("hitmiss: " ~ formulas.no_weighted_intervals) %}{% endif -%}
+  {%- do hitmiss.require("weighted_intervals", not (confidence and q.weight)) -%}
+  {%- do hitmiss.require("beta", beta is number and beta >= 0 and beta * 0 == 0) -%}
   {%- set holes = {
     "undefined": "NULL" if shown in [none, "skip"] else shown,
     "in_mean": "NULL" if zero_division == "skip" else zero_division or 0,
-    "beta": beta | float("not a number"),
+    "beta": beta | float,
     "z": formulas.quantiles.get(confidence),
   } -%}
   {%- set columns = {} -%}
@@ -110,6 +119,10 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ fl
 
 {% macro listed(value) -%}
   {%- do return([value] if value is string else value | list) -%}
+{%- endmacro %}
+
+{% macro require(rule, holds) -%}
+  {%- if not holds %}{% do exceptions.raise_compiler_error("hitmiss: " ~ hitmiss.formulas().rules[rule]) %}{% endif -%}
 {%- endmacro %}
 
 {% macro one_of(what, value, choices) -%}

@@ -201,7 +201,7 @@ def sql(
 ) -> None:
     """Print a verb as one SELECT for a warehouse."""
     flags = {name: value for name, value in locals().items() if name != "text_labels"}
-    from hitmiss.sql.export import to_sql
+    from hitmiss.sql.export import VERBS, to_sql
 
     def literal(text: str) -> object:
         return text if text_labels else spelling.resolve(text, pl.Int64(), inferred=True)
@@ -211,6 +211,8 @@ def sql(
             raise HitmissError("Give one of --prediction and --score.")
         names = {"score": "prediction", "top_k": "k", "optimize": "metric"}
         options = {names.get(name, name): x for name, x in f.keywords(flags, literal).items()}
+        if score and len(score) == 1 and "threshold" in VERBS.get(verb, ()):
+            options.setdefault("threshold", batch.DEFAULT_THRESHOLD)
         print(to_sql(**options))
 
 
@@ -239,10 +241,6 @@ def _deliver(
     except GateFailure as failed:
         failure = failed
     findings = patiently(result.findings)
-    if flags.get("matrix") and findings.matrix and kind in ("json", "csv"):
-        findings = findings._replace(
-            tables={**findings.tables, "confusion_matrix": findings.matrix()}
-        )
     if kind == "table" and sys.stdout.isatty() and not flags["output"]:
         from rich.console import Console
 

@@ -12,10 +12,10 @@ from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
 from hitmiss.options import Normalize as Shares
 from hitmiss.report.reportable import Format as ReportFormat
+from hitmiss.score_formulas import SCORE_METRICS
 from hitmiss.sources.engines import Engine as EngineName
 from hitmiss.sources.paths import Format as FileFormat
 from hitmiss.spelling import Spelled
-from hitmiss.thresholds import SCORE_METRICS
 
 
 def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:

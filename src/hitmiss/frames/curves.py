@@ -13,8 +13,16 @@ from hitmiss.frames.ops import OPS, per_group
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.frames.score_rows import SCORE, WEIGHT, ScoreRows, score_rows
 from hitmiss.options import Label, MetricLike, Metrics, Options, ZeroDivision
+from hitmiss.score_formulas import Bin, Cut, cost
 from hitmiss.scoring import Column
-from hitmiss.thresholds import CALIBRATION, Cut, Goal, Grid, curve_columns, needs_positive
+from hitmiss.thresholds import (
+    CALIBRATION,
+    CALIBRATION_BINS,
+    Goal,
+    Grid,
+    curve_columns,
+    needs_positive,
+)
 
 _step, _positives, _negatives = map(pl.col, ("step", "positives", "negatives"))
 
@@ -94,7 +102,7 @@ def calibration(
     positive: Label,
     by: By = None,
     weight: IntoColumn | None = None,
-    bins: int = 10,
+    bins: int = CALIBRATION_BINS,
 ) -> Frame:
     """The reliability table: a row per group and bin that has scores, from `low` up to `high`.
 
@@ -105,7 +113,8 @@ def calibration(
     >>> hm.calibration(df, "y", "s", positive=1, bins=2).select("low", "observed", "ece").rows()
     [(0.0, 0.5, 0.125), (0.5, 1.0, 0.125)]
     """
-    edges = pl.lit(pl.Series(Grid.of(bins).values))
+    edges = pl.lit(pl.Series(values := Grid.of_calibration(bins).values))
+    bins = len(values) - 1
     rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
     expected = SCORE.cast(pl.Float64) * (WEIGHT if rows.weighted else 1)
     table = (
@@ -121,16 +130,15 @@ def calibration(
     def total(x: pl.Expr) -> pl.Expr:
         return per_group(x.sum(), rows.keys)
 
-    amount = (_positives + _negatives).cast(pl.Float64)
+    sums = Bin(*(pl.col(name).cast(pl.Float64) for name in Bin._fields))
     abstained = total(pl.col("rows") * _step.is_null())
-    gap = (pl.col("expected") - _positives).abs()
     table = table.with_columns(
         low=edges.gather(_step),
         high=edges.gather(_step + 1),
-        mean_score=OPS.ratio(pl.col("expected"), amount),
-        observed=OPS.ratio(_positives, amount),
+        mean_score=sums.mean_score(OPS),
+        observed=sums.observed(OPS),
         abstained=abstained,
-        ece=pl.when(abstained == 0).then(OPS.ratio(total(gap), total(amount))),
+        ece=pl.when(abstained == 0).then(sums.ece(total, OPS)),
     ).filter(_step.is_not_null(), pl.col("rows") > 0)
     return like(frame, tidy(table, rows.by, CALIBRATION, order=["low"]))
 
@@ -140,7 +148,7 @@ def best_row(rows: ScoreRows, options: Options, grid: Grid, goal: Goal) -> pl.La
     curve = _curve(rows, rows.steps(grid, beyond=not grid.thresholds), options, columns)
     outputs = ["threshold", "abstained", *(c.name for c in columns)]
     if goal.costs:
-        curve = curve.with_columns(cost=goal.cost(pl.col("fp"), pl.col("fn")))
+        curve = curve.with_columns(cost=cost(pl.col("fp"), pl.col("fn"), *goal.costs))
         outputs.append("cost")
 
     target = pl.col(goal.target)

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import IntoColumn, column, described
+from hitmiss.frames.columns import IntoColumn
 from hitmiss.frames.guards import guard
-from hitmiss.frames.ops import OPS, count
+from hitmiss.frames.ops import OPS, field
 from hitmiss.frames.tables import as_doubles
+from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
 from hitmiss.options import Label, MetricLike, Options, ZeroDivision, column_named, one_of
 from hitmiss.scoring import Average, Column, Group, averages_of
 
 # Each listed class costs a few passes over the rows. Past this many, grouping is far quicker.
 MAX_STREAMED_LABELS = 32
-Typed = Mapping[str, tuple[pl.Expr, pl.DataType]]
 
 
 def expression(
@@ -59,73 +59,11 @@ def expression(
     return with_types(build, truth=truth, prediction=prediction, weight=weight).alias(wanted.name)
 
 
-def with_types(build: Callable[[Typed], pl.Expr], **inputs: IntoColumn | None) -> pl.Expr:
-    """Build an expression while Polars plans the query, when its inputs' types are known."""
-    given = {role: column(x) for role, x in inputs.items() if x is not None}
-    return pl.pipe_with_dtype(
-        list(given.values()), lambda typed: build(dict(zip(given, typed, strict=True)))
-    )
-
-
-class Rows:
-    """An expression's label and weight columns, under the label rules."""
-
-    def __init__(
-        self,
-        typed: Typed,
-        names: Mapping[str, IntoColumn],
-        weight: IntoColumn | None,
-        named: Sequence[Label],
-    ) -> None:
-        self._names = {role: described(name) for role, name in names.items()}
-        self._typed, self._weight_name = typed, "" if weight is None else described(weight)
-        self.dtype = rules.label_type({n: typed[r][1] for r, n in self._names.items()}, named)
-        self.labels = {role: rules.as_label(*typed[role], self.dtype) for role in names}
-        self.scored = self.labels["truth"].is_not_null()
-        self.weight = (
-            None if weight is None else rules.as_weight(*typed["weight"], self._weight_name)
-        )
-
-    def amount(self, condition: pl.Expr) -> pl.Expr:
-        if self.weight is None:
-            return count(condition)
-        return pl.when(condition).then(self.weight).sum()
-
-    def checked(self, value: pl.Expr, *more: pl.Expr) -> pl.Expr:
-        checks = [
-            rules.whole_labels((rules.is_fraction(self.labels[role]) & self.scored).any(), name)
-            for role, name in self._names.items()
-            if rules.can_hold_fractions(self._typed[role][1])
-        ]
-        if self.weight is not None:
-            checks.append(rules.sound_weights(self.amount(self.scored), self._weight_name))
-        return pl.when(*checks, *more).then(value) if checks or more else value
-
-    def sums_of(self, label: Label | None) -> Counts[pl.Expr]:
-        """What to aggregate for one class, or for all classes as one. `counts` finishes it."""
-        truth, prediction = self.labels["truth"], self.labels["prediction"]
-        if label is None:
-            actual, given, others = self.scored, truth.eq_missing(prediction), pl.lit(False)
-        else:
-            value = rules.literal(label, self.dtype)
-            actual, given = truth == value, prediction.eq_missing(value)  # null if unlabelled
-            others = ~actual
-        if self.weight is None:  # margins take fewer comparisons than cells
-            cells = (given & self.scored, actual, self.scored)
-        else:  # but differences of weights would not be exact
-            cells = (others & given, actual & ~given, others & ~given)
-        return Counts(*map(self.amount, (actual & given, *cells, actual & prediction.is_null())))
-
-    def counts(self, sums: Counts[pl.Expr]) -> Counts[pl.Expr]:
-        if self.weight is not None:
-            return sums
-        tp, predicted, support, rows, abstained = sums
-        return Counts(tp, predicted - tp, support - tp, rows - support - predicted + tp, abstained)
-
-
 def _column(metric: MetricLike, positive: Label | None, average: Average | None) -> Column:
     wanted = column_named(metric)
     name, averages = wanted.metric.name, averages_of(wanted.metric)
+    if average and wanted.average:
+        raise HitmissError(f"{wanted.name} names its average. Leave `average` out.")
     average = average or wanted.average
     if wanted.metric.overall:
         if positive is not None or average:
@@ -161,11 +99,11 @@ def _score(wanted: Column, rows: Rows, options: Options) -> pl.Expr:
         value = score([rows.sums_of(label) for label in options.labels])
         return _if_complete(value, wanted, rows, options) if wanted.metric.overall else value
 
-    counts = widen(Counts(*map(_field, Counts._fields)))
+    counts = widen(Counts(*map(field, Counts._fields)))
     every = Classes(OPS, [counts], pl.Expr.sum, pl.Expr.mean)
     listed = every
     if options.labels:
-        among = _field("label").is_in(rules.series(options.labels, rows.dtype).implode())
+        among = field("label").is_in(rules.series(options.labels, rows.dtype).implode())
         listed = Classes(OPS, [counts], lambda x: pl.when(among).then(x).sum())
     value = scorer.of_group(wanted, Group(every, listed, every))
     return _class_list(rows, options.labels or ()).list.eval(value).list.first()
@@ -175,13 +113,13 @@ def _counted_once(
     parts: Sequence[Counts[pl.Expr]], formula: Callable[[list[Counts[pl.Expr]]], pl.Expr]
 ) -> pl.Expr:
     """Polars would aggregate a count again for each mention of it, so they go in a struct."""
-    names = [[f"{field}_{i}" for field in Counts._fields] for i in range(len(parts))]
+    names = [[f"{name}_{i}" for name in Counts._fields] for i in range(len(parts))]
     used = set(formula([Counts(*map(pl.col, row)) for row in names]).meta.root_names())
     pairs = (
         pair for row, part in zip(names, parts, strict=True) for pair in zip(row, part, strict=True)
     )
     counts = pl.struct(x.alias(name) for name, x in pairs if name in used)
-    value = formula([Counts(*map(_field, row)) for row in names])
+    value = formula([Counts(*map(field, row)) for row in names])
     return pl.list([counts]).list.eval(value).list.first()
 
 
@@ -195,10 +133,6 @@ def _if_complete(value: pl.Expr, wanted: Column, rows: Rows, options: Options) -
     return pl.when(guard(unlisted.any(), message)).then(value)
 
 
-def _field(name: str) -> pl.Expr:
-    return pl.element().struct.field(name)
-
-
 def _class_list(rows: Rows, named: Sequence[Label]) -> pl.Expr:
     """A group's classes as one list of structs, with the fields of `Counts` and `label`."""
     pair = pl.struct(x.alias(role) for role, x in rows.labels.items())
@@ -209,9 +143,9 @@ def _class_list(rows: Rows, named: Sequence[Label]) -> pl.Expr:
     else:
         pairs = pl.struct(pair=pair, amount=rows.weight).filter(rows.scored).implode()
 
-    truth, prediction = (_field("pair").struct.field(role) for role in rows.labels)
+    truth, prediction = (field("pair").struct.field(role) for role in rows.labels)
     dtype = pl.Int64 if rows.weight is None else pl.Float64
-    amount = _field("amount").cast(dtype)
+    amount = field("amount").cast(dtype)
     hit, none = truth.eq_missing(prediction), amount * 0
     sides = pl.struct(
         label=truth,
@@ -227,9 +161,9 @@ def _class_list(rows: Rows, named: Sequence[Label]) -> pl.Expr:
         empty = rules.series(named, rows.dtype).to_frame().select(pl.struct("label", *zeros))
         entries = entries.list.concat(pl.lit(empty.to_series().implode()).first())
 
-    label = _field("label")
-    sums = pl.struct(label, *(_field(name).sum().over(label) for name in fields))
+    label = field("label")
+    sums = pl.struct(label, *(field(name).sum().over(label) for name in fields))
     classes = entries.list.eval(sums.filter(label.is_first_distinct() & label.is_not_null()))
-    counts = Counts(*map(_field, Counts._fields))
+    counts = Counts(*map(field, Counts._fields))
     tn = true_negatives(counts, pl.Expr.sum, OPS, weighted=rows.weight is not None)
-    return classes.list.eval(pl.struct(label, *map(_field, fields), tn=tn))
+    return classes.list.eval(pl.struct(label, *map(field, fields), tn=tn))

@@ -41,6 +41,11 @@ def count(condition: pl.Expr) -> pl.Expr:
     return pl.when(condition).then(byte(1)).otherwise(byte(0)).sum()
 
 
+def field(name: str) -> pl.Expr:
+    """Inside `list.eval`, a field of the list's structs."""
+    return pl.element().struct.field(name)
+
+
 def per_group(x: pl.Expr, keys: list[str]) -> pl.Expr:
     return x.over(keys) if keys else x
 

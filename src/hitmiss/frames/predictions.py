@@ -9,9 +9,9 @@ import polars as pl
 from hitmiss import errors
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn, described
-from hitmiss.frames.expressions import Rows, Typed, with_types
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
+from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
 from hitmiss.thresholds import checked_k, checked_threshold, class_scores, two_classes
 

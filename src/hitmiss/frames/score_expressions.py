@@ -10,12 +10,13 @@ import polars as pl
 from hitmiss import errors
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn, described
-from hitmiss.frames.expressions import Rows, Typed, with_types
 from hitmiss.frames.guards import guard
-from hitmiss.frames.ops import OPS, count
+from hitmiss.frames.ops import OPS, count, field
 from hitmiss.frames.predictions import as_score
+from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
-from hitmiss.thresholds import LOSSES, RANKING, Outcome, Step, needs_positive
+from hitmiss.score_formulas import LOSSES, RANKING, Outcome, Step
+from hitmiss.thresholds import needs_positive
 
 
 def roc_auc(
@@ -124,13 +125,9 @@ def ranking(
     steps = (
         _unweighted_steps(actual, score, names) if weight is None else _steps(actual, score, weight)
     )
-    step = Step(*map(_field, Step._fields))
-    first, *others = (over_steps(name, step, _field("all_negatives").first()) for name in names)
+    step = Step(*map(field, Step._fields))
+    first, *others = (over_steps(name, step, field("all_negatives").first()) for name in names)
     return steps.list.eval(reduce(pl.Expr.append, others, first))
-
-
-def _field(name: str) -> pl.Expr:
-    return pl.element().struct.field(name)
 
 
 def _as_struct(step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:
@@ -142,7 +139,7 @@ def _steps(actual: pl.Expr, score: pl.Expr, weight: pl.Expr) -> pl.Expr:
     """A step for each distinct score."""
     tp, fp = (pl.when(side).then(weight).otherwise(0.0) for side in (actual, ~actual))
     ranked = pl.struct(score=score, tp=tp, fp=fp).sort_by(score, descending=True, nulls_last=True)
-    score, tp, fp = map(_field, ("score", "tp", "fp"))
+    score, tp, fp = map(field, ("score", "tp", "fp"))
     last_of_tie = score.ne_missing(score.shift(1)).shift(-1, fill_value=True)
     totals = ranked.implode().list.eval(pl.struct(tp.cum_sum(), fp.cum_sum()).filter(last_of_tie))
     step = Step(tp - tp.shift(1, fill_value=0), fp - fp.shift(1, fill_value=0), tp, fp)
@@ -155,15 +152,13 @@ def _unweighted_steps(actual: pl.Expr, score: pl.Expr, names: Sequence[str]) -> 
         pl.struct(score=score.filter(x).sort(), actual=side)
         for x, side in ((actual, True), (~actual, False))
     )
-    positives, negatives = (
-        _field("score").filter(x) for x in (_field("actual"), ~_field("actual"))
-    )
+    positives, negatives = (field("score").filter(x) for x in (field("actual"), ~field("actual")))
     below, through = (negatives.search_sorted(positives, side) for side in ("left", "right"))
     lower = positives.search_sorted(positives, "left") if "average_precision" in names else 0
     found = pl.struct(
         below=below, through=through, tp=positives.len() - lower, total=negatives.len()
     )
     places = reduce(pl.Expr.append, sides).implode().list.eval(found)
-    below, through, total = map(_field, ("below", "through", "total"))
-    step = Step(pl.lit(1), through - below, _field("tp"), total - below)
+    below, through, total = map(field, ("below", "through", "total"))
+    step = Step(pl.lit(1), through - below, field("tp"), total - below)
     return places.list.eval(_as_struct(step, total))

@@ -19,16 +19,8 @@ from hitmiss.frames.score_expressions import (
 )
 from hitmiss.frames.score_rows import ACTUAL, SCORE, WEIGHT, ScoreRows, score_rows
 from hitmiss.options import ROW_COLUMNS, Label, key_names
-from hitmiss.thresholds import (
-    LOSSES,
-    RANKING,
-    Grid,
-    Step,
-    averaged_names,
-    class_scores,
-    score_columns,
-    score_metrics,
-)
+from hitmiss.score_formulas import LOSSES, RANKING, Step, class_average
+from hitmiss.thresholds import Grid, averaged_names, class_scores, score_columns, score_metrics
 
 _rows, _support = pl.col("rows"), pl.col("support")
 
@@ -89,13 +81,11 @@ def score_per_class(
 
 
 def averages(classes: pl.LazyFrame, by: list[str], names: list[str]) -> pl.LazyFrame:
-    """Means over the classes that occur in the truth. One null score makes its means null."""
-    present = _support > 0
-    means = {}
-    for output, (name, average) in averaged_names(names).items():
-        share = present.cast(pl.Float64) if average == "macro" else _support.cast(pl.Float64)
-        mean = OPS.ratio((pl.col(name) * share).sum(), share.sum())
-        means[output] = pl.when(~(present & pl.col(name).is_null()).any()).then(mean)
+    support = _support.cast(pl.Float64)
+    means = {
+        output: class_average(average, pl.col(name), support, pl.Expr.sum, OPS)
+        for output, (name, average) in averaged_names(names).items()
+    }
     counts = (pl.col(name).max().fill_null(0) for name in ROW_COLUMNS)
     return tidy(
         aggregate(classes, key_names(len(by)), *counts, **means), by, [*ROW_COLUMNS, *means]

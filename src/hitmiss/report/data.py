@@ -24,7 +24,7 @@ def as_json(findings: Findings) -> str:
 
     tables = {
         name: [{key: strict(value) for key, value in row.items()} for row in table.to_dicts()]
-        for name, table in findings.tables.items()
+        for name, table in findings.listed.items()
     }
     return json.dumps(tables, allow_nan=False, default=str) + "\n"
 
@@ -32,7 +32,7 @@ def as_json(findings: Findings) -> str:
 def as_csv(findings: Findings) -> str:
     """All the tables in one, told apart by the first column."""
     source = "table" + "_" * ("table" in findings.by)
-    parts = (x.select(pl.lit(name).alias(source), pl.all()) for name, x in findings.tables.items())
+    parts = (x.select(pl.lit(name).alias(source), pl.all()) for name, x in findings.listed.items())
     table = pl.concat(parts, how="diagonal_relaxed")
     text = [name for name, dtype in table.schema.items() if is_text(dtype)]
     table = table.with_columns(_inert(column(name).cast(pl.String)) for name in text)

@@ -9,6 +9,7 @@ import polars as pl
 
 from hitmiss.frames.columns import column
 from hitmiss.frames.labels import classes_in
+from hitmiss.options import DEFAULT_CONFIDENCE
 from hitmiss.report import cells
 from hitmiss.report.reportable import Findings
 
@@ -154,7 +155,11 @@ def _slices(slices: pl.DataFrame, gap: pl.DataFrame, by: list[str]) -> Section:
 
 
 def _comparison(findings: Findings, most: int) -> list[Section]:
-    by, tables, level = list(findings.by), findings.tables, 1 - (findings.confidence or 0.95)
+    by, tables, level = (
+        list(findings.by),
+        findings.tables,
+        1 - (findings.confidence or DEFAULT_CONFIDENCE),
+    )
 
     def section(title: str, table: pl.DataFrame, keys: list[str], rows: int) -> Section:
         found = _section(title, table.drop("p_value"), [*by, *keys], rows)

@@ -45,6 +45,13 @@ class Findings(NamedTuple):
     matrix: Callable[[], pl.DataFrame] | None = None
     slices: Callable[[], tuple[pl.DataFrame, pl.DataFrame]] | None = None
     inputs: Sequence[str] = ()
+    lists_matrix: bool = False
+
+    @property
+    def listed(self) -> Mapping[str, pl.DataFrame]:
+        """The tables for other programs, with the confusion matrix if it was asked for."""
+        more = {"confusion_matrix": self.matrix()} if self.lists_matrix and self.matrix else {}
+        return {**self.tables, **more}
 
     @property
     def is_comparison(self) -> bool:

@@ -17,8 +17,8 @@ def holds_counts(source: ParquetFiles) -> bool:
 def read_counts(source: ParquetFiles) -> Tally:
     """Files with the same options and types are read in one scan."""
     alike: dict[tuple[str, str], list[str]] = {}
-    with reading(source.work, lambda error: file):
-        for file in source.files:
+    for file in source.files:
+        with reading(source.work, file):
             metadata = pl.read_parquet_metadata(file)
             if METADATA_KEY not in metadata:
                 raise HitmissError(

@@ -12,16 +12,18 @@ from hitmiss import spelling
 from hitmiss.fields import Field
 from hitmiss.frames import curves, predictions, score_verbs
 from hitmiss.frames.columns import column
+from hitmiss.frames.labels import as_label
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.frames.score_rows import score_rows
 from hitmiss.options import ROW_COLUMNS, Label, Options
+from hitmiss.score_formulas import LOSSES, SCORE_METRICS
 from hitmiss.sources.engines import Cells, Method
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
 from hitmiss.sources.source import Source, Table, spilled, standard_rows
 from hitmiss.sql import score_queries
 from hitmiss.sql.query import Query
-from hitmiss.thresholds import LOSSES, SCORE_METRICS, Goal, Grid, ScoreRequest, score_metrics
+from hitmiss.thresholds import CALIBRATION_BINS, Goal, Grid, ScoreRequest, score_metrics
 
 # Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
 MOST_SCORES_IN_MEMORY = 25_000_000
@@ -65,9 +67,11 @@ def score_tables(
         chosen = Grid(thresholds=asked.thresholds) if asked.thresholds else Grid(asked.bins)
         return ScoreTables(
             typed(engine.summary(names, asked.bins)).drop(ROW_COLUMNS),
-            curve=typed(engine.curve(chosen if any(chosen) else grid)),
+            curve=typed(engine.curve(chosen if any(chosen) else grid, asked.of_curve)),
             calibration=typed(engine.calibration()) if are_probabilities else None,
-            best_threshold=typed(engine.best(chosen, asked.goal)) if asked.goal else None,
+            best_threshold=typed(engine.best(chosen, asked.goal, asked.of_curve))
+            if asked.goal
+            else None,
         )
 
     per_class = typed(engine.per_class(names, asked.bins))
@@ -89,7 +93,8 @@ class _InPolars:
 
     def extent(self) -> tuple[float, float]:
         scores = [column(name).cast(pl.Float64) for name in self._scores.values()]
-        ends = self._rows.select(
+        dtype = self._rows.collect_schema()["truth"]
+        ends = self._rows.filter(as_label(pl.col("truth"), dtype, dtype).is_not_null()).select(
             low=pl.min_horizontal(x.min() for x in scores),
             high=pl.max_horizontal(x.max() for x in scores),
         )
@@ -108,14 +113,18 @@ class _InPolars:
     def per_class(self, names: list[str], bins: int | None) -> pl.DataFrame:
         return self._run(score_verbs.score_per_class, self._scores, metrics=names, bins=bins)
 
-    def curve(self, grid: Grid) -> pl.DataFrame:
+    def curve(self, grid: Grid, options: Options) -> pl.DataFrame:
         return self._run(
-            curves.threshold_curve, self._score, positive=self._positive, **grid._asdict()
+            curves.threshold_curve,
+            self._score,
+            positive=self._positive,
+            zero_division=options.zero_division,
+            **grid._asdict(),
         )
 
-    def best(self, grid: Grid, goal: Goal) -> pl.DataFrame:
+    def best(self, grid: Grid, goal: Goal, options: Options) -> pl.DataFrame:
         rows = score_rows(self._rows, "truth", self._scores, self._keys, self._weight)
-        return curves.best_row(rows, Options(), grid, goal).collect()
+        return curves.best_row(rows, options, grid, goal).collect()
 
     def calibration(self) -> pl.DataFrame:
         return self._run(curves.calibration, self._score, positive=self._positive)
@@ -155,18 +164,20 @@ class _InSql:
             score_queries.score_per_class(self._query, self._scores, columns, Grid(bins))
         )
 
-    def curve(self, grid: Grid) -> pl.DataFrame:
+    def curve(self, grid: Grid, options: Options) -> pl.DataFrame:
         return self._doubles(
-            score_queries.threshold_curve(self._query, self._scores, Options(), grid)
+            score_queries.threshold_curve(self._query, self._scores, options, grid)
         )
 
-    def best(self, grid: Grid, goal: Goal) -> pl.DataFrame:
+    def best(self, grid: Grid, goal: Goal, options: Options) -> pl.DataFrame:
         return self._doubles(
-            score_queries.best_threshold(self._query, self._scores, Options(), grid, goal)
+            score_queries.best_threshold(self._query, self._scores, options, grid, goal)
         )
 
     def calibration(self) -> pl.DataFrame:
-        return self._doubles(score_queries.calibration(self._query, self._scores, Grid(10)))
+        return self._doubles(
+            score_queries.calibration(self._query, self._scores, Grid(CALIBRATION_BINS))
+        )
 
     def top_k(self, k: int) -> pl.DataFrame:
         return self._doubles(score_queries.top_k_accuracy(self._query, self._scores, k))

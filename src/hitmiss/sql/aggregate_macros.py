@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.metrics import METRICS, Metric
+from hitmiss.score_formulas import LOSSES, RANKING, SCORE_METRICS, Outcome, Step
 from hitmiss.scoring import AVERAGES, BOUNDS, Average, Column, Group, Scorer, Wilson
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
-from hitmiss.thresholds import LOSSES, RANKING, SCORE_METRICS, Outcome, Step
 
 # Filling 0/0 in the end result is left to the macro that calls the formula.
 _SCORER = Scorer(OPS, None, Sql("in_mean"), Sql("beta"), 0)
@@ -90,7 +90,7 @@ def _list_classes() -> Classes[Sql]:
 
 def _metric(metric: Metric) -> Context:
     counts = _list_classes() if metric.overall else COUNTS
-    beta = "beta" if metric.takes_beta else "1"
+    beta = "hm__beta(beta)" if metric.takes_beta else "1"
     traits = metric._asdict() | {
         "beta": metric.takes_beta,
         "formula": _SCORER.of_class(Column(metric), counts),

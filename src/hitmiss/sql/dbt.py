@@ -10,7 +10,7 @@ from typing import get_args
 
 from hitmiss import errors
 from hitmiss.metrics import METRICS
-from hitmiss.options import COUNT_COLUMNS, NO_WEIGHTED_INTERVALS, ROW_COLUMNS, Normalize, Options
+from hitmiss.options import COUNT_COLUMNS, ROW_COLUMNS, Normalize, Options
 from hitmiss.scoring import Column, Scorer, averages_of, every_column, with_bounds
 from hitmiss.sql import label_queries
 from hitmiss.sql.dialects import DIALECTS, Dialect, dialect_named
@@ -78,7 +78,12 @@ def formulas() -> str:
             "weight": errors.bad_weight("{weight}"),
         },
         "name_taken": errors.name_taken("{0}"),
-        "no_weighted_intervals": NO_WEIGHTED_INTERVALS,
+        "rules": {
+            x: str(errors.broken(x)) for x in ("beta", "class", "labels", "weighted_intervals")
+        },
+        "lower_is_better": _names(
+            [c for c in every_column(metrics) if not c.metric.higher_is_better]
+        ),
         "adapters": {"databricks": "spark"},
         "dialects": {name: _dialect(dialect_named(name)) for name in DIALECTS},
     }

@@ -20,6 +20,7 @@ from hitmiss.options import (
 )
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import Dialect, dialect_named
+from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_sql
 from hitmiss.thresholds import (
     Goal,
@@ -101,13 +102,12 @@ def to_sql(
     )
     grid = Grid.of(bins, thresholds)
     if verb in ("score_summary", "score_per_class", "top_k_accuracy"):
-        columns = (
-            score_columns(prediction, positive) if "summary" in verb else class_scores(prediction)
-        )
+        may_be_one = "positive" in VERBS[verb]
+        columns = score_columns(prediction, positive) if may_be_one else class_scores(prediction)
         scores = {label: _field(name) for label, name in columns.items()}
         if verb == "top_k_accuracy":
             return score_queries.top_k_accuracy(query, scores, checked_k(k or 0))
-        names = score_metrics(several(metrics), bins)
+        names = score_metrics(None if metrics is None else several(metrics), bins)
         if verb == "score_per_class":
             return score_queries.score_per_class(query, scores, names, grid)
         return score_queries.score_summary(query, scores, names, grid, per_class=positive is None)
@@ -124,7 +124,7 @@ def to_sql(
     if verb in ("threshold_curve", "best_threshold", "calibration"):
         scores = {needs_positive(positive): _field(prediction)}
         if verb == "calibration":
-            return score_queries.calibration(query, scores, Grid.of(10 if bins is None else bins))
+            return score_queries.calibration(query, scores, Grid.of_calibration(bins))
         if verb == "threshold_curve":
             return score_queries.threshold_curve(query, scores, options, grid)
         goal = Goal.of(metric, min_precision, min_recall, fp_cost, fn_cost)
@@ -154,12 +154,16 @@ def _group(name: str) -> Field | Bucket:
 
 def _prediction(
     d: Dialect, column: Any, threshold: float | None, positive: Label | None, negative: Label | None
-) -> tuple[str, str]:
+) -> Predicted:
+    if threshold is None and negative is not None:
+        raise HitmissError("`negative` is what a `threshold` predicts. Give both, or neither.")
     if has_class_scores(column):
         best = ArgMax({label: _field(name) for label, name in class_scores(column).items()})
-        return as_sql(d, best), best.name
+        return Predicted(as_sql(d, best), best.name)
     if threshold is None:
-        return as_sql(d, _field(column)), column
+        return Predicted(as_sql(d, _field(column)), column)
     passed = as_sql(d, Passes(_field(column), checked_threshold(threshold)))
-    yes, no = map(d.literal, two_classes(positive, negative))
-    return f"CASE {passed} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END", column
+    classes = two_classes(positive, negative)
+    yes, no = map(d.literal, classes)
+    sql = f"CASE {passed} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END"
+    return Predicted(sql, column, classes if negative is None else ())

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from hitmiss import errors
 from hitmiss.fields import Field, Value
 from hitmiss.formulas import true_negatives
-from hitmiss.options import ROW_COLUMNS, Normalize, Options, key_names
+from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
 from hitmiss.scoring import Column, Group, Scorer
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render
 
 Cast = Callable[[str], str]
+
+
+class Predicted(NamedTuple):
+    """A prediction's SQL, and its name in errors. The truth must keep to any `assumed_classes`."""
+
+    sql: str
+    name: str
+    assumed_classes: Sequence[Label] = ()
 
 
 def cells(query: Query, predictions: Mapping[str, Value], limit: int) -> str:
@@ -28,12 +37,12 @@ def cells(query: Query, predictions: Mapping[str, Value], limit: int) -> str:
     )
 
 
-def per_class(query: Query, prediction: tuple[str, str], options: Options) -> str:
+def per_class(query: Query, prediction: Predicted, options: Options) -> str:
     columns = class_columns(options.class_columns(), options.scorer(OPS), count_type(query))
     return query.finish("labels", "per_class", _context(query, prediction, options), columns)
 
 
-def summary(query: Query, prediction: tuple[str, str], options: Options) -> str:
+def summary(query: Query, prediction: Predicted, options: Options) -> str:
     scorer = options.scorer(OPS)
     if scorer.undefined is not None:
         scorer = scorer._replace(undefined=if_any_class(text(scorer.undefined)))
@@ -41,7 +50,7 @@ def summary(query: Query, prediction: tuple[str, str], options: Options) -> str:
     return query.finish("labels", "summary", _context(query, prediction, options), columns)
 
 
-def confusion_matrix(query: Query, prediction: tuple[str, str], normalize: Normalize | None) -> str:
+def confusion_matrix(query: Query, prediction: Predicted, normalize: Normalize | None) -> str:
     columns = matrix_columns(count_type(query))
     if normalize:
         within = key_names(len(query.by)) + ([] if normalize == "all" else [normalize])
@@ -99,12 +108,13 @@ def count_type(query: Query) -> Cast:
     return lambda x: x if query.weight else query.dialect("bigint", x)
 
 
-def _context(query: Query, prediction: tuple[str, str], options: Options) -> Context:
-    """`prediction` is its SQL, and its name in errors."""
-    d, name = query.dialect, f'"{prediction[1]}"'
-    context = query.context({"prediction": prediction[0]}, options.named_classes)
+def _context(query: Query, prediction: Predicted, options: Options) -> Context:
+    d, name = query.dialect, f'"{prediction.name}"'
+    context = query.context({"prediction": prediction.sql}, options.named_classes)
     mixed = errors.text_against_numbers(f'"{query.truth.name}"', name)
     context["faults"] |= {"prediction": label_faults(d, name), "mixed": d.literal(mixed)}
+    context["faults"]["negative"] = d.literal(str(errors.broken("negative")))
+    context["only_classes"] = ", ".join(map(d.literal, prediction.assumed_classes))
     marks = {"listed": "label IS NOT NULL"}
     if options.labels:
         marks["listed"] = f"label IN ({', '.join(map(d.literal, options.labels))})"

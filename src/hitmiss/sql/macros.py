@@ -58,6 +58,8 @@ def library(metrics: tuple[Metric, ...] = tuple(METRICS.values())) -> str:
     }
     context = aggregate_macros.context(metrics) | {
         "rules": {"d": dict(D.fragments), "weight": True, "faults": faults | messages},
+        "broken": {rule: D.literal(str(errors.broken(rule))) for rule in errors.RULES},
+        "max_thresholds": errors.MAX_THRESHOLDS,
         "quantiles": quantiles(),
         "not_probability": NOT_PROBABILITY,
         "name_taken": _message(errors.name_taken, "typeof(key_1)"),

@@ -8,23 +8,13 @@ from collections.abc import Mapping, Sequence
 from hitmiss import errors
 from hitmiss.fields import Field
 from hitmiss.options import ROW_COLUMNS, Label, Options
+from hitmiss.score_formulas import LOSSES, RANKING, Bin, Cut, Outcome, Step, class_average, cost
 from hitmiss.scoring import Column, Scorer
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.label_queries import Cast, count_type
 from hitmiss.sql.ops import OPS, Sql, text
-from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision
-from hitmiss.thresholds import (
-    CALIBRATION,
-    LOSSES,
-    RANKING,
-    Cut,
-    Goal,
-    Grid,
-    Outcome,
-    Step,
-    averaged_names,
-    curve_columns,
-)
+from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision, render
+from hitmiss.thresholds import CALIBRATION, Goal, Grid, averaged_names, curve_columns
 
 Scores = Mapping[Label, Field]
 NOT_PROBABILITY = "(score < 0 OR score > 1)"
@@ -56,9 +46,8 @@ def best_threshold(query: Query, scores: Scores, options: Options, grid: Grid, g
     d, wanted = query.dialect, curve_columns(options, *goal.columns)
     columns = cut_columns(d, wanted, options.scorer(OPS), count_type(query))
     if goal.costs:
-        columns["cost"] = d(
-            "double", goal.cost(Sql(f"({columns['fp']})"), Sql(f"({columns['fn']})"))
-        )
+        fp, fn = (Sql(f"({columns[name]})") for name in ("fp", "fn"))
+        columns["cost"] = d("double", cost(fp, fn, *goal.costs))
     floors = [f"{columns[column.name]} >= {text(floor)}" for column, floor in goal.floors]
     context = _context(query, scores, grid) | _grid(d, grid, beyond=not grid.thresholds)
     context |= {
@@ -84,9 +73,10 @@ def top_k_accuracy(query: Query, scores: Scores, k: int) -> str:
 
 
 def score_extent(query: Query, scores: Scores) -> str:
-    """The lowest and highest score of each column."""
+    """The lowest and highest score of each column, among the labelled rows."""
     d = query.dialect
-    values = [as_score(d, as_sql(d, field)) for field in scores.values()]
+    scored = render("labels", "scored", {"d": dict(d.fragments), "truth": as_sql(d, query.truth)})
+    values = [f"CASE WHEN {scored} THEN {as_score(d, as_sql(d, x))} END" for x in scores.values()]
     ends = (f"MIN({x}) AS low_{i}, MAX({x}) AS high_{i}" for i, x in enumerate(values))
     return f"SELECT {', '.join(ends)} FROM {query.source}"
 
@@ -129,11 +119,10 @@ def one_vs_rest_columns(d: Dialect, names: Sequence[str], count: Cast) -> dict[s
 
 def averaged_columns(d: Dialect, names: Sequence[str]) -> dict[str, str]:
     columns = {name: d("bigint", f"COALESCE(MAX({x}), 0)") for name, x in _ROW_TOTALS.items()}
+    members = Sql(d("double", "members"))
     for output, (name, average) in averaged_names(names).items():
-        share = "members" if average == "weighted" else "CASE WHEN members > 0 THEN 1 END"
-        mean = OPS.ratio(Sql(f"SUM({name} * {share})"), Sql(f"SUM({share})"))
-        undefined = f"COUNT(CASE WHEN members > 0 AND {name} IS NULL THEN 1 END)"
-        columns[output] = f"CASE WHEN {undefined} = 0 THEN {mean} END"
+        mean = class_average(average, Sql(name), members, lambda x: Sql(f"SUM({x})"), OPS)
+        columns[output] = str(mean)
     return columns
 
 
@@ -157,17 +146,22 @@ def calibration_context(d: Dialect, bins: str) -> Context:
         "step": f"CASE WHEN score IS NOT NULL THEN {place} END",
         "sums": {"expected": "SUM(amount * score)"},
         "probabilities": NOT_PROBABILITY,
+        "ece": str(_bin(d).ece(lambda x: Sql(f"SUM({x}) {{0}}"), OPS)),
     }
 
 
+def _bin(d: Dialect) -> Bin[Sql]:
+    return Bin(Sql(d("double", "positives")), Sql("negatives"), Sql("expected"))
+
+
 def calibration_columns(d: Dialect, bins: str) -> dict[str, str]:
-    amount = Sql("positives") + Sql("negatives")
+    sums = _bin(d)
     values = (
         f"step / {bins}",
         f"(step + 1) / {bins}",
         d("bigint", "n"),
-        str(OPS.ratio(Sql("expected"), amount)),
-        str(OPS.ratio(Sql(d("double", "positives")), amount)),
+        str(sums.mean_score(OPS)),
+        str(sums.observed(OPS)),
         d("bigint", "unanswered"),
         "CASE WHEN unanswered = 0 THEN mean_gap END",
     )

@@ -6,40 +6,48 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
 from hitmiss.metrics import Metric
-from hitmiss.options import COUNT_COLUMNS, NO_WEIGHTED_INTERVALS, ROW_COLUMNS, Normalize, Options
-from hitmiss.scoring import AVERAGES, Column, every_column
-from hitmiss.sql import label_queries, score_queries
-from hitmiss.sql.aggregate_macros import as_struct, averaged
-from hitmiss.sql.dialects import DUCKDB as D
-from hitmiss.sql.ops import COUNTS, Sql
-from hitmiss.sql.query import Context, render
-from hitmiss.thresholds import (
+from hitmiss.options import COUNT_COLUMNS, ROW_COLUMNS, Normalize, Options
+from hitmiss.score_formulas import (
     BINNED_METRICS,
-    CURVE_METRICS,
     LOSSES,
     RANKING,
     SCORE_AVERAGES,
     SCORE_METRICS,
     Cut,
+    cost,
 )
+from hitmiss.scoring import AVERAGES, Column, Group, Scorer, every_column, with_bounds
+from hitmiss.sql import label_queries, score_queries
+from hitmiss.sql.aggregate_macros import as_struct, averaged
+from hitmiss.sql.dialects import DUCKDB as D
+from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where
+from hitmiss.sql.query import Context, render
+from hitmiss.thresholds import CALIBRATION_BINS, CURVE_METRICS
 
-_ONE_CLASS = ", ".join(f"c.{name}" for name in COUNTS)
+_IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
+_IS_BOUND = "name IN hm__bounds()"
 _SHARED = '"by" := NULL, weight := NULL'
 _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_1"], "sums": {}}
 _PAIRS = {"pairs": 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight)'}
 
 
 def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
-    def rows(named: str, labels: str) -> Context:
-        arguments = f'source, truth_column, score_column, "by", weight, {named}, {labels}'
+    def rows(named: str, labels: str, is_valid: str) -> Context:
+        arguments = (
+            f'source, truth_column, score_column, "by", weight, {named}, {labels}, {is_valid}'
+        )
         return {
             "checked": f"FROM hm__score_rows({arguments})",
             "carried": "score_name, ",
             "faults": {"probabilities": probabilities_fault},
         }
 
-    binary = rows("positive", "NULL") | {"positive": "positive", "score": "hm__score(scores)"}
-    each_class = rows("labels[1]", "labels") | {
+    def binary(thresholds: str = "NULL") -> Context:
+        checked = rows("[positive]", "NULL", f"hm__is_grid(bins, {thresholds})")
+        return checked | {"positive": "positive", "score": "hm__score(scores)"}
+
+    is_valid = "hm__is_grid(bins, NULL) AND hm__one_each(score_column, labels)"
+    each_class = rows("labels", "labels", is_valid) | {
         "step_keys": ["key_1", "label"],
         "each_class": "SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i",
         "positive": "item",
@@ -48,15 +56,21 @@ def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
     return {
         "row_columns": ROW_COLUMNS,
         "row_totals": label_queries.row_totals(D),
-        "no_weighted_intervals": D.literal(NO_WEIGHTED_INTERVALS),
+        "cost": cost(*map(Sql, ("c.fp", "c.fn", "fp_cost", "fn_cost"))),
         "names": _name_lists(metrics),
-        "columns": _column_patterns(),
-        "one_class": _ONE_CLASS,
-        "class_struct": as_struct(COUNTS),
+        "columns": {
+            "class": _class_patterns(),
+            "group": _group_patterns(metrics),
+            "cut": _cut_patterns(),
+        },
         "class_counts": _class_counts(),
-        "cuts": _cuts(binary),
+        "cuts": _cuts(binary("thresholds")),
         "two_classes": [as_struct(c) for c in Cut(*map(Sql, Cut._fields)).classes()],
-        "tables": [_confusion_matrix(), _calibration(binary), *_score_tables(binary, each_class)],
+        "tables": [
+            _confusion_matrix(),
+            _calibration(binary()),
+            *_score_tables(binary(), each_class),
+        ],
     }
 
 
@@ -71,8 +85,9 @@ def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
         "class_metrics": (m.name for m in metrics if not m.overall),
         "counts": COUNT_COLUMNS,
         "proportions": (c for c in every if c.is_proportion),
+        "bounds": (c for c in with_bounds(every) if c.bound),
         "lower_is_better": (c for c in every if not c.metric.higher_is_better),
-        "class_defaults": (c for c in Options().class_columns() if c not in COUNT_COLUMNS),
+        "class_defaults": Options().class_columns(),
         "summary_defaults": Options().summary_columns(),
         "positive_defaults": Options(positive=True).summary_columns(),
         "curve_defaults": CURVE_METRICS,
@@ -82,19 +97,63 @@ def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
     return {name: _list(names) for name, names in lists.items()}
 
 
-def _column_patterns() -> dict[str, str]:
+def _class_patterns() -> dict[str, str]:
     """For each kind of column name, its SQL, with "?" for the metric."""
-    one = f"hm__?({_ONE_CLASS}, options.beta)"
+    counts = ", ".join(map(str, COUNTS))
+    return {
+        _IS_COUNT: _as_count(f"hm__?({counts}, 1)", "options.zero"),
+        _IS_BOUND: f"hm__?({counts}, options.beta, options.z)",
+        "true": f"coalesce(hm__?({counts}, options.beta), options.undefined)",
+    }
+
+
+def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
+    """As aggregates. Inside one, an option is a column, and outside it needs an aggregate too."""
+    group = Group(*map(classes_where, (None, "listed", "is_positive")))
+    undefined = label_queries.if_any_class("min(options.undefined)")
+    inside = Scorer(OPS, undefined, Sql("options.in_mean"), Sql("options.beta"), 0)
+    outside = inside._replace(beta=Sql("min(options.beta)"), z=Sql("min(options.z)"))
+
+    def any_metric(scorer: Scorer[Sql], *more: Sql | float) -> Metric:
+        arguments = "".join(f", {x}" for x in (scorer.beta, *more))
+        return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, c))}{arguments})"), "")
+
+    def of(scorer: Scorer[Sql], column: Column) -> str:
+        return str(scorer.of_group(column, group))
+
+    count, zero = any_metric(outside)._replace(is_count=True), "min(options.zero)"
+    return {
+        **{
+            f"name = '{c.name}'": of(outside, c)
+            for c in with_bounds(Column(m) for m in metrics if m.overall)
+        },
+        _IS_COUNT: _as_count(of(outside, Column(count)), zero),
+        _IS_SUM: _as_count(of(outside, Column(count, "micro")), zero),
+        _IS_BOUND: of(outside, Column(any_metric(outside, outside.z)._replace(is_count=True))),
+        "ends_with(name, '_macro')": of(inside, Column(any_metric(inside), "macro")),
+        "ends_with(name, '_weighted')": of(inside, Column(any_metric(inside), "weighted")),
+        "ends_with(name, '_micro')": of(outside, Column(any_metric(outside), "micro")),
+        "true": of(outside, Column(any_metric(outside))),
+    }
+
+
+def _cut_patterns() -> dict[str, str]:
+    """These read the positive class `c`, and the list of both `classes`."""
+    one = f"hm__?({', '.join(f'c.{name}' for name in COUNTS)}, options.beta)"
     means = {a: averaged("?", a, "options.beta", "options.in_mean") for a in AVERAGES}
-    counts = {"name IN hm__counts()": one, "name[:-7] IN hm__counts()": means["micro"]}
+    counts = {_IS_COUNT: one, _IS_SUM: means["micro"]}
     scores = {
         "name IN hm__class_metrics()": one,
         **{f"ends_with(name, '_{average}')": x for average, x in means.items()},
-        "true": "hm__?(every, options.beta)",
+        "true": "hm__?(classes, options.beta)",
     }
-    return {test: f"cast_to_type(coalesce({x}, 0), options.zero)" for test, x in counts.items()} | {
+    return {test: _as_count(x, "options.zero") for test, x in counts.items()} | {
         test: f"coalesce({x}, options.undefined)" for test, x in scores.items()
     }
+
+
+def _as_count(x: str, like: str) -> str:
+    return f"cast_to_type(coalesce({x}, 0), {like})"
 
 
 def _class_counts() -> str:
@@ -156,7 +215,7 @@ def _calibration(binary: Context) -> Context:
         "scores", "calibration", options, score_queries.calibration_columns(D, "bins")
     ) | {
         "meaning": "The reliability table, with each group's expected calibration error.",
-        "parameters": f"score_column, positive, {_SHARED}, bins := 10",
+        "parameters": f"score_column, positive, {_SHARED}, bins := {CALIBRATION_BINS}",
         "ordering": ", low ASC",
     }
 
