@@ -525,15 +525,16 @@ CREATE OR REPLACE TEMP MACRO hm_kappa(truth, prediction, weight := NULL, labels 
 
 -- A threshold as a double, rounded to 32 bits if the score has 32 bits.
 -- Casting through text reads a decimal literal exactly.
-CREATE OR REPLACE TEMP MACRO hm__double(x) AS
-  CASE WHEN hm__require(NOT isnan(CAST(x AS DOUBLE)), 'A threshold cannot be NaN.') THEN CAST(CAST(x AS TEXT) AS DOUBLE) END;
+CREATE OR REPLACE TEMP MACRO hm__double(x) AS CAST(CAST(x AS TEXT) AS DOUBLE);
+
+CREATE OR REPLACE TEMP MACRO hm__is_threshold(x) AS hm__require(NOT isnan(hm__double(x)), 'A threshold cannot be NaN.');
 
 CREATE OR REPLACE TEMP MACRO hm__edge(threshold, is_single) AS
   CASE WHEN is_single THEN coalesce(TRY_CAST(threshold AS FLOAT), threshold) ELSE threshold END;
 
 -- A prediction: `positive` where score >= threshold, else `negative`. A missing score abstains.
 CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true, negative := NULL) AS
-  CASE hm__score(score) >= hm__edge(hm__double(threshold), typeof(score) = 'FLOAT')
+  CASE hm__score(score) >= hm__edge(CASE WHEN hm__is_threshold(threshold) THEN hm__double(threshold) END, typeof(score) = 'FLOAT')
     WHEN true THEN CASE WHEN hm__require(positive <> negative, 'Give `negative`, the class to predict below the threshold, other than `positive`.') THEN positive END
     WHEN false THEN coalesce(negative, CASE WHEN NOT regexp_matches(typeof(positive), '^(VARCHAR|ENUM|BLOB)') AND TRY_CAST(positive AS DOUBLE) IN (0, 1)
       THEN cast_to_type(1 - TRY_CAST(positive AS INTEGER), positive)
@@ -568,30 +569,49 @@ CREATE OR REPLACE TEMP MACRO hm__steps(actual, score, amount) AS list_reverse(hm
   list(hm__entry({scored: score IS NOT NULL, value: score + 0}, if(actual, amount, 0), if(actual, 0, amount), 0, 0)) FILTER (actual IS NOT NULL)
 ));
 
--- Chance that a positive row outscores a negative one, a tie counting as half. It walks a list of the group's rows: for big groups use hm_score_summary.
-CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) AS hm__checked([
+CREATE OR REPLACE TEMP MACRO hm__walked(tp, fp, terms, negatives) AS
+  {tp: CAST(tp AS DOUBLE), fp: CAST(fp AS DOUBLE), terms: CAST(terms AS DOUBLE), negatives: CAST(negatives AS DOUBLE)};
+
+CREATE OR REPLACE TEMP MACRO hm__cut_up(steps, size) AS
+  [list_select(steps, range(_i, least(_i + size, len(steps) + 1))) FOR _i IN range(1, len(steps) + 1, size)];
+
+-- The steps in blocks, each with the totals of the steps above it and of all the negatives.
+-- DuckDB walks many short lists side by side far quicker than one long one.
+CREATE OR REPLACE TEMP MACRO hm__blocks(steps) AS [
   [
-    CASE WHEN _total.fp > 0 THEN _total.terms / NULLIF(_total.tp, 0) END
-    FOR _total IN [list_reduce(
-      [{tp: _s.tp, fp: _s.fp, terms: CAST(0 AS DOUBLE), negatives: CAST(0 AS DOUBLE)} FOR _s IN _steps],
-      lambda _above, _step: {tp: _above.tp + _step.tp, fp: _above.fp + _step.fp, terms: _above.terms + coalesce(_step.tp * ((_above.negatives - (_above.fp + _step.fp) + 0.5e0 * _step.fp) / NULLIF(_above.negatives, 0)), 0), negatives: _above.negatives},
-      {tp: CAST(0 AS DOUBLE), fp: CAST(0 AS DOUBLE), terms: CAST(0 AS DOUBLE), negatives: list_sum([_s.fp FOR _s IN _steps])}
-    )]
+    [
+      {steps: _blocks[_b], above: hm__walked(list_sum([0] || _sums.tp[:_b - 1]), list_sum([0] || _sums.fp[:_b - 1]), 0, list_sum(_sums.fp))}
+      FOR _b IN range(1, len(_blocks) + 1)
+    ]
+    FOR _sums IN [{tp: [list_sum([_s.tp FOR _s IN _x]) FOR _x IN _blocks], fp: [list_sum([_s.fp FOR _s IN _x]) FOR _x IN _blocks]}]
   ][1]
-  FOR _steps IN [hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight))]
+  FOR _blocks IN [hm__cut_up(_all, greatest(len(_all) // 256, 64)) FOR _all IN [steps]]
+][1];
+
+-- Chance that a positive row outscores a negative one, a tie counting as half. It holds the group's rows: for big groups use hm_score_summary.
+CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) AS hm__checked([
+  CASE WHEN _ends[-1].fp > 0 THEN list_sum([_e.terms FOR _e IN _ends]) / NULLIF(_ends[-1].tp, 0) END
+  FOR _ends IN [[
+    list_reduce(
+      [hm__walked(_s.tp, _s.fp, 0, 0) FOR _s IN _block.steps],
+      lambda _above, _step: hm__walked(_above.tp + _step.tp, _above.fp + _step.fp, _above.terms + coalesce(_step.tp * ((_above.negatives - (_above.fp + _step.fp) + 0.5e0 * _step.fp) / NULLIF(_above.negatives, 0)), 0), _above.negatives),
+      _block.above
+    )
+    FOR _block IN hm__blocks(hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight)))
+  ]]
 ][1], truth, NULL, weight, [positive]);
 
--- Mean, over the positive rows, of the precision at that row's score. It walks a list of the group's rows: for big groups use hm_score_summary.
+-- Mean, over the positive rows, of the precision at that row's score. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL) AS hm__checked([
-  [
-    CASE WHEN _total.fp > 0 THEN _total.terms / NULLIF(_total.tp, 0) END
-    FOR _total IN [list_reduce(
-      [{tp: _s.tp, fp: _s.fp, terms: CAST(0 AS DOUBLE), negatives: CAST(0 AS DOUBLE)} FOR _s IN _steps],
-      lambda _above, _step: {tp: _above.tp + _step.tp, fp: _above.fp + _step.fp, terms: _above.terms + coalesce(_step.tp * ((_above.tp + _step.tp) / NULLIF((_above.tp + _step.tp) + (_above.fp + _step.fp), 0)), 0), negatives: _above.negatives},
-      {tp: CAST(0 AS DOUBLE), fp: CAST(0 AS DOUBLE), terms: CAST(0 AS DOUBLE), negatives: list_sum([_s.fp FOR _s IN _steps])}
-    )]
-  ][1]
-  FOR _steps IN [hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight))]
+  CASE WHEN _ends[-1].fp > 0 THEN list_sum([_e.terms FOR _e IN _ends]) / NULLIF(_ends[-1].tp, 0) END
+  FOR _ends IN [[
+    list_reduce(
+      [hm__walked(_s.tp, _s.fp, 0, 0) FOR _s IN _block.steps],
+      lambda _above, _step: hm__walked(_above.tp + _step.tp, _above.fp + _step.fp, _above.terms + coalesce(_step.tp * ((_above.tp + _step.tp) / NULLIF((_above.tp + _step.tp) + (_above.fp + _step.fp), 0)), 0), _above.negatives),
+      _block.above
+    )
+    FOR _block IN hm__blocks(hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight)))
+  ]]
 ][1], truth, NULL, weight, [positive]);
 
 CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
@@ -627,42 +647,42 @@ CREATE OR REPLACE TEMP MACRO hm__count(x, model DOUBLE) AS CAST(x AS DOUBLE), (x
 CREATE OR REPLACE TEMP MACRO hm__total(weight "NULL") AS count(*),
   (weight) AS CASE WHEN count(weight) = count(*) AND min(weight) >= 0 THEN sum(CAST(weight AS DOUBLE)) END;
 
+-- Options are checked inside a table's name, which is worked out once and not for every row.
+CREATE OR REPLACE TEMP MACRO hm__if(is_valid, name) AS CASE WHEN is_valid THEN name END;
+
 -- Rows and weight for each group and (truth, prediction) pair: the only scan of the table.
--- The group travels as one struct, key_1, whose only field is named NULL if there is no `by`.
+-- The group travels as key_1.
 CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) AS TABLE
   SELECT
     key_1, hm_n AS n, hm_amount AS amount,
     cast_to_type(hm__label(hm_truth), (SELECT hm_truth UNION ALL SELECT hm_prediction)) AS "truth",
     cast_to_type(hm__label(hm_prediction), (SELECT hm_truth UNION ALL SELECT hm_prediction)) AS "prediction"
   FROM (
-    SELECT struct_pack(*COLUMNS(lambda c: NOT starts_with(c, 'hm_'))) AS key_1, COLUMNS('^hm_')
-    FROM (
-      SELECT
-        "by", truth AS hm_truth, prediction AS hm_prediction, count(*) AS hm_n, hm__total(weight) AS hm_amount,
-        concat(alias(truth)) AS hm_truth_name, concat(alias(prediction)) AS hm_prediction_name,
-         hm__is_column("by", alias("by")) AS hm_is_column
-      FROM query_table(source)
-      GROUP BY 1, 2, 3
-    )
+    SELECT
+      "by" AS key_1, truth AS hm_truth, prediction AS hm_prediction, count(*) AS hm_n, hm__total(weight) AS hm_amount,
+      concat(alias(truth)) AS hm_truth_name, concat(alias(prediction)) AS hm_prediction_name
+    FROM query_table(source)
+    GROUP BY 1, 2, 3
   )
   WHERE hm__sound(hm_truth, hm_prediction, hm_amount, hm_truth_name, hm_prediction_name)
-    AND hm__is_column(hm_truth, hm_truth_name) AND hm_is_column;
+    AND hm__is_column(hm_truth, hm_truth_name);
 
-CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid, is_complete) AS TABLE
   SELECT
-    struct_pack(*COLUMNS(lambda c: NOT starts_with(c, 'hm_'))) AS key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
+    key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
     hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AS is_single, hm_score_name AS score_name
   FROM (
-    SELECT "by", truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount, alias(score) AS hm_score_name
-    FROM query_table(source)
+    SELECT "by" AS key_1, truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount, alias(score) AS hm_score_name
+    FROM query_table(hm__if(is_valid AND hm__are_classes(named), source))
     WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(truth, named[1], alias(truth))
-      AND is_valid AND hm__are_classes(named) AND hm__is_column(truth, alias(truth)) AND hm__is_column("by", alias("by"))
+      AND is_complete AND hm__is_column(truth, alias(truth))
       AND (labels IS NULL OR coalesce(hm__place(hm__label(truth), labels, alias(truth)), 1) > 0)
   );
 
 CREATE OR REPLACE TEMP MACRO hm__is_grid(bins, thresholds) AS
   hm__require(bins IS NULL OR thresholds IS NULL, 'Give bins or thresholds, not both.')
-  AND hm__require(coalesce(bins, len(thresholds)) BETWEEN 1 AND 1000000 AND coalesce(bins = floor(bins), true), 'Use 1 to 1,000,000 bins or thresholds.');
+  AND hm__require(coalesce(bins, len(thresholds)) BETWEEN 1 AND 1000000 AND coalesce(bins = floor(bins), true), 'Use 1 to 1,000,000 bins or thresholds.')
+  AND coalesce(list_bool_and([hm__is_threshold(_t) FOR _t IN thresholds]), true);
 
 CREATE OR REPLACE TEMP MACRO hm__known(asked, choices, what) AS
   CASE WHEN list_has_all(choices, asked) THEN asked
@@ -671,26 +691,39 @@ CREATE OR REPLACE TEMP MACRO hm__known(asked, choices, what) AS
 
 CREATE OR REPLACE TEMP MACRO hm__once(names) AS list_filter(names, lambda name, i: list_position(names, name) = i);
 
--- The rows of the CTE `hm_result` in order, with key_1 spread into its own columns.
-CREATE OR REPLACE TEMP MACRO hm__tidy(ordering, names) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__is_free(key_type, names) AS
+  hm__require(NOT regexp_matches(key_type, '(?i)(\(|, )"?(' || names || ')"? '), format('The group column "{}" has the name of another output column. Rename it.', key_type))
+  AND hm__require(key_type NOT LIKE 'STRUCT("''%''" VARCHAR)', 'Write `by` without single quotes: g or "g".');
+
+-- A result's rows, with key_1 in a struct that names its column: "NULL" if there is no `by`.
+CREATE OR REPLACE TEMP MACRO hm__named(result, source, "by") AS TABLE
+  SELECT * REPLACE (
+    cast_to_type(row(key_1), (SELECT struct_pack(*COLUMNS(*)) FROM (SELECT "by" FROM query_table(source) LIMIT 0))) AS key_1
+  )
+  FROM query_table(result);
+
+-- The rows of the CTE `hm_named` in order, with key_1 spread into its own columns.
+CREATE OR REPLACE TEMP MACRO hm__spread(ordering, names) AS TABLE
   SELECT COLUMNS(lambda c: c <> 'NULL')
   FROM (
     SELECT unnest(key_1, recursive := true), * EXCLUDE (key_1)
-    FROM query('FROM hm_result ORDER BY key_1 ASC NULLS LAST' || ordering)
-    WHERE CASE WHEN regexp_matches(typeof(key_1), '(?i)(\(|, )"?(' || array_to_string(names, '|') || ')"? ')
-      THEN error(format('The group column "{}" has the name of another output column. Rename it.', typeof(key_1)))
-      ELSE true
-    END
+    FROM query(concat(
+      'FROM hm_named WHERE hm__is_free(typeof(key_1), ''', array_to_string(names, '|'), ''') ORDER BY key_1 ASC NULLS LAST', ordering
+    ))
   );
 
--- The same for the CTE named `groups`, which without `by` gives one row even if the table is empty.
-CREATE OR REPLACE TEMP MACRO hm__tidy_summary(groups, names) AS TABLE
-  WITH hm_result AS (
+CREATE OR REPLACE TEMP MACRO hm__tidy(source, "by", ordering, names) AS TABLE
+  WITH hm_named AS (FROM hm__named('hm_result', source, "by"))
+  FROM hm__spread(ordering, names);
+
+-- Without `by`, a summary has one row even if the table is empty.
+CREATE OR REPLACE TEMP MACRO hm__tidy_summary(source, "by", names) AS TABLE
+  WITH hm_named AS (
     SELECT hm_groups.* REPLACE (coalesce("rows", 0) AS "rows", coalesce("unlabelled", 0) AS "unlabelled", coalesce("abstained", 0) AS "abstained")
-    FROM (SELECT 1) LEFT JOIN query_table(groups) AS hm_groups ON true
+    FROM (SELECT 1) LEFT JOIN hm__named('hm_result', source, "by") AS hm_groups ON true
     WHERE "rows" IS NOT NULL OR starts_with(typeof(key_1), 'STRUCT("NULL"')
   )
-  FROM hm__tidy('', ['rows', 'unlabelled', 'abstained'] || names);
+  FROM hm__spread('', ['rows', 'unlabelled', 'abstained'] || names);
 
 CREATE OR REPLACE TEMP MACRO hm__metrics() AS ['tp', 'tp_micro', 'fp', 'fp_micro', 'fn', 'fn_micro', 'tn', 'tn_micro', 'support',
   'support_micro', 'precision', 'precision_macro', 'precision_micro', 'precision_weighted',
@@ -878,7 +911,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts(source, truth_column, prediction_c
     SELECT *, GREATEST(LEAST(SUM(tp + fn) OVER (PARTITION BY key_1) - (tp + fn) - fp, SUM(tp + fp) OVER (PARTITION BY key_1) + SUM(fn_abstained) OVER (PARTITION BY key_1) - (tp + fp) - fn), 0) AS tn
     FROM doubles
   )
-  FROM counts WHERE hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive));
+  FROM query_table(hm__if(hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive)), 'counts'));
 
 -- A row per group and class: its counts, then precision, recall and F1, or `metrics`.
 CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL) AS TABLE
@@ -889,7 +922,7 @@ CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_colum
   hm_result AS (
     FROM query('SELECT key_1, label, ' || hm__class_select(hm__bounded(hm__class_names(metrics), confidence)) || ' FROM hm_classes WHERE listed')
   )
-  FROM hm__tidy(', label ASC', ['label'] || hm__class_names(metrics));
+  FROM hm__tidy(source, "by", ', label ASC', ['label'] || hm__class_names(metrics));
 
 -- A row per group: how many rows were scored, accuracy and averaged scores, or `metrics`.
 CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, positive := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL) AS TABLE
@@ -897,7 +930,7 @@ CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column,
     SELECT *, hm__options(zero_division, beta, confidence, hm__count(0, hits)) AS options
     FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive)
   ),
-  hm_groups AS (
+  hm_result AS (
     FROM query(concat(
       'SELECT key_1, ',
       'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN members END), 0) AS BIGINT) AS "rows", ',
@@ -906,11 +939,11 @@ CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column,
       hm__group_select(hm__bounded(hm__summary_names(metrics, positive), confidence)), ' FROM hm_classes GROUP BY key_1'
     ))
   )
-  FROM hm__tidy_summary('hm_groups', hm__summary_names(metrics, positive));
+  FROM hm__tidy_summary(source, "by", hm__summary_names(metrics, positive));
 
 CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta) AS TABLE
   WITH checked AS (
-    FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, thresholds))
+    FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, thresholds), true)
   ),
   outcomes AS (
     SELECT
@@ -956,11 +989,11 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   cuts AS (
     SELECT
       key_1, step, was_named OR bins IS NULL AND thresholds IS NULL AND step IS NOT NULL AS listed,
-      CAST(SUM(positives) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS tp,
-      CAST(COALESCE(SUM(CASE WHEN step IS NOT NULL THEN positives END) OVER (PARTITION BY key_1 ORDER BY step NULLS FIRST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS DOUBLE) AS positives_below,
+      SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
+      COALESCE(SUM(CAST(CASE WHEN step IS NOT NULL THEN positives ELSE 0 END AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0) AS positives_below,
       CAST(SUM(CASE WHEN step IS NULL THEN positives ELSE 0 END) OVER (PARTITION BY key_1) AS DOUBLE) AS positives_unscored,
-      CAST(SUM(negatives) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS fp,
-      CAST(COALESCE(SUM(CASE WHEN step IS NOT NULL THEN negatives END) OVER (PARTITION BY key_1 ORDER BY step NULLS FIRST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS DOUBLE) AS negatives_below,
+      SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
+      COALESCE(SUM(CAST(CASE WHEN step IS NOT NULL THEN negatives ELSE 0 END AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0) AS negatives_below,
       CAST(SUM(CASE WHEN step IS NULL THEN negatives ELSE 0 END) OVER (PARTITION BY key_1) AS DOUBLE) AS negatives_unscored,
       SUM(CASE WHEN step IS NULL THEN n ELSE 0 END) OVER (PARTITION BY key_1) AS unanswered,
       positives AS hits
@@ -985,7 +1018,7 @@ CREATE OR REPLACE TEMP MACRO hm_threshold_curve(source, truth_column, score_colu
   hm_result AS (
     FROM query('SELECT key_1, threshold, abstained, ' || hm__cut_select(hm__curve_names(metrics, [])) || ' FROM hm_cuts')
   )
-  FROM hm__tidy(', threshold ASC', ['threshold', 'abstained'] || hm__curve_names(metrics, []));
+  FROM hm__tidy(source, "by", ', threshold ASC', ['threshold', 'abstained'] || hm__curve_names(metrics, []));
 
 -- The metric to optimise, or NULL for the least cost.
 CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS
@@ -1024,7 +1057,7 @@ CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_colum
       QUALIFY row_number() OVER (PARTITION BY key_1 ORDER BY hm_loss ASC NULLS LAST, if(min_recall IS NULL, -threshold, threshold) ASC) = 1
     )
   )
-  FROM hm__tidy('', ['threshold', 'abstained', 'cost'] || hm__curve_names(metrics, []));
+  FROM hm__tidy(source, "by", '', ['threshold', 'abstained', 'cost'] || hm__curve_names(metrics, []));
 
 CREATE OR REPLACE TEMP MACRO hm__score_metrics(metrics, bins) AS
   CASE WHEN bins IS NULL THEN hm__known(coalesce(metrics, hm__exact_metrics()), hm__exact_metrics(), 'score metric')
@@ -1057,13 +1090,13 @@ CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, predictio
   hm_result AS (
     FROM query('SELECT key_1, "' || array_to_string(['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))], '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy(', truth ASC, prediction ASC NULLS LAST', ['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))]);
+  FROM hm__tidy(source, "by", ', truth ASC, prediction ASC NULLS LAST', ['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))]);
 
 -- The reliability table, with each group's expected calibration error.
 CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := 10) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL))
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL), true)
     ),
     outcomes AS (
       SELECT
@@ -1112,13 +1145,13 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
   hm_result AS (
     FROM query('SELECT key_1, "' || array_to_string(['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece'], '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy(', low ASC', ['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece']);
+  FROM hm__tidy(source, "by", ', low ASC', ['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece']);
 
 -- A row per group with roc_auc, average_precision, log_loss and brier.
 CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL))
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL), true)
     ),
     outcomes AS (
       SELECT
@@ -1150,8 +1183,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     ranked AS (
       SELECT
         *,
-        CAST(SUM(positives) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS tp,
-        CAST(SUM(negatives) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS fp,
+        SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
+        SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
         CAST(SUM(negatives) OVER (PARTITION BY key_1) AS DOUBLE) AS all_negatives
       FROM steps
     ),
@@ -1180,16 +1213,16 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       brier AS "brier"
     FROM scored
   ),
-  hm_groups AS (
+  hm_result AS (
     FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || hm__score_metrics(metrics, bins), '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy_summary('hm_groups', ['rows', 'unlabelled', 'abstained'] || hm__score_metrics(metrics, bins));
+  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__score_metrics(metrics, bins));
 
 -- The same for each of `labels` against the rest, from a list of scores.
 CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL) AND hm__one_each(score_column, labels))
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
     ),
     outcomes AS (
       SELECT
@@ -1221,8 +1254,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     ranked AS (
       SELECT
         *,
-        CAST(SUM(positives) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS tp,
-        CAST(SUM(negatives) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS fp,
+        SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
+        SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
         CAST(SUM(negatives) OVER (PARTITION BY key_1, label) AS DOUBLE) AS all_negatives
       FROM steps
     ),
@@ -1255,13 +1288,13 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
   hm_result AS (
     FROM query('SELECT key_1, "' || array_to_string(['label', 'support', 'abstained'] || hm__score_metrics(metrics, bins), '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy(', label ASC', ['label', 'support', 'abstained'] || hm__score_metrics(metrics, bins));
+  FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__score_metrics(metrics, bins));
 
 -- The macro and weighted means of hm_score_per_class.
 CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL) AND hm__one_each(score_column, labels))
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
     ),
     outcomes AS (
       SELECT
@@ -1293,8 +1326,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     ranked AS (
       SELECT
         *,
-        CAST(SUM(positives) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS tp,
-        CAST(SUM(negatives) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS DOUBLE) AS fp,
+        SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
+        SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
         CAST(SUM(negatives) OVER (PARTITION BY key_1, label) AS DOUBLE) AS all_negatives
       FROM steps
     ),
@@ -1329,7 +1362,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     FROM scored
     GROUP BY key_1
   ),
-  hm_groups AS (
+  hm_result AS (
     FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics(metrics, bins)] || [x || '_weighted' FOR x IN hm__score_metrics(metrics, bins)], '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy_summary('hm_groups', ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics(metrics, bins)] || [x || '_weighted' FOR x IN hm__score_metrics(metrics, bins)]);
+  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics(metrics, bins)] || [x || '_weighted' FOR x IN hm__score_metrics(metrics, bins)]);

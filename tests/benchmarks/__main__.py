@@ -2,10 +2,18 @@
 
 import sys
 
-from tests.benchmarks import counting, files, libraries, warehouses
+from tests.benchmarks import counting, features, files, libraries, warehouses
 
 SUITES = [
-    *(counting.core, counting.shapes, libraries.labels, libraries.ranking, libraries.intervals),
+    *(
+        counting.core,
+        counting.shapes,
+        counting.unseen,
+        features.features,
+        libraries.labels,
+        libraries.ranking,
+        libraries.intervals,
+    ),
     *(files.text, warehouses.warehouses, libraries.startup, files.memory, files.spill),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 import hitmiss as hm
-from tests.benchmarks.data import Shape
+from tests.benchmarks.data import Shape, drawn
 from tests.benchmarks.harness import heading, mean_row, ms, race, row, times
 
 CORE = [
@@ -91,7 +91,7 @@ def decode_only(path):
     def read(task):
         with pq.ParquetFile(task[0], read_dictionary=["y", "p"], pre_buffer=False) as file:
             for _ in file.iter_batches(
-                1 << 17, range(task[1], file.num_row_groups, task[2]), use_threads=False
+                1 << 18, range(task[1], file.num_row_groups, task[2]), use_threads=False
             ):
                 pass
 
@@ -120,7 +120,8 @@ def measure(shape, db):
     np.testing.assert_allclose(list(results.values()), results["evaluate"], rtol=1e-9)
     polars, sql = (min(took[name] for name in rivals) for rivals in (in_polars, in_duckdb))
     ratios = min(polars, sql) / took["evaluate"], polars / took["verb"], sql / took["macro"]
-    row(shape, *map(ms, (polars, sql, took["decode"], took["evaluate"])), *map(times, ratios))
+    ratios = (took["evaluate"] / took["decode"], *ratios)
+    row(shape, *map(ms, (polars, sql, took["evaluate"])), *map(times, ratios))
     return ratios
 
 
@@ -130,14 +131,14 @@ def table(title, shapes):
     columns = (
         "Polars ms",
         "DuckDB ms",
-        "Decode ms",
         "`evaluate` ms",
+        "Time over decoding",
         "`evaluate`",
         "Verb",
         "Table macro",
     )
     heading(title, "Parquet", *columns)
-    mean_row(zip(*[measure(shape, db) for shape in shapes], strict=True), before=4)
+    mean_row(zip(*[measure(shape, db) for shape in shapes], strict=True), before=3)
 
 
 def core():
@@ -146,3 +147,7 @@ def core():
 
 def shapes():
     table("Counting: other shapes", OTHERS)
+
+
+def unseen():
+    table("Counting: shapes drawn at random", map(drawn, range(16)))

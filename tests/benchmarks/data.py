@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import duckdb
@@ -92,6 +93,24 @@ class Shape(NamedTuple):
         return f"{folder}/*.parquet"
 
 
+def drawn(seed):
+    """A shape that nobody chose."""
+    pick = Random(seed).choice
+    classes = pick([2, 3, 7, 25, 90, 400, 3000, 20_000])
+    return Shape(
+        rows=pick([1, 2, 5, 15, 30]) * 1_000_000,
+        classes=classes,
+        labels=pick(["integer", "integer", "string", "long string", "Categorical"]),
+        groups=pick([x for x in (1, 1, 4, 30, 500, 10_000) if x * classes <= 500_000]),
+        correct=pick([0.5, 0.85, 0.99]),
+        ordered=pick([False, False, True]),
+        nulls=pick([False, False, True]),
+        weighted=pick([False, False, True]),
+        writer=pick(["PyArrow", "Polars", "DuckDB"]),
+        files=pick([1, 1, 8, 200]),
+    )
+
+
 def _by_pyarrow(frame, path):
     table = frame.to_arrow()
     fields = [f.with_type(pa.string()) if f.type == pa.large_string() else f for f in table.schema]
@@ -121,3 +140,12 @@ def scores(rows, seed=0):
     return pl.DataFrame(
         {"y": truth.astype(np.int64), "s": score, "g": random.integers(0, 100, rows)}
     )
+
+
+def saved(name, frame):
+    """The path of a Parquet file that holds `frame()`."""
+    if not (path := FOLDER / f"{name}.parquet").exists():
+        FOLDER.mkdir(exist_ok=True)
+        _by_pyarrow(frame(), draft := path.with_suffix(".draft"))
+        draft.rename(path)
+    return str(path)

@@ -13,7 +13,8 @@ import rapidstats.metrics as rs
 from sklearn import metrics as sk
 
 import hitmiss as hm
-from tests.benchmarks.data import Shape, scores
+from tests.benchmarks.counting import by_hand_in_polars
+from tests.benchmarks.data import Shape, saved, scores
 from tests.benchmarks.harness import heading, ms, race, row, times, versus
 from tests.conftest import ROOT
 
@@ -62,6 +63,13 @@ def labels():
         {"polarbearings": aggregated(frame, "g", *bearings)},
     )
 
+    for shape in (Shape(10_000_000), Shape(10_000_000, 200, "string", 20)):
+        rows = shape.frame()
+        against(
+            f"`per_class` on a DataFrame, {shape}",
+            lambda rows=rows, shape=shape: hm.per_class(rows, "y", "p", by=shape.by)["tp"].sum(),
+            by_hand_in_polars(rows.lazy, shape),
+        )
     for shape in (Shape(1000), Shape(1000, labels="string"), Shape(10_000_000)):
         _full_report(shape)
 
@@ -178,6 +186,35 @@ def intervals():
         against(
             f"Parquet, {shape}", evaluate(confidence=0.95), {"no intervals": evaluate()}, rounds=15
         )
+    _comparison()
+
+
+def _comparison():
+    def frame():
+        return (
+            Shape(classes=30, labels="string")
+            .frame()
+            .with_columns(q=pl.col("p").shift(fill_value="0_class"))
+        )
+
+    path = saved("two-models", frame)
+    query = f"SELECT y, p, q, count(*) AS n FROM '{path}' GROUP BY ALL"
+
+    def gain(cells):
+        y, p, q, n = map(pl.col, "ypqn")
+        return cells.select((n * ((y == q) * 1.0 - (y == p))).sum() / n.sum()).item()
+
+    rivals = {
+        "Polars, only counting": lambda: gain(
+            pl.scan_parquet(path).group_by("y", "p", "q").agg(n=pl.len()).collect()
+        ),
+        "DuckDB, only counting": lambda: gain(duckdb.sql(query).pl()),
+    }
+    against(
+        "`compare`, Parquet, 20M rows, 30 string classes",
+        lambda: hm.compare(path, "y", "p", "q")["difference"][0],
+        rivals,
+    )
 
 
 def startup():

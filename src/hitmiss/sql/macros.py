@@ -62,7 +62,7 @@ def library(metrics: tuple[Metric, ...] = tuple(METRICS.values())) -> str:
         "max_thresholds": errors.MAX_THRESHOLDS,
         "quantiles": quantiles(),
         "not_probability": NOT_PROBABILITY,
-        "name_taken": _message(errors.name_taken, "typeof(key_1)"),
+        "name_taken": _message(errors.name_taken, "key_type"),
         **table_macros.context(metrics, messages["probabilities"]),
     }
     return environment().get_template("duckdb.sql.jinja").render(m=context).strip() + "\n"

@@ -32,10 +32,8 @@ _PAIRS = {"pairs": 'FROM hm__pairs(source, truth_column, prediction_column, "by"
 
 
 def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
-    def rows(named: str, labels: str, is_valid: str) -> Context:
-        arguments = (
-            f'source, truth_column, score_column, "by", weight, {named}, {labels}, {is_valid}'
-        )
+    def rows(*checks: str) -> Context:
+        arguments = ", ".join(['source, truth_column, score_column, "by", weight', *checks])
         return {
             "checked": f"FROM hm__score_rows({arguments})",
             "carried": "score_name, ",
@@ -43,11 +41,11 @@ def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
         }
 
     def binary(thresholds: str = "NULL") -> Context:
-        checked = rows("[positive]", "NULL", f"hm__is_grid(bins, {thresholds})")
+        checked = rows("[positive]", "NULL", f"hm__is_grid(bins, {thresholds})", "true")
         return checked | {"positive": "positive", "score": "hm__score(scores)"}
 
-    is_valid = "hm__is_grid(bins, NULL) AND hm__one_each(score_column, labels)"
-    each_class = rows("labels", "labels", is_valid) | {
+    checks = "hm__is_grid(bins, NULL)", "hm__one_each(score_column, labels)"
+    each_class = rows("labels", "labels", *checks) | {
         "step_keys": ["key_1", "label"],
         "each_class": "SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i",
         "positive": "item",
@@ -184,6 +182,7 @@ def _cuts(binary: Context) -> str:
         f" UNION ALL SELECT {D('infinity')} WHERE beyond",
         "steps_table": f"query(if({exact} AND NOT beyond,"
         " 'SELECT *, false AS was_named FROM steps', 'FROM padded'))",
+        "can_look_ahead": True,
         "listed": f"was_named OR {exact} AND step IS NOT NULL",
     }
     return render("scores", "cuts", _ONE_KEY | binary | options)
