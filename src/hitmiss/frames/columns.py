@@ -78,11 +78,11 @@ def select(frame: pl.DataFrame | pl.LazyFrame, by: By, **wanted: IntoColumn | No
 def tidy(
     table: pl.LazyFrame, by: Sequence[str], outputs: Sequence[str], order: Sequence[str] = ()
 ) -> pl.LazyFrame:
-    """Sort by group, then by `order`, and give the groups their own names back."""
+    """Sort by group, then by `order` or as they stand, and give the groups their own names back."""
     check_group_names(by, outputs)
     keys = key_names(len(by))
     if keys or order:
-        table = table.sort(*keys, *order, nulls_last=True)
+        table = table.sort(*keys, *order, nulls_last=True, maintain_order=not order)
     return table.select(
         *(pl.col(k).alias(name) for k, name in zip(keys, by, strict=True)), *outputs
     )

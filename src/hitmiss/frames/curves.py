@@ -55,7 +55,7 @@ def threshold_curve(
     columns: list[Column] = curve_columns(options)
     curve = _curve(rows, rows.steps(Grid.of(bins, thresholds)), options, columns)
     outputs = ["threshold", "abstained", *(c.name for c in columns)]
-    return like(frame, tidy(curve, rows.by, outputs, order=["threshold"]))
+    return like(frame, tidy(curve, rows.by, outputs))
 
 
 def best_threshold(
@@ -154,11 +154,13 @@ def best_row(rows: ScoreRows, options: Options, grid: Grid, goal: Goal) -> pl.La
     target = pl.col(goal.target)
     floors = (pl.col(column.name) >= floor for column, floor in goal.floors)
     allowed = pl.all_horizontal(target.is_not_null(), *floors).fill_null(False)
-    ranked = curve.with_columns(pl.when(allowed).then(pl.col(name)) for name in outputs).sort(
-        target,
-        "threshold",
-        descending=[goal.higher_is_better, not goal.prefer_lowest],
-        nulls_last=True,
+    merit = pl.when(allowed).then(target if goal.higher_is_better else -target)
+    # Only the rows that tie for the best need sorting. If none is allowed, all are null.
+    ranked = (
+        curve.with_columns(merit=merit)
+        .filter(pl.col("merit").eq_missing(per_group(pl.col("merit").max(), rows.keys)))
+        .with_columns(pl.when(allowed).then(pl.col(name)) for name in outputs)
+        .sort("threshold", descending=not goal.prefer_lowest)
     )
     best = ranked.unique(rows.keys, keep="first") if rows.keys else ranked.head(1)
     return tidy(best, rows.by, outputs)

@@ -59,31 +59,25 @@ class ScoreRows(NamedTuple):
         )
 
     def steps(self, grid: Grid, *, beyond: bool = False) -> pl.LazyFrame:
-        """Counts in ascending order of `step`, the highest threshold that the rows pass.
+        """Each group's counts in ascending order of `step`, the highest threshold that the rows pass.
 
         Unscored rows come first, with a null step. `listed` marks the steps that are thresholds.
         `beyond` adds one above every finite score.
         """
-        if grid.values:
-            thresholds = pl.Series("step", grid.values, pl.Float64)
-            if grid.bins:
-                table = self.binned(grid.bins).counted(pl.col("place"))
-            else:
-                table = self.counted(self._search(thresholds))
-            below = pl.Series([-math.inf]).append(thresholds)
-            table = table.with_columns(step=pl.lit(below).gather(_step + 1))
-            table = table.with_columns(listed=False)
+        if not grid.values:
+            table = self.counted(SCORE).filter(_rows > 0)
+            table = table.with_columns(_step.cast(pl.Float64), listed=_step.is_not_null())
+            return _in_order(self._with_infinity(table.cache()) if beyond else table, self.keys)
+        thresholds = pl.Series("step", grid.values, pl.Float64)
+        if grid.bins:
+            table = self.binned(grid.bins).counted(pl.col("place"))
         else:
-            thresholds = pl.Series("step", [], pl.Float64)
-            table = self.counted(SCORE).with_columns(
-                _step.cast(pl.Float64), listed=_step.is_not_null()
-            )
-        table = table.filter(_rows > 0)
+            table = self.counted(self._search(thresholds))
+        below = pl.Series([-math.inf]).append(thresholds)
+        table = table.filter(_rows > 0).with_columns(step=pl.lit(below).gather(_step + 1), listed=False)
         if beyond:
             thresholds = thresholds.append(pl.Series([math.inf]))
-        if len(thresholds):
-            table = self._padded(table.cache(), thresholds)
-        return table.sort(*self.keys, "step")
+        return _in_order(self._padded(table.cache(), thresholds), self.keys)
 
     def binned(self, bins: int) -> ScoreRows:
         """Adds `place`: the largest i from 0 to `bins` with score >= i / bins, or -1."""
@@ -101,6 +95,14 @@ class ScoreRows(NamedTuple):
         reached = pl.Series([-1]).append(edges.search_sorted(distinct, "right").cast(pl.Int64) - 1)
         interval = SCORE.bin_intervals(distinct, labels=False)
         return interval.replace_strict(range(len(reached)), reached, default=None)
+
+    def _with_infinity(self, table: pl.LazyFrame) -> pl.LazyFrame:
+        """As `_padded`, without grouping every distinct score again."""
+        tops = table.group_by(*self.keys, rows=_rows * 0).agg(_step.max())
+        empty = tops.filter(_step.ne_missing(math.inf)).with_columns(
+            step=math.inf, listed=True, positives=0, negatives=0
+        )
+        return pl.concat([table, empty], how="diagonal_relaxed")
 
     def _padded(self, table: pl.LazyFrame, thresholds: pl.Series) -> pl.LazyFrame:
         groups = table.select(*self.keys, rows=_rows * 0).unique()
@@ -149,6 +151,16 @@ def score_rows(
     keys = [*source.keys, *(["label"] if per_class else [])]
     names = " or ".join(described(name) for name in list(scores.values())[:3])
     return ScoreRows(rows, source.by, keys, dtype, names, weight is not None)
+
+
+def _in_order(table: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+    """Sorting each group by one column is several times as quick as sorting by two."""
+    if not keys:
+        return table.sort(_step)
+    order = pl.int_range(pl.len()).alias("order")
+    within = pl.col("order").sort_by(_step).over(keys, mapping_strategy="explode")
+    table = table.with_columns(order).with_columns(within)
+    return table.select(pl.exclude("order").gather(pl.col("order")))
 
 
 def _score_type(dtypes: Sequence[pl.DataType]) -> pl.DataType:
