@@ -13,6 +13,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import By, IntoColumn, described, select
 from hitmiss.frames.counting import labelled
 from hitmiss.frames.guards import guard
+from hitmiss.frames.ops import count
 from hitmiss.frames.predictions import as_score, in_precision_of, score_roles
 from hitmiss.options import Label
 from hitmiss.thresholds import Grid
@@ -44,22 +45,21 @@ class ScoreRows(NamedTuple):
 
         The others are counted in `unlabelled`.
         """
-        amount = WEIGHT if self.weighted else _rows
-        cells = self.rows.group_by(*self.keys, ACTUAL, step=step).agg(
-            _rows.sum(),
-            *([WEIGHT.sum()] if self.weighted else []),
-            **{k: x.sum() for k, x in sums.items()},
-        )
         scored = ACTUAL.is_not_null()
-        return cells.group_by(*self.keys, "step").agg(
-            *(pl.when(scored).then(pl.col(name)).sum() for name in ("rows", *sums)),
-            unlabelled=(_rows * ~scored).sum(),
-            positives=pl.when(ACTUAL).then(amount).sum(),
-            negatives=pl.when(~ACTUAL).then(amount).sum(),
+
+        def amount(condition: pl.Expr) -> pl.Expr:
+            return pl.when(condition).then(WEIGHT).sum() if self.weighted else count(condition)
+
+        return self.rows.group_by(*self.keys, step=step).agg(
+            rows=count(scored),
+            unlabelled=count(~scored),
+            positives=amount(ACTUAL),
+            negatives=amount(~ACTUAL),
+            **{name: pl.when(scored).then(x).sum() for name, x in sums.items()},
         )
 
     def steps(self, grid: Grid, *, beyond: bool = False) -> pl.LazyFrame:
-        """Each group's counts in ascending order of `step`, the highest threshold that the rows pass.
+        """Each group's counts in ascending order of `step`, the highest threshold that rows pass.
 
         Unscored rows come first, with a null step. `listed` marks the steps that are thresholds.
         `beyond` adds one above every finite score.
@@ -74,7 +74,9 @@ class ScoreRows(NamedTuple):
         else:
             table = self.counted(self._search(thresholds))
         below = pl.Series([-math.inf]).append(thresholds)
-        table = table.filter(_rows > 0).with_columns(step=pl.lit(below).gather(_step + 1), listed=False)
+        table = table.filter(_rows > 0).with_columns(
+            step=pl.lit(below).gather(_step + 1), listed=False
+        )
         if beyond:
             thresholds = thresholds.append(pl.Series([math.inf]))
         return _in_order(self._padded(table.cache(), thresholds), self.keys)
