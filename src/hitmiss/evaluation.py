@@ -12,7 +12,7 @@ from hitmiss import gates
 from hitmiss.errors import HitmissError, broken, unknown
 from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import classes_in, label_type
-from hitmiss.frames.ops import joined
+from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
@@ -189,7 +189,9 @@ class Evaluation(Reportable):
             counts.by_class().cells.lazy(), how.keys, dtype, options, weighted=how.weighted
         )
         queries = table.summary(overall), table.per_class(of_classes)
-        summary, per_class = pl.collect_all(queries, engine="in-memory")
+        summary, per_class = pl.collect_all(
+            queries, engine="in-memory", optimizations=barely_optimised()
+        )
 
         if options.confidence:
             from hitmiss.stats import intervals

@@ -17,6 +17,7 @@ from hitmiss.files import write_whole
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, renamed
 from hitmiss.frames.counting import fold
+from hitmiss.frames.ops import barely_optimised
 from hitmiss.options import Label, check_group_names, key_names
 
 FORMAT_VERSION = 1
@@ -180,7 +181,11 @@ class Tally:
             return self
         pairs = self.decided()
         classes = fold(pairs.cells.lazy(), self.how.keys, weighted=self.how.weighted)
-        return replace(self, cells=classes.collect(), how=pairs.how._replace(layout="classes"))
+        return replace(
+            self,
+            cells=classes.collect(optimizations=barely_optimised()),
+            how=pairs.how._replace(layout="classes"),
+        )
 
     def _summed(self, cells: pl.DataFrame, how: Counted) -> Tally:
         return replace(self, cells=cells.group_by(how.cell).sum(), how=how)

@@ -150,4 +150,4 @@ def shapes():
 
 
 def unseen():
-    table("Counting: shapes drawn at random", map(drawn, range(16)))
+    table("Counting: shapes drawn at random", map(drawn, range(100, 116)))

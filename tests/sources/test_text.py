@@ -117,6 +117,14 @@ def test_a_named_encoding(read, encoding):
     assert read("y,p\né,é\n".encode(encoding), encoding=encoding).per_class["label"].item() == "é"
 
 
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_a_json_key_that_changes_case_is_not_taken_for_missing(read, rows):
+    with pytest.raises(hm.HitmissError, match='key "p", and others "P"'):
+        read('{"y": 1, "p": 1}\n' * rows + '{"y": 1, "P": 1}\n', "t.jsonl")
+    found = read('{"y": 1, "p": 1}\n' * rows + '{"y": 1, "more": {"P": 1}}\n', "t.jsonl")
+    assert found.summary["abstained"].item() == 1
+
+
 def test_json_lines(read):
     rows = '{"y": 1}\n' * 2000 + '{"p": 1.0, "y": 1}\n\n{"y": NaN, "p": 1}\n'
     assert read(rows, "t.jsonl").summary.select("rows", "unlabelled", "abstained").row(0) == (

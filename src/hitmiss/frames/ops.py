@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import polars as pl
 
 
@@ -31,6 +33,7 @@ class PolarsOps:
 OPS = PolarsOps()
 
 
+@cache
 def byte(value: int) -> pl.Expr:
     """Bytes are quick to make and to group by, and Polars adds them up as Int64."""
     return pl.lit(value, pl.Int8)
@@ -53,6 +56,11 @@ def per_group(x: pl.Expr, keys: list[str]) -> pl.Expr:
 def aggregate(frame: pl.LazyFrame, keys: list[str], *x: pl.Expr, **named: pl.Expr) -> pl.LazyFrame:
     """A row per group; without keys, one row even for an empty frame."""
     return frame.group_by(keys).agg(*x, **named) if keys else frame.select(*x, **named)
+
+
+def barely_optimised() -> pl.QueryOptFlags:
+    """For our own plans over tables in memory, where optimising takes longer than it saves."""
+    return pl.QueryOptFlags.none(projection_pushdown=True)
 
 
 def joined(left: pl.DataFrame, right: pl.DataFrame, on: list[str]) -> pl.DataFrame:

@@ -10,11 +10,12 @@ import polars as pl
 from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.frames.columns import tidy
 from hitmiss.frames.labels import series
-from hitmiss.frames.ops import OPS, per_group
+from hitmiss.frames.ops import OPS, aggregate, per_group
 from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
 from hitmiss.scoring import Column, Group
 
 _label, _rows = pl.col("label"), pl.col("rows")
+_SUMS = pl.col(r"^sum_\d+$").sum()
 _EXACT = Counts(*map(pl.col, ("tp", "fp", "fn", "tn", "fn_abstained")))
 
 
@@ -54,8 +55,7 @@ class ClassTable:
     def summary(self, columns: Sequence[Column]) -> pl.LazyFrame:
         terms, scores = _group_scores(tuple(columns), self._options, self._dtype)
         table = self._counts.select(*self._keys, *terms)
-        table = table.group_by(self._keys).sum() if self._keys else table.sum()
-        table = table.select(*self._keys, *scores)
+        table = aggregate(table, self._keys, _SUMS).select(*self._keys, *scores)
         if self._options.zero_division in (0, 1) or self._options.named_classes:
             names = [c.name for c in columns if not c.metric.is_count]
             table = table.with_columns(pl.when(_rows > 0).then(pl.col(name)) for name in names)

@@ -72,6 +72,9 @@ def _by_engine(source: Source, plan: Plan, method: Method) -> pl.DataFrame:
         return _classes(source, plan, via_pairs=has_few_pairs)
     if source.is_text and _has_blanks(table, plan) and source.skip_empty_rows():
         return _by_engine(source, plan, method)
+    for name, value in plan.counted.items():
+        for field in value.inputs if table[name].has_nulls() else ():
+            source.check_missing(field)
     return table
 
 

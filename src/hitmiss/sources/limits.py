@@ -36,7 +36,7 @@ def probe(source: Source, plan: Plan, limit: int) -> bool:
         found = _distinct(source, plan, rows)
         _refuse(found, plan, limit)
         most = max(found.values())
-        if most <= rows // 8 or most < 1.5 * before:
+        if most <= rows // 128 or most < 2 * before:
             return math.prod(found.values()) <= _HOT_KEYS
         rows, before = rows * 4, most
 

@@ -147,10 +147,8 @@ class ParquetFiles(TypedFiles):
         options = f"hive_partitioning = false, union_by_name = {mixed}"
         if not self.partitions.width:
             return self.in_duckdb(f"read_parquet([{paths}], {options})", plan.where)
-        by_file = self.partitions.with_columns(hm_file=pl.Series(self.files)).unique()
-        self.work.duckdb.register(name := f"hm_partitions_{id(self)}", by_file.to_arrow())
         rows = f"read_parquet([{paths}], {options}, filename = 'hm_file')"
-        return self.in_duckdb(f"(FROM {rows} JOIN {name} USING (hm_file))", plan.where)
+        return self.in_duckdb(self.with_partitions(rows, self.partitions, self.files), plan.where)
 
 
 class ArrowFiles(TypedFiles):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
+from uuid import uuid4
 
 import polars as pl
 
@@ -73,6 +74,9 @@ class Source:
         """From now on, leave out rows in which every cell is empty. False if nothing changes."""
         return False
 
+    def check_missing(self, field: Field) -> None:
+        """Refuse a field that only seems to be missing from some rows."""
+
     def needed(self, plan: Plan) -> list[str]:
         tested = (name for name in self.schema if plan.where and mentions(plan.where, name))
         return list(dict.fromkeys([*plan.columns, *tested]))
@@ -100,6 +104,15 @@ class Source:
             table.run(f"COPY (SELECT {names} FROM {table.source}) TO {DUCKDB.literal(path)}")
             self._frames[key] = pl.scan_parquet(path, glob=False)
         return self._frames[key]
+
+    def with_partitions(self, rows: str, values: pl.DataFrame, paths: Sequence[str]) -> str:
+        """SQL `rows` that name their `hm_file`, with the row of `values` for each of `paths`."""
+        by_file, name = (
+            values.with_columns(hm_file=pl.Series(paths)),
+            f"hm_partitions_{uuid4().hex}",
+        )
+        self.work.duckdb.register(name, by_file.unique().to_arrow())
+        return f"(FROM {rows} JOIN {name} USING (hm_file))"
 
     def in_duckdb(self, source: str, where: str | None = None) -> Table:
         return duckdb_table(self.work, filtered(source, where))

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from uuid import uuid4
 
 import polars as pl
 
@@ -55,6 +54,10 @@ class TextFile:
         """A query of `paths` with each of `fields` as text under its alias, and `hm_file`."""
         raise NotImplementedError
 
+    def other_spelling(self, work: Workspace, field: Field) -> str | None:
+        """A name that some rows have in the field's place, in another letter case."""
+        return None
+
 
 class TextFiles(Source):
     engine = "duckdb"
@@ -86,6 +89,15 @@ class TextFiles(Source):
         self._tables.clear()
         self._frames.clear()
         return changed
+
+    def check_missing(self, field: Field) -> None:
+        for file in self._files:
+            own = lookup(field.name, file.schema)
+            if own and (other := file.other_spelling(self.work, own)):
+                raise HitmissError(
+                    f'{file.path}: Some rows have the key "{own.path[-1]}", and others "{other}". '
+                    "Spell it one way."
+                )
 
     def open_table(self, plan: Plan) -> Table:
         for field in plan.fields:
@@ -130,10 +142,7 @@ class TextFiles(Source):
         by_file = pl.DataFrame(
             {x: self._partitions[f.name].cast(pl.String) for f, x in keys.items()}
         )
-        by_file = by_file.with_columns(hm_file=pl.Series([file.path for file in self._files]))
-        name = f"hm_partitions_{uuid4().hex}"
-        self.work.duckdb.register(name, by_file.unique().to_arrow())
-        return f"(FROM {rows} JOIN {name} USING (hm_file))"
+        return self.with_partitions(rows, by_file, [file.path for file in self._files])
 
     def _cell(self, x: str) -> str:
         missing = ", ".join(map(DUCKDB.literal, ["", *self.nulls]))

@@ -127,6 +127,21 @@ class JsonLines(TextFile):
         items = (f"{'.'.join(map(DUCKDB.identifier, f.path))} AS {x}" for x, f in fields.items())
         return f"SELECT {', '.join(items)}, hm_file FROM {scan}"
 
+    def other_spelling(self, work: Workspace, field: Field) -> str | None:
+        *parents, name = field.path
+        pointer = "".join("/" + x.replace("~", "~0").replace("/", "~1") for x in parents)
+        scan = _scan("read_json_objects", [self.path], "format = 'auto'", gzipped=self._gzipped)
+        query = f"""
+            FROM (
+              SELECT unnest(json_keys(json, $pointer)) AS key
+              FROM {scan} WHERE NOT contains(json, $usual)
+            )
+            WHERE key <> $name AND lower(trim(key)) = lower(trim($name)) LIMIT 1
+        """
+        given = {"pointer": pointer or "$", "name": name, "usual": f'"{name}":'}
+        found = work.duckdb.execute(query, given).fetchall()
+        return found[0][0] if found else None
+
 
 def _first_lines(path: str) -> list[str]:
     with _open(path, "utf-8-sig") as text:
