@@ -3,6 +3,7 @@
 import json
 import math
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -13,6 +14,15 @@ from tests.oracle import assert_same
 FRAME = pl.DataFrame(
     {"y": [-1, 1, 1, -1, 1], "p": [-1, 1, -1, -1, 1], "s": [0.1, 0.4, 0.8, 0.6, 0.9], "w": 1.0}
 )
+
+
+def cost_weighted(c, ops):
+    return c.fp + 2 * c.fn
+
+
+def test_confidence_is_not_ignored(verbs):
+    with pytest.raises(Exception, match="only proportions"):
+        verbs("summary", FRAME, "y", "p", metrics=["f1_macro"], confidence=0.95)
 
 
 @pytest.mark.parametrize(
@@ -63,6 +73,7 @@ def test_bad_options_for_scores(verbs, verb, options, message):
         ("SELECT hm_top_k_accuracy(y, [s], [1, -1], 1) FROM {}", "one score for each"),
         ("SELECT hm_top_k_accuracy(y, [s, w], [1, -1], 0) FROM {}", "k must be a whole number"),
         ("SELECT hm_at_threshold(s, 'NaN'::DOUBLE) FROM {}", "cannot be NaN"),
+        ("SELECT hm_at_threshold(s, 0.5, 1) FROM {}", "Give `negative`"),
         ("SELECT hm_at_threshold(s, 0.5, 1, 1) FROM {}", "Give `negative`"),
     ],
 )
@@ -84,6 +95,8 @@ def test_mistakes_that_only_macros_allow(duck, query, message):
         (lambda: hm.count(FRAME, "y", "p", positive=1), "where they are scored"),
         (lambda: hm.evaluate(hm.count(FRAME, "y", "p", weight="w"), weight="s"), 'of "w", not'),
         (lambda: sum(hm.count(FRAME, "y", "p", weight=x) for x in "ws"), "weight column"),
+        (lambda: hm.at_threshold("s", 0.5, positive=1), "Give `negative`"),
+        (lambda: hm.install(duckdb.connect(), metrics=cost_weighted), "Rename the metric"),
         (lambda: hm.expression("f1_macro", "y", "p", average="micro"), "names its average"),
         (lambda: hm.to_sql("per_class", "t", "y", "p", negative=0), "Give both, or neither"),
     ],

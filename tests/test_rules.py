@@ -76,6 +76,8 @@ def test_no_scored_rows_give_a_summary_row_and_no_classes(tables, truth):
         tables("summary", frame, "y", "p"), [{"rows": 0, "unlabelled": len(truth), "abstained": 0}]
     )
     assert tables("per_class", frame, "y", "p", labels=["a"]).is_empty()
+    counts = tables("summary", frame, "y", "p", positive="a", metrics=["tp", "fn_micro"])
+    assert_rows(counts, [{"tp": 0, "fn_micro": 0}])
 
 
 @pytest.mark.parametrize(

@@ -309,8 +309,8 @@ def test_a_score_that_equals_the_threshold_passes_and_nan_abstains(database, duc
         dialect=database.dialect,
         **options,
     )
-    macro = f"FROM hm_summary({duck.load(frame)}, y, hm_at_threshold(s, 0.7, 1), positive := 1)"
-    verb = hm.summary(frame, "y", hm.at_threshold("s", 0.7, positive=1), **options)
+    macro = f"FROM hm_summary({duck.load(frame)}, y, hm_at_threshold(s, 0.7, 1, 0), positive := 1)"
+    verb = hm.summary(frame, "y", hm.at_threshold("s", 0.7, positive=1, negative=0), **options)
     for found in (database.query(sql), duck.query(macro), verb):
         assert_rows(found, [{"precision": 1, "recall": 1, "abstained": 1}])
 

@@ -536,8 +536,8 @@ CREATE OR REPLACE TEMP MACRO hm__edge(threshold, is_single) AS
 CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true, negative := NULL) AS
   CASE hm__score(score) >= hm__edge(CASE WHEN hm__is_threshold(threshold) THEN hm__double(threshold) END, typeof(score) = 'FLOAT')
     WHEN true THEN CASE WHEN hm__require(positive <> negative, 'Give `negative`, the class to predict below the threshold, other than `positive`.') THEN positive END
-    WHEN false THEN coalesce(negative, CASE WHEN NOT regexp_matches(typeof(positive), '^(VARCHAR|ENUM|BLOB)') AND TRY_CAST(positive AS DOUBLE) IN (0, 1)
-      THEN cast_to_type(1 - TRY_CAST(positive AS INTEGER), positive)
+    WHEN false THEN coalesce(negative, CASE WHEN typeof(positive) = 'BOOLEAN'
+      THEN cast_to_type(NOT TRY_CAST(positive AS BOOLEAN), positive)
       ELSE error('Give `negative`, the class to predict below the threshold, other than `positive`.') END)
   END;
 
@@ -718,10 +718,20 @@ CREATE OR REPLACE TEMP MACRO hm__tidy(source, "by", ordering, names) AS TABLE
 
 -- Without `by`, a summary has one row even if the table is empty.
 CREATE OR REPLACE TEMP MACRO hm__tidy_summary(source, "by", names) AS TABLE
-  WITH hm_named AS (
-    SELECT hm_groups.* REPLACE (coalesce("rows", 0) AS "rows", coalesce("unlabelled", 0) AS "unlabelled", coalesce("abstained", 0) AS "abstained")
-    FROM (SELECT 1) LEFT JOIN hm__named('hm_result', source, "by") AS hm_groups ON true
+  WITH hm_groups AS (
+    SELECT hm_found.*
+    FROM (SELECT 1) LEFT JOIN hm__named('hm_result', source, "by") AS hm_found ON true
     WHERE "rows" IS NOT NULL OR starts_with(typeof(key_1), 'STRUCT("NULL"')
+  ),
+  hm_named AS (
+    FROM query(concat(
+      'SELECT * REPLACE (',
+      array_to_string([
+        format('coalesce("{0}", 0) AS "{0}"', name)
+        FOR name IN ['rows', 'unlabelled', 'abstained'] || [x FOR x IN names IF replace(x, '_micro', '') IN hm__counts()]
+      ], ', '),
+      ') FROM hm_groups'
+    ))
   )
   FROM hm__spread('', ['rows', 'unlabelled', 'abstained'] || names);
 
@@ -771,9 +781,11 @@ CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics "NULL", positive) AS if(p
   ]));
 
 CREATE OR REPLACE TEMP MACRO hm__bounded(names, confidence "NULL") AS names,
-  (names, confidence) AS flatten([
-    if(confidence IS NOT NULL AND name IN hm__proportions(), [name, name || '_low', name || '_high'], [name]) FOR name IN names
-  ]);
+  (names, confidence) AS CASE WHEN confidence IS NULL THEN names
+    WHEN list_has_any(names, hm__proportions())
+      THEN flatten([if(name IN hm__proportions(), [name, name || '_low', name || '_high'], [name]) FOR name IN names])
+    ELSE error('Here only proportions, such as accuracy and one class''s recall, have an interval. For the others, use hm.evaluate or hitmiss report.')
+  END;
 
 -- The SQL of a column, so that a query holds only those that were asked for: on the row of a
 -- class, over the rows of a group's classes, and on the row of a threshold.

@@ -21,6 +21,10 @@ RULES = {
     "floors": "min_precision and min_recall must be from 0 to 1",
     "both_costs": "For the least cost give both fp_cost and fn_cost, and no metric",
     "costs": "fp_cost and fn_cost must be finite, and 0 or more",
+    "no_proportion": (
+        "Here only proportions, such as accuracy and one class's recall, have an interval. "
+        "For the others, use hm.evaluate or hitmiss report"
+    ),
     "weighted_intervals": (
         "Intervals and tests need unweighted rows: a sample weight says how much a row matters, "
         "not how many rows were seen, so sums of weights do not tell how certain a score is"
@@ -58,9 +62,7 @@ def extra(module: str, name: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise HitmissError(
-            f'This needs {module}. In a clone of hitmiss, run: pip install ".[{name}]"'
-        ) from error
+        raise HitmissError(f'This needs {module}. Run: pip install "hitmiss[{name}]"') from error
 
 
 def fractional_labels(column: str) -> str:

@@ -112,6 +112,12 @@ class Options(NamedTuple):
         per_class = [Column(column.metric) for column in asked if not column.metric.overall]
         return self._finish([*COUNT_COLUMNS, *per_class])
 
+    def with_intervals(self, columns: list[Column]) -> list[Column]:
+        """For an engine that has only Wilson's interval: `columns`, if `confidence` is of use."""
+        if self.confidence and not any(column.bound for column in columns):
+            raise broken("no_proportion")
+        return columns
+
     def _finish(self, columns: list[Column]) -> list[Column]:
         distinct = list(dict.fromkeys(columns))
         finished = with_bounds(distinct) if self.confidence else distinct

@@ -92,7 +92,7 @@ def test_charts_in_python():
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "altair", None)
-    with pytest.raises(hm.HitmissError, match=r'pip install ".\[html\]"'):
+    with pytest.raises(hm.HitmissError, match=r'pip install "hitmiss\[html\]"'):
         hm.evaluate(NASTY).report("html")
 
 

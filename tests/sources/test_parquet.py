@@ -209,3 +209,46 @@ def test_an_id_column_is_refused(tmp_path, engine, rows):
         ):
             hm.evaluate(path, prediction="p", max_distinct=1000, engine=engine, **columns)
     assert_same(hm.evaluate(path, "id", "p", engine=engine).summary, hm.summary(frame, "id", "p"))
+
+
+def written(folder, *files):
+    for i, columns in enumerate(files):
+        pl.DataFrame(columns).write_parquet(folder / f"{i}.parquet")
+    return folder
+
+
+ORDER = pl.Series(["b", "a"], dtype=pl.Enum(["b", "a"]))
+BIG = pl.Series([2**62 + i * 1_000_003 for i in range(3000)])
+
+
+@pytest.mark.parametrize(
+    ("files", "by"),
+    [
+        ([{"y": [2**53 + 1, 2**53], "p": 2.0**53}], None),
+        ([{"y": [1], "p": 1, "g": dt.date(2020, 1, 1)}, {"y": [1], "p": 1, "g": None}], "g"),
+        ([{"y": [None], "p": 1}, {"y": BIG, "p": BIG}, {"y": BIG.cast(pl.UInt64), "p": BIG}], None),
+        ([{"y": ORDER, "p": ORDER}, {"p": ORDER, "y": ORDER}], None),
+    ],
+)
+def test_files_of_odd_types_count_alike(tmp_path, tuned_path, files, by):
+    auto, polars = (
+        hm.evaluate(written(tmp_path, *files), "y", "p", by=by, matrix=True, engine=engine)
+        for engine in ("auto", "polars")
+    )
+    assert_frame_equal(auto.per_class, polars.per_class)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ([{"y": [None, 1, 1], "p": 1, "w": [float("nan"), -1.0, 5.0]}], "negative weight"),
+        ([{"y": [None], "p": 1, "w": None}, {"y": [1], "p": 1, "w": "3"}], "must be numbers"),
+        (
+            [{"y": [x], "p": x, "w": 1.0} for x in (None, "a", 7)],
+            r"is Int\d+ here, but String in .*1.parquet",
+        ),
+    ],
+)
+def test_a_fault_does_not_hide_behind_missing_values(tmp_path, tuned_path, files, message):
+    with pytest.raises(hm.HitmissError, match=message):
+        hm.evaluate(written(tmp_path, *files), "y", "p", weight="w")

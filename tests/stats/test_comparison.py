@@ -85,3 +85,12 @@ def test_gates_bound_the_drop():
     for gate in ("accuracy>=0", "acuracy_drop<=1", "recall_drop[z]<=1", "recall_drop<=1"):
         with pytest.raises(hm.HitmissError):
             result.require(gate)
+
+
+def test_a_class_that_one_model_never_predicts_does_not_widen_the_interval():
+    frame = pl.DataFrame({"y": ["a", "b"] * 500, "new": "a"})
+    frame = frame.with_columns(
+        old=pl.when(pl.int_range(1000) < 900).then("y").otherwise(pl.col("y").reverse())
+    )
+    found = hm.compare(frame, "y", "old", "new", metrics="precision_macro").row(0, named=True)
+    assert -0.69 < found["difference_low"] < found["difference"] < found["difference_high"] < -0.61

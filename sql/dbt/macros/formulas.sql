@@ -165,6 +165,7 @@
     'beta': 'beta must be a finite number, 0 or more.',
     'class': 'A class is text, a whole number or a boolean.',
     'labels': 'labels must name at least one class, all as text or all as numbers.',
+    'no_proportion': "Here only proportions, such as accuracy and one class's recall, have an interval. For the others, use hm.evaluate or hitmiss report.",
     'weighted_intervals': 'Intervals and tests need unweighted rows: a sample weight says how much a row matters, not how many rows were seen, so sums of weights do not tell how certain a score is.',
   },
   'lower_is_better': ['fp', 'fp_micro', 'fn', 'fn_micro', 'false_positive_rate', 'false_positive_rate_macro', 'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate', 'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'],

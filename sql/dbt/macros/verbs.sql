@@ -107,6 +107,7 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ fl
       {%- do columns.update({adapter.quote(name): q.d.bigint.format(sql) if whole else sql}) -%}
     {%- endfor -%}
   {%- endfor -%}
+  {%- do hitmiss.require("no_proportion", not confidence or columns | length > names | unique | list | length) -%}
   {%- do return(dict(q, columns=columns)) -%}
 {%- endmacro %}
 

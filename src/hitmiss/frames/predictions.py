@@ -44,13 +44,16 @@ def at_threshold(
 ) -> pl.Expr:
     """A prediction: `positive` where `score >= threshold`, else `negative`.
 
-    A null or NaN score abstains. For booleans, or 0 and 1, `negative` may be left out.
+    A null or NaN score abstains. Only for a boolean may `negative` be left out: this cannot see
+    the truth, in which the opposite of 1 might be 0 or -1.
 
     >>> df = pl.DataFrame({"y": ["spam", "ham", "spam"], "prob": [0.9, 0.6, 0.2]})
     >>> spam = hm.at_threshold("prob", 0.5, positive="spam", negative="ham")
     >>> df.select(hm.precision("y", spam, positive="spam")).item()
     0.5
     """
+    if negative is None and not isinstance(positive, bool):
+        raise errors.broken("negative")
     yes, no = map(pl.lit, two_classes(positive, negative))
     passed = passes(score, threshold)
     return pl.when(passed).then(yes).when(~passed).then(no).alias("prediction")

@@ -49,7 +49,10 @@ def per_class(
         weighted=weight is not None,
     )
     rows = labelled_rows(frame, truth, prediction, by, weight, options.named_classes)
-    return like(frame, _classes(frame, rows, options).per_class(options.class_columns()))
+    return like(
+        frame,
+        _classes(frame, rows, options).per_class(options.with_intervals(options.class_columns())),
+    )
 
 
 def summary(
@@ -85,7 +88,10 @@ def summary(
         weighted=weight is not None,
     )
     rows = labelled_rows(frame, truth, prediction, by, weight, options.named_classes)
-    return like(frame, _classes(frame, rows, options).summary(options.summary_columns()))
+    return like(
+        frame,
+        _classes(frame, rows, options).summary(options.with_intervals(options.summary_columns())),
+    )
 
 
 def confusion_matrix(

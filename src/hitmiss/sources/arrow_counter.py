@@ -22,6 +22,7 @@ from hitmiss.sources.plan import Plan
 from hitmiss.sources.workspace import threads
 
 Batches = FrameBatches | ParquetBatches
+_EXACT = 1 << 53
 
 
 def count_codes(
@@ -36,12 +37,12 @@ def count_codes(
         else:
             batches = FrameBatches(rows, names)
         counts = _count(batches, plan, keep_pairs=keep_pairs)
+        if not keep_pairs:
+            counts.fold()
+        cells = counts.frame(plan.keys, ["truth", *plan.predictions])
+        return _typed(cells, batches, plan) if len(cells) else None
     except Declined:
         return None
-    if not keep_pairs:
-        counts.fold()
-    cells = counts.frame(plan.keys, ["truth", *plan.predictions])
-    return _typed(cells, batches, plan) if len(cells) else None
 
 
 def _count(batches: Batches, plan: Plan, *, keep_pairs: bool) -> DenseCounts:
@@ -76,7 +77,7 @@ def _weights(array: pa.Array) -> Floats:
     """As `frames.labels.as_weight`: a bad weight becomes NaN."""
     array = array.cast(pa.float64(), safe=False)
     weights = values_of(array, np.float64)
-    if array.null_count or weights.min() < 0:
+    if array.null_count or not weights.min() >= 0:  # the least of NaN and anything is NaN
         weights = np.where(weights >= 0, weights, np.nan)
     if array.null_count:
         weights[null_places(array)] = np.nan
@@ -87,12 +88,19 @@ def _typed(cells: pl.DataFrame, batches: Batches, plan: Plan) -> pl.DataFrame:
     """The groups and labels in the types of their columns."""
 
     def common(*names: str) -> pl.DataType:
-        types = list({dtype for name in names for dtype in batches.types[name]})
-        return types[0] if len(types) == 1 else rules.label_type({str(t): t for t in types})
+        return _common_type({dtype for name in names for dtype in batches.types[name]})
 
     dtype = common(plan.truth.name, *(x.name for x in plan.predictions.values()))
+    labels = [cells[x] for x in ("label", "truth", *plan.predictions) if x in cells]
+    if dtype.is_float() and not all(x.is_between(-_EXACT, _EXACT).all() for x in labels):
+        raise Declined  # as floats, some of these integers would be one class
     groups = zip(plan.keys, (x.name for x in plan.by), strict=True)
     return cells.with_columns(
         *(batches.restored(name, cells[key]).cast(common(name)).alias(key) for key, name in groups),
-        *(cells[x].cast(dtype) for x in ("label", "truth", *plan.predictions) if x in cells),
+        *(x.cast(dtype) for x in labels),
     )
+
+
+def _common_type(types: set[pl.DataType]) -> pl.DataType:
+    first, *others = types - {pl.Null()} or types
+    return rules.label_type({str(t): t for t in (first, *others)}) if others else first

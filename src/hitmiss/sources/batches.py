@@ -148,8 +148,11 @@ class ParquetBatches:
             raise Declined
         schema = self._source.scan([path]).collect_schema()
         for name in self._stored:
-            if name not in schema or not go_together(schema[name], self._source.stored[name]):
+            first = self._source.stored[name]
+            if name not in schema or not go_together(first, schema[name]):
                 raise Declined
+            if schema[name] not in (first, pl.Null) and (first == pl.Null or first.is_temporal()):
+                raise Declined  # this file's type has yet to be checked
             self.types[name].add(schema[name])
         return self._places(metadata)
 

@@ -182,9 +182,12 @@ def _source_types(counts: pl.DataFrame, source: Source, plan: Plan) -> dict[str,
             types[name] = pl.Boolean()
         elif isinstance(value, Field):
             dtype, found = type_of(value, source.schema), counts[name]
-            if isinstance(dtype, pl.Enum | pl.Categorical | pl.Datetime | pl.Null) and (
-                found.cast(dtype, strict=False).null_count() == found.null_count()
-            ):
+            if found.dtype.is_decimal() and dtype and (dtype.is_integer() or dtype == pl.Null):
+                types[name] = pl.Int128()  # signed in one file and unsigned in another
+            elif isinstance(dtype, pl.Enum | pl.Categorical | pl.Datetime):
+                if found.cast(dtype, strict=False).count() == found.count():
+                    types[name] = dtype
+            elif isinstance(dtype, pl.Null) and not found.count():
                 types[name] = dtype
     return types
 

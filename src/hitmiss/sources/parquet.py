@@ -67,13 +67,24 @@ class TypedFiles(Source):
             )
             scan = self.scan([file for _, file in run]).with_columns(constants)
             parts.append(scan.select(map(column, names)))
-        if any(schema is not self.stored and schema != self.stored for schema in schemas.values()):
-            parts = [part.cast({pl.Categorical: pl.String, pl.Enum: pl.String}) for part in parts]
+        unlike = [schema for schema in schemas.values() if schema is not self.stored]
+        as_text = [
+            name
+            for name in names
+            if name in self.stored
+            and _needs_text({x[name] for x in (self.stored, *unlike) if name in x})
+        ]
+        if as_text:
+            parts = [
+                x.with_columns(column(name).cast(pl.String) for name in as_text) for x in parts
+            ]
         return pl.concat(parts, how="vertical_relaxed")
 
     def checked_schemas(self, plan: Plan, names: Sequence[str]) -> dict[str, pl.Schema]:
         """Each file's schema, once it is known to have `names`, in types that go together."""
         schemas = dict.fromkeys(self.files if self.are_alike else self.files[:1], self.stored)
+        # Each field's type, and the first file in which it has one.
+        typed = {x: (t, self.files[0]) for x in plan.fields if (t := type_of(x, self.stored))}
         for file in self.files:
             if file in schemas:
                 continue
@@ -85,17 +96,23 @@ class TypedFiles(Source):
             for name in names:
                 if name not in schema and name not in self.partitions:
                     raise HitmissError(f"{file}: {unknown('column', name, schema)}")
-            for field in plan.fields:
-                first, here = type_of(field, self.stored), type_of(field, schema)
-                if first is not None and (here is None or not go_together(first, here)):
+            for field, (first, origin) in typed.items():
+                if (here := type_of(field, schema)) is None or not go_together(first, here):
                     raise HitmissError(
                         f'{file}: Column "{field.name}" is {here or "missing"} here, but {first} '
-                        f"in {self.files[0]}."
+                        f"in {origin}."
                     )
+                if first == pl.Null:
+                    typed[field] = here, file
         return schemas
 
     def check_rows(self, file: str) -> None:
         """Refuse a file that holds something other than rows."""
+
+
+def _needs_text(types: set[pl.DataType]) -> bool:
+    """Whether these are different kinds of text, which only String can hold."""
+    return len(types - {pl.Null()}) > 1 and any(map(rules.is_text, types))
 
 
 def go_together(one: pl.DataType, other: pl.DataType) -> bool:

@@ -79,7 +79,8 @@ def formulas() -> str:
         },
         "name_taken": errors.name_taken("{0}"),
         "rules": {
-            x: str(errors.broken(x)) for x in ("beta", "class", "labels", "weighted_intervals")
+            x: str(errors.broken(x))
+            for x in ("beta", "class", "labels", "no_proportion", "weighted_intervals")
         },
         "lower_is_better": _names(
             [c for c in every_column(metrics) if not c.metric.higher_is_better]

@@ -38,7 +38,8 @@ def cells(query: Query, predictions: Mapping[str, Value], limit: int) -> str:
 
 
 def per_class(query: Query, prediction: Predicted, options: Options) -> str:
-    columns = class_columns(options.class_columns(), options.scorer(OPS), count_type(query))
+    wanted = options.with_intervals(options.class_columns())
+    columns = class_columns(wanted, options.scorer(OPS), count_type(query))
     return query.finish("labels", "per_class", _context(query, prediction, options), columns)
 
 
@@ -46,7 +47,8 @@ def summary(query: Query, prediction: Predicted, options: Options) -> str:
     scorer = options.scorer(OPS)
     if scorer.undefined is not None:
         scorer = scorer._replace(undefined=if_any_class(text(scorer.undefined)))
-    columns = summary_columns(query.dialect, options.summary_columns(), scorer, count_type(query))
+    wanted = options.with_intervals(options.summary_columns())
+    columns = summary_columns(query.dialect, wanted, scorer, count_type(query))
     return query.finish("labels", "summary", _context(query, prediction, options), columns)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from hitmiss import errors
 from hitmiss.metrics import METRICS, Metric
 from hitmiss.options import Metrics, Options, column_named, several
+from hitmiss.scoring import AVERAGES, BOUNDS
 from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import OPS, text
@@ -35,6 +37,12 @@ def install(connection: duckdb.DuckDBPyConnection, *, metrics: Metrics | None = 
     own = [column_named(metric).metric for metric in several(metrics)]
     every = tuple(dict.fromkeys([*METRICS.values(), *own]))
     Options.of(metrics=every).summary_columns()  # refuses two metrics of one name
+    for metric in every[len(METRICS) :]:
+        is_taken = re.search(rf"MACRO hm__?{metric.name}\b", library(), re.IGNORECASE)
+        if is_taken or metric.name.endswith(tuple(f"_{x}" for x in (*AVERAGES, *BOUNDS))):
+            raise errors.HitmissError(
+                f'The macros need the name "{metric.name}". Rename the metric.'
+            )
     connection.execute(library(every))
 
 
