@@ -43,7 +43,7 @@ CREATE OR REPLACE TEMP MACRO hm__require(holds, message) AS CASE WHEN NOT holds 
 
 -- To SQL, 'y' is the same text in every row, and not the column y.
 CREATE OR REPLACE TEMP MACRO hm__is_column(x, name) AS CASE WHEN typeof(x) = 'VARCHAR'
-  THEN hm__require(name NOT LIKE '''%''', 'Write a column without single quotes: y or "y", not ' || name || '.')
+  THEN hm__require(name NOT LIKE '''%''', 'In a macro, write a column without single quotes: y or "y".')
   ELSE true
 END;
 
@@ -650,6 +650,9 @@ CREATE OR REPLACE TEMP MACRO hm__total(weight "NULL") AS count(*),
 -- Options are checked inside a table's name, which is worked out once and not for every row.
 CREATE OR REPLACE TEMP MACRO hm__if(is_valid, name) AS CASE WHEN is_valid THEN name END;
 
+CREATE OR REPLACE TEMP MACRO hm__are_columns(struct_type) AS
+  hm__require(struct_type NOT LIKE '%"''%''" VARCHAR%', 'In a macro, write a column without single quotes: y or "y".');
+
 -- Rows and weight for each group and (truth, prediction) pair: the only scan of the table.
 -- The group travels as key_1.
 CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) AS TABLE
@@ -660,12 +663,13 @@ CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) 
   FROM (
     SELECT
       "by" AS key_1, truth AS hm_truth, prediction AS hm_prediction, count(*) AS hm_n, hm__total(weight) AS hm_amount,
-      concat(alias(truth)) AS hm_truth_name, concat(alias(prediction)) AS hm_prediction_name
+      any_value(alias(truth)) AS hm_truth_name, any_value(alias(prediction)) AS hm_prediction_name,
+      truth -- once more under its own name, which the type of a struct then shows at no cost
     FROM query_table(source)
-    GROUP BY 1, 2, 3
+    GROUP BY ALL
   )
   WHERE hm__sound(hm_truth, hm_prediction, hm_amount, hm_truth_name, hm_prediction_name)
-    AND hm__is_column(hm_truth, hm_truth_name);
+    AND hm__are_columns(typeof(struct_pack(*COLUMNS(lambda c: NOT starts_with(c, 'hm_')))));
 
 CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid, is_complete) AS TABLE
   SELECT
@@ -693,7 +697,7 @@ CREATE OR REPLACE TEMP MACRO hm__once(names) AS list_filter(names, lambda name, 
 
 CREATE OR REPLACE TEMP MACRO hm__is_free(key_type, names) AS
   hm__require(NOT regexp_matches(key_type, '(?i)(\(|, )"?(' || names || ')"? '), format('The group column "{}" has the name of another output column. Rename it.', key_type))
-  AND hm__require(key_type NOT LIKE 'STRUCT("''%''" VARCHAR)', 'Write `by` without single quotes: g or "g".');
+  AND hm__are_columns(key_type);
 
 -- A result's rows, with key_1 in a struct that names its column: "NULL" if there is no `by`.
 CREATE OR REPLACE TEMP MACRO hm__named(result, source, "by") AS TABLE
