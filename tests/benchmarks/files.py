@@ -101,6 +101,11 @@ def memory():
     jobs["Intervals, 1,000 classes, 20M rows"] = (
         f"hm.evaluate({Shape(classes=1000).parquet()!r}, confidence=0.95)"
     )
+    grouped = Shape(classes=1000, groups=100).parquet()
+    for name, call in calls.items():
+        for n in (5, 15):
+            code = call.replace("'p'", "'p', by='g'").format(f"[{grouped!r}] * {n}")
+            jobs[f"{name}, 1,000 classes in 100 groups, {20 * n}M rows"] = code
     for work, code in jobs.items():
         row(work, *(f"{x:,.{i}f}" for i, x in enumerate(alone(code))))
 
