@@ -182,8 +182,8 @@ class Comparison(Reportable):
     @cached_property
     def _resolved(self) -> Options:
         options = self._options.resolved(self._named)
-        if options.positive is not None and options.positive not in (options.labels or ()):
-            gates.check_positive(self._classes, options.positive)
+        if options.positive is not None:
+            gates.check_positive(self._classes, options.positive, options.labels)
         return options
 
     @cached_property

@@ -59,9 +59,11 @@ class Evaluation(Reportable):
         if counts.how.cutoff and options.positive is None:
             options = options._replace(positive=counts.how.cutoff.positive)
         self._options, self._with_matrix = options.resolved(self._named), with_matrix
-        if options.positive is not None and options.positive not in (options.labels or ()):
+        if options.positive is not None:
             named = counts.named(options.positive, ignore_case=ignore_case)
-            gates.check_positive(classes_in(counts.cells, counts.how.labels), named)
+            gates.check_positive(
+                classes_in(counts.cells, counts.how.labels), named, self._options.labels
+            )
         self.summary, self.per_class = self._tables()
 
     @cached_property

@@ -111,9 +111,9 @@ def require(gates: Iterable[str | Iterable[str]], check: Callable[[Gate], list[s
         raise GateFailure(failures)
 
 
-def check_positive(classes: pl.Series, positive: Label) -> None:
+def check_positive(classes: pl.Series, positive: Label, labels: Sequence[Label] | None) -> None:
     """Refuse a class that no row has: it may be misspelt, and makes no mistakes."""
-    if len(classes) > 1 and positive not in classes.to_list():
+    if len(classes) > 1 and positive not in [*classes, *(labels or ())]:
         hint = "If it is right that no row has it, also list it in labels."
         raise HitmissError(f"{unknown('class', positive, classes)} {hint}")
 

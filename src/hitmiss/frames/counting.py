@@ -105,7 +105,7 @@ def count_pairs(source: Labelled) -> pl.LazyFrame:
 
 
 def count_classes(source: Labelled, *, via_pairs: bool = False) -> pl.LazyFrame:
-    """Class counts, in flat memory for as long as Polars' hot table holds the classes.
+    """Class counts, in flat memory up to some tens of thousands of classes in groups.
 
     Counting pairs first is about twice as quick, but with many of them Polars' memory grows with
     the rows. So it is for rows that are in memory anyway, or are known to have few classes.

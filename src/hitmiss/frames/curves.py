@@ -157,8 +157,7 @@ def best_row(rows: ScoreRows, options: Options, grid: Grid, goal: Goal) -> pl.La
     merit = pl.when(allowed).then(target if goal.higher_is_better else -target)
     # Only the rows that tie for the best need sorting. If none is allowed, all are null.
     ranked = (
-        curve.with_columns(merit=merit)
-        .filter(pl.col("merit").eq_missing(per_group(pl.col("merit").max(), rows.keys)))
+        curve.filter(merit.eq_missing(per_group(merit.max(), rows.keys)))
         .with_columns(pl.when(allowed).then(pl.col(name)) for name in outputs)
         .sort("threshold", descending=not goal.prefer_lowest)
     )
