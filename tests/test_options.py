@@ -151,3 +151,9 @@ def test_an_unlabelled_score_does_not_matter(source):
 def test_json_has_the_matrix_if_it_was_asked_for(matrix):
     tables = json.loads(hm.evaluate(FRAME, "y", "p", matrix=matrix).report("json"))
     assert ("confusion_matrix" in tables) == bool(matrix)
+
+
+def test_a_gate_does_not_add_the_matrix_to_json(cli):
+    FRAME.write_parquet("t.parquet")
+    result = cli("report", "t.parquet", "--format", "json", "--require", "f1_macro_low>=0")
+    assert list(json.loads(result.stdout)) == ["summary", "per_class"]

@@ -240,7 +240,8 @@ def _deliver(
         patiently(lambda: result.require(*flags["require"] or ()))
     except GateFailure as failed:
         failure = failed
-    findings = patiently(result.findings)
+    # A gate on a bound also keeps the matrix, but only the flag asks to see it.
+    findings = patiently(result.findings)._replace(lists_matrix=bool(flags.get("matrix")))
     if kind == "table" and sys.stdout.isatty() and not flags["output"]:
         from rich.console import Console
 
