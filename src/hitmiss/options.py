@@ -193,6 +193,6 @@ class Resampling(NamedTuple):
 
     @classmethod
     def of(cls, resamples: int, seed: int) -> Resampling:
-        if resamples not in range(100, 1_000_001) or seed < 0 or seed % 1:
+        if not 100 <= resamples <= 1_000_000 or seed < 0 or resamples % 1 or seed % 1:
             raise HitmissError("Use 100 to 1,000,000 resamples, and a seed of 0 or more.")
         return cls(int(resamples), int(seed))

@@ -11,6 +11,7 @@ from hitmiss.options import (
     COUNT_COLUMNS,
     Label,
     MetricLike,
+    Metrics,
     Options,
     checked_labels,
     column_named,
@@ -24,10 +25,10 @@ CALIBRATION_BINS = 10
 CALIBRATION = ("low", "high", "rows", "mean_score", "observed", "abstained", "ece")
 
 
-def score_metrics(metrics: str | Sequence[str] | None, bins: int | None) -> list[str]:
+def score_metrics(metrics: Metrics | None, bins: int | None) -> list[str]:
     """The columns of a score summary. A binned AUC comes with its worst-case error."""
     available = SCORE_METRICS if bins is None else BINNED_METRICS
-    names = list(available if metrics is None else dict.fromkeys(several(metrics)))
+    names: list[Any] = list(available if metrics is None else dict.fromkeys(several(metrics)))
     for name in names:
         if name not in available:
             raise unknown("score metric" if bins is None else "binned metric", name, available)

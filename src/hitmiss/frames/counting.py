@@ -166,10 +166,8 @@ def _each_side() -> dict[str, pl.Expr]:
 
 @cache
 def _class_amounts(weighted: bool) -> dict[str, pl.Expr]:
-    abstained, amount = (
-        (_kind == _UNANSWERED) & _label.is_not_null(),
-        _weight if weighted else _rows,
-    )
+    abstained = (_kind == _UNANSWERED) & _label.is_not_null()
+    amount = _weight if weighted else _rows
     parts = {
         "rows": (_kind != _FALSE_ALARM, _rows),
         "abstained": (abstained, _rows),

@@ -44,6 +44,11 @@ def count(condition: pl.Expr) -> pl.Expr:
     return pl.when(condition).then(byte(1)).otherwise(byte(0)).sum()
 
 
+def amount(condition: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    """The number of rows that meet a condition, or their weight."""
+    return count(condition) if weight is None else pl.when(condition).then(weight).sum()
+
+
 def field(name: str) -> pl.Expr:
     """Inside `list.eval`, a field of the list's structs."""
     return pl.element().struct.field(name)

@@ -11,7 +11,7 @@ from hitmiss import errors
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn, described
 from hitmiss.frames.guards import guard
-from hitmiss.frames.ops import OPS, count, field
+from hitmiss.frames.ops import OPS, amount, field
 from hitmiss.frames.predictions import as_score
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
@@ -93,9 +93,8 @@ def mean_loss(
     """`actual` is null on unlabelled rows, and `score` on abstentions."""
     scored = actual.is_not_null()
     total = pl.when(scored).then(row_loss(metric, actual, score, weight)).sum()
-    amount = count(scored) if weight is None else pl.when(scored).then(weight).sum()
     outside, missing = ((scored & x).any() for x in (is_outside(score), score.is_null()))
-    return if_probabilities(OPS.ratio(total, amount), outside, missing, name)
+    return if_probabilities(OPS.ratio(total, amount(scored, weight)), outside, missing, name)
 
 
 def row_loss(metric: str, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:

@@ -13,7 +13,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import By, IntoColumn, described, select
 from hitmiss.frames.counting import labelled
 from hitmiss.frames.guards import guard
-from hitmiss.frames.ops import count
+from hitmiss.frames.ops import amount, count
 from hitmiss.frames.predictions import as_score, in_precision_of, score_roles
 from hitmiss.options import Label
 from hitmiss.thresholds import Grid
@@ -46,15 +46,11 @@ class ScoreRows(NamedTuple):
         The others are counted in `unlabelled`.
         """
         scored = ACTUAL.is_not_null()
-
-        def amount(condition: pl.Expr) -> pl.Expr:
-            return pl.when(condition).then(WEIGHT).sum() if self.weighted else count(condition)
-
         return self.rows.group_by(*self.keys, step=step).agg(
             rows=count(scored),
             unlabelled=count(~scored),
-            positives=amount(ACTUAL),
-            negatives=amount(~ACTUAL),
+            positives=amount(ACTUAL, self.weight),
+            negatives=amount(~ACTUAL, self.weight),
             **{name: pl.when(scored).then(x).sum() for name, x in sums.items()},
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from hitmiss.frames.columns import By, Frame, IntoColumn, like, tidy
-from hitmiss.frames.ops import OPS, aggregate, per_group
+from hitmiss.frames.ops import OPS, aggregate, amount, per_group
 from hitmiss.frames.predictions import ClassScores
 from hitmiss.frames.score_expressions import (
     if_probabilities,
@@ -106,7 +106,7 @@ def _score(rows: ScoreRows, names: list[str], grid: Grid) -> pl.LazyFrame:
         rows=(_rows * ACTUAL.is_not_null()).sum(),
         unlabelled=(_rows * ACTUAL.is_null()).sum(),
         abstained=(_rows * (ACTUAL.is_not_null() & SCORE.is_null())).sum(),
-        support=pl.when(ACTUAL).then(WEIGHT if rows.weighted else _rows).sum(),
+        support=amount(ACTUAL, rows.weight),
         **scores,
     )
     return table.with_columns(pl.col("exact").list.get(i).alias(x) for i, x in enumerate(ranked))

@@ -9,7 +9,7 @@ import polars as pl
 from hitmiss.formulas import Counts
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn, column, described
-from hitmiss.frames.ops import count
+from hitmiss.frames.ops import amount
 from hitmiss.options import Label
 
 Typed = Mapping[str, tuple[pl.Expr, pl.DataType]]
@@ -43,9 +43,7 @@ class Rows:
         )
 
     def amount(self, condition: pl.Expr) -> pl.Expr:
-        if self.weight is None:
-            return count(condition)
-        return pl.when(condition).then(self.weight).sum()
+        return amount(condition, self.weight)
 
     def checked(self, value: pl.Expr, *more: pl.Expr) -> pl.Expr:
         checks = [

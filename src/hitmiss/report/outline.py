@@ -155,11 +155,8 @@ def _slices(slices: pl.DataFrame, gap: pl.DataFrame, by: list[str]) -> Section:
 
 
 def _comparison(findings: Findings, most: int) -> list[Section]:
-    by, tables, level = (
-        list(findings.by),
-        findings.tables,
-        1 - (findings.confidence or DEFAULT_CONFIDENCE),
-    )
+    by, tables = list(findings.by), findings.tables
+    level = 1 - (findings.confidence or DEFAULT_CONFIDENCE)
 
     def section(title: str, table: pl.DataFrame, keys: list[str], rows: int) -> Section:
         found = _section(title, table.drop("p_value"), [*by, *keys], rows)

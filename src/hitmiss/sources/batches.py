@@ -23,11 +23,6 @@ Batch = list[pa.Array]
 # A thread takes about this many rows at a time.
 _TASK_ROWS = 1 << 20
 _READ_BUFFER = 1 << 20
-# Polars counts text in memory, Categorical too, quicker than it could hand it over.
-_CODED_TYPES = (
-    *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
-    *(pl.Float32, pl.Float64, pl.Boolean, pl.Date),
-)
 
 
 class FrameBatches:
@@ -36,8 +31,6 @@ class FrameBatches:
     def __init__(self, frame: pl.DataFrame, names: list[str]) -> None:
         self.types = {name: {frame.schema[name]} for name in names}
         self._columns = [frame[name] for name in names]
-        if not all(x.dtype in _CODED_TYPES for x in self._columns):
-            raise Declined
         self._starts = iter(range(0, len(frame), BATCH_ROWS))
 
     def __iter__(self) -> Iterator[Batch]:

@@ -19,6 +19,11 @@ from hitmiss.sources.plan import Plan, type_of
 from hitmiss.sources.source import Source, bucket_type, check_types, standard_rows
 
 Engine = Literal["auto", "polars", "duckdb"]
+# Polars counts text in memory, Categorical too, quicker than it could hand it over.
+_CODED_TYPES = (
+    *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
+    *(pl.Float32, pl.Float64, pl.Boolean, pl.Date),
+)
 
 
 class Method(NamedTuple):
@@ -104,6 +109,8 @@ def _by_codes(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None
     elif source.is_in_memory:
         rows = source.frame(plan).select(map(column, plan.columns)).collect(engine="in-memory")
         check_types(plan, rows.schema)  # a pandas frame's types are known only now
+        if not all(dtype in _CODED_TYPES for dtype in rows.dtypes):
+            return None
     else:
         return None
     from hitmiss.sources.arrow_counter import count_codes

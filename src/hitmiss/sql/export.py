@@ -107,7 +107,7 @@ def to_sql(
         scores = {label: _field(name) for label, name in columns.items()}
         if verb == "top_k_accuracy":
             return score_queries.top_k_accuracy(query, scores, checked_k(k or 0))
-        names = score_metrics(None if metrics is None else several(metrics), bins)
+        names = score_metrics(metrics, bins)
         if verb == "score_per_class":
             return score_queries.score_per_class(query, scores, names, grid)
         return score_queries.score_summary(query, scores, names, grid, per_class=positive is None)

@@ -91,8 +91,8 @@ class Cells(NamedTuple):
             if len(classes) == 1:  # there is no other class to raise a false alarm
                 cells.append(np.where(wrong == NOBODY, right, NOBODY))
         pretended = np.hstack(cells)
-        for given, real in zip(pretended[1:], self.labels[1:], strict=True):
-            if len(both):  # one of two models may never predict a class that the other does
+        if len(both):  # one of two models may never predict a class that the other does
+            for given, real in zip(pretended[1:], self.labels[1:], strict=True):
                 given[~np.isin(given, real)] = NOBODY
         shapes = np.append(self.rows, np.full(pretended.shape[1], PRIOR / len(classes)))
         return _adders(np.hstack([self.labels, pretended]), len(self.classes)), shapes[:, None]
