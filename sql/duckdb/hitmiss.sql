@@ -13,9 +13,9 @@
 
 -- NaN is a missing label, or a missing score.
 CREATE OR REPLACE TEMP MACRO hm__label(x) AS
-  CASE WHEN NOT regexp_matches(typeof(x), '^(FLOAT|DOUBLE|DECIMAL)') THEN x WHEN TRY_CAST(x AS DOUBLE) <= CAST('Infinity' AS DOUBLE) THEN x END;
+  CASE WHEN NOT regexp_matches(typeof(x), '^(FLOAT|DOUBLE|DECIMAL)') THEN x WHEN (isfinite(TRY_CAST(x AS DOUBLE)) OR isinf(TRY_CAST(x AS DOUBLE))) THEN x END;
 
-CREATE OR REPLACE TEMP MACRO hm__score(x) AS NULLIF(CAST(x AS DOUBLE), CAST('NaN' AS DOUBLE));
+CREATE OR REPLACE TEMP MACRO hm__score(x) AS CASE WHEN (isfinite(CAST(x AS DOUBLE)) OR isinf(CAST(x AS DOUBLE))) THEN CAST(x AS DOUBLE) END;
 
 CREATE OR REPLACE TEMP MACRO hm__weight(weight "NULL") AS CAST(1 AS BIGINT), (weight) AS CAST(weight AS DOUBLE);
 
@@ -33,7 +33,7 @@ CREATE OR REPLACE TEMP MACRO hm__sound(truth, prediction, amount, truth_name, pr
       THEN error(format('Column "{}" holds fractions, which look like scores, not class labels. To turn scores into labels, use hm.at_threshold (hm_at_threshold in SQL) or --score COLUMN --positive LABEL --threshold 0.5.', prediction_name))
     WHEN prediction IS NOT NULL AND regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') <> regexp_matches(typeof(prediction), '^(VARCHAR|ENUM|BLOB)')
       THEN error(format('Cannot compare "{}" with "{}": one is text and the other is numbers. Cast one of them, so that both spell the classes alike.', truth_name, prediction_name))
-    WHEN amount IS NULL OR NOT (amount >= 0 AND amount < CAST('Infinity' AS DOUBLE))
+    WHEN amount IS NULL OR NOT (amount >= 0 AND isfinite(amount))
       THEN error('Column `weight` has a null, NaN, infinite or negative weight on a scored row. Fill those weights or filter the rows out.')
     ELSE TRUE
   END;
@@ -210,13 +210,13 @@ CREATE OR REPLACE TEMP MACRO hm__amount(condition, weight "NULL") AS coalesce(CA
   (condition, weight) AS coalesce(sum(CASE WHEN condition THEN CAST(weight AS DOUBLE) END), 0);
 
 CREATE OR REPLACE TEMP MACRO hm__count_tp(truth, prediction, positive, weight) AS
-  hm__amount(hm__label(truth) = positive AND prediction = positive, weight);
+  hm__amount(hm__label(truth) = positive AND hm__label(prediction) = positive, weight);
 CREATE OR REPLACE TEMP MACRO hm__count_fp(truth, prediction, positive, weight) AS
-  hm__amount(hm__label(truth) <> positive AND prediction = positive, weight);
+  hm__amount(hm__label(truth) <> positive AND hm__label(prediction) = positive, weight);
 CREATE OR REPLACE TEMP MACRO hm__count_fn(truth, prediction, positive, weight) AS
-  hm__amount(hm__label(truth) = positive AND prediction IS DISTINCT FROM positive, weight);
+  hm__amount(hm__label(truth) = positive AND hm__label(prediction) IS DISTINCT FROM positive, weight);
 CREATE OR REPLACE TEMP MACRO hm__count_tn(truth, prediction, positive, weight) AS
-  hm__amount(hm__label(truth) <> positive AND prediction IS DISTINCT FROM positive, weight);
+  hm__amount(hm__label(truth) <> positive AND hm__label(prediction) IS DISTINCT FROM positive, weight);
 CREATE OR REPLACE TEMP MACRO hm__count_fn_abstained(truth, prediction, positive, weight) AS
   hm__amount(hm__label(truth) = positive AND hm__label(prediction) IS NULL, weight);
 
@@ -502,7 +502,7 @@ CREATE OR REPLACE TEMP MACRO hm_jaccard
 
 -- Share of the scored rows that were predicted correctly.
 CREATE OR REPLACE TEMP MACRO hm_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
-  hm__accuracy([{tp: hm__amount(hm__label(truth) = prediction, weight), fn: hm__amount(hm__label(truth) IS NOT NULL, weight) - hm__amount(hm__label(truth) = prediction, weight)}], 1),
+  hm__accuracy([{tp: hm__amount(hm__label(truth) = hm__label(prediction), weight), fn: hm__amount(hm__label(truth) IS NOT NULL, weight) - hm__amount(hm__label(truth) = hm__label(prediction), weight)}], 1),
   truth, zero_division), truth, prediction, weight, labels);
 
 -- Mean recall of the classes that occur in the truth.
@@ -554,7 +554,7 @@ CREATE OR REPLACE TEMP MACRO hm__place(truth, labels, truth_name) AS
 
 CREATE OR REPLACE TEMP MACRO hm__in_top(place, scores, k) AS
   hm__score(scores[place]) IS NOT NULL
-  AND len(list_filter(scores, lambda _s, _i: hm__score(_s) > scores[place] OR _s = scores[place] AND _i < place)) < k;
+  AND len(list_filter(scores, lambda _s, _i: hm__score(_s) > scores[place] OR hm__score(_s) = scores[place] AND _i < place)) < k;
 
 -- Share of the rows whose true class is among the k with the highest scores.
 CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels, k, weight := NULL) AS hm__checked(

@@ -37,9 +37,9 @@ FROM (
 GROUP BY {{ q.inputs | join(", ") }}
 {%- endmacro %}
 
-{#- Some engines rank NaN above infinity and the others compare it false: neither passes `<=`. #}
+{#- A value of any type, with NaN as NULL. #}
 {% macro shape_label(d, x) -%}
-CASE WHEN NOT {{ d.is_float.format(x) }} THEN {{ x }} WHEN {{ d.as_number.format(x) }} <= {{ d.infinity }} THEN {{ x }} END
+CASE WHEN NOT {{ d.is_float.format(x) }} THEN {{ x }} WHEN {{ d.not_nan.format(d.as_number.format(x)) }} THEN {{ x }} END
 {%- endmacro %}
 
 {% macro shape_scored(q) -%}
@@ -76,7 +76,7 @@ CASE
   {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.negative, "truth", skip) }}
 {%- endif %}
 {%- if q.weight %}
-  {{ hitmiss.shape_raise_if(d, "amount IS NULL OR NOT (amount >= 0 AND amount < " ~ d.infinity ~ ")", q.faults.weight, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, "amount IS NULL OR NOT (amount >= 0 AND " ~ d.is_finite.format("amount") ~ ")", q.faults.weight, "truth", skip) }}
 {%- endif %}
   ELSE TRUE
 END

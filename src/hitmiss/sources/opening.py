@@ -49,7 +49,8 @@ def open_source(work: Workspace, source: Any, access: Access) -> Source:
     if library == "duckdb" and hasattr(source, "limit"):
         return tables.Relation(work, source)
     if library == "pyarrow" and hasattr(source, "scanner"):
-        return tables.Frame(work, pl.scan_pyarrow_dataset(source))
+        # PyArrow would answer a filter from statistics that leave NaN out.
+        return tables.Frame(work, pl.scan_pyarrow_dataset(source, allow_pyarrow_filter=False))
     if library == "pyarrow" and hasattr(source, "num_rows"):
         return tables.Frame(work, pl.DataFrame(pl.from_arrow(source, rechunk=False)))
     if hasattr(source, "__arrow_c_stream__"):

@@ -146,6 +146,8 @@ class Relation(Source):
         def run(sql: str) -> pl.DataFrame:
             return pl.DataFrame(self._relation.query(name, sql))
 
+        if plan.where:
+            self.work.expect_nan(run)
         return Table(DUCKDB, filtered(name, plan.where), run)
 
 

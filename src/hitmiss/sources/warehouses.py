@@ -42,6 +42,8 @@ class Warehouse(Source):
         raise HitmissError("A warehouse's rows stay in the warehouse: use plain column names.")
 
     def open_table(self, plan: Plan) -> Table:
+        if plan.where and self._dialect.name == "duckdb":
+            self.work.expect_nan(self._run)
         return Table(self._dialect, filtered(self._source, plan.where), self._run)
 
 

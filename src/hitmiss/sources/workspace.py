@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import polars as pl
+
 if TYPE_CHECKING:
     import duckdb
 
@@ -18,8 +20,6 @@ _MEGABYTES_PER_THREAD = 500
 
 
 def threads() -> int:
-    import polars as pl
-
     return pl.thread_pool_size()
 
 
@@ -60,7 +60,16 @@ class Workspace(ExitStack):
         db = self.enter_context(duckdb.connect(config=settings))
         db.execute(
             "SET TimeZone = 'UTC'; SET enable_progress_bar = true; "
-            "SET enable_progress_bar_print = false"
+            "SET enable_progress_bar_print = false; SET parquet_can_have_nan = true"
         )
         self.progress = lambda: percent / 100 if (percent := db.query_progress()) >= 0 else None
         return db
+
+    def expect_nan(self, run: Callable[[str], pl.DataFrame]) -> None:
+        """Until the job ends, keep the caller's own DuckDB from skipping rows that hold NaN.
+
+        Parquet's statistics leave NaN out, and by default DuckDB answers filters from them.
+        """
+        if not run("SELECT current_setting('parquet_can_have_nan')").item():
+            run("SET SESSION parquet_can_have_nan = true")
+            self.callback(run, "RESET SESSION parquet_can_have_nan")

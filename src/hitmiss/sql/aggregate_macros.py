@@ -14,13 +14,13 @@ from hitmiss.sql.query import Context
 # Filling 0/0 in the end result is left to the macro that calls the formula.
 _SCORER = Scorer(OPS, None, Sql("in_mean"), Sql("beta"), 0)
 _IN_STRUCT = Counts(*(Sql(f"_c.{name}") for name in COUNTS))
-_TRUTH = "hm__label(truth)"
+_TRUTH, _PREDICTION = "hm__label(truth)", "hm__label(prediction)"
 _CELLS = {
-    "tp": f"{_TRUTH} = positive AND prediction = positive",
-    "fp": f"{_TRUTH} <> positive AND prediction = positive",
-    "fn": f"{_TRUTH} = positive AND prediction IS DISTINCT FROM positive",
-    "tn": f"{_TRUTH} <> positive AND prediction IS DISTINCT FROM positive",
-    "fn_abstained": f"{_TRUTH} = positive AND hm__label(prediction) IS NULL",
+    "tp": f"{_TRUTH} = positive AND {_PREDICTION} = positive",
+    "fp": f"{_TRUTH} <> positive AND {_PREDICTION} = positive",
+    "fn": f"{_TRUTH} = positive AND {_PREDICTION} IS DISTINCT FROM positive",
+    "tn": f"{_TRUTH} <> positive AND {_PREDICTION} IS DISTINCT FROM positive",
+    "fn_abstained": f"{_TRUTH} = positive AND {_PREDICTION} IS NULL",
 }
 
 
@@ -112,7 +112,7 @@ def _metric(metric: Metric) -> Context:
 def _of_rows(metric: Metric, beta: str) -> str:
     if metric is METRICS["accuracy"]:
         # Accuracy only adds over classes, so all of them can be counted as one.
-        hits = f"hm__amount({_TRUTH} = prediction, weight)"
+        hits = f"hm__amount({_TRUTH} = {_PREDICTION}, weight)"
         rows = f"hm__amount({_TRUTH} IS NOT NULL, weight)"
         return f"hm__accuracy([{{tp: {hits}, fn: {rows} - {hits}}}], 1)"
     classes = "hm__class_list(truth, prediction, weight, NULL)"

@@ -38,6 +38,9 @@ _PORTABLE = {
     "bigint": "CAST({0} AS BIGINT)",
     "as_number": "TRY_CAST(CAST({0} AS TEXT) AS DOUBLE)",  # compiles for a value of any type
     "infinity": "CAST('Infinity' AS DOUBLE)",
+    # Some engines rank NaN above infinity and the others compare it false: neither passes `<=`.
+    "not_nan": "{0} <= CAST('Infinity' AS DOUBLE)",
+    "is_finite": "ABS({0}) < CAST('Infinity' AS DOUBLE)",
     "hour": "DATE_TRUNC('HOUR', {0})",
     "day": "CAST({0} AS DATE)",
     "week": "CAST(DATE_TRUNC('WEEK', {0}) AS DATE)",
@@ -52,6 +55,9 @@ _PORTABLE = {
 _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "duckdb": {
         "as_number": "TRY_CAST({0} AS DOUBLE)",
+        # Parquet's statistics leave NaN out, and DuckDB answers isnan() and comparisons from them.
+        "not_nan": "(isfinite({0}) OR isinf({0}))",
+        "is_finite": "isfinite({0})",
         "is_float": "regexp_matches(typeof({0}), '^(FLOAT|DOUBLE|DECIMAL)')",
         "is_single": "typeof({0}) = 'FLOAT'",
         "is_text": "regexp_matches(typeof({0}), '^(VARCHAR|ENUM|BLOB)')",
@@ -112,6 +118,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "snowflake": {
         **_type_matches("TYPEOF(TO_VARIANT({0}))", "REGEXP_LIKE"),
         "infinity": "CAST('inf' AS DOUBLE)",
+        "not_nan": "{0} <= CAST('inf' AS DOUBLE)",
+        "is_finite": "ABS({0}) < CAST('inf' AS DOUBLE)",
         "is_single": "FALSE",
         "is_text": "IS_VARCHAR(TO_VARIANT({0}))",
         "fail": "CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS BOOLEAN)",

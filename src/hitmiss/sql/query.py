@@ -120,9 +120,9 @@ def as_sql(d: Dialect, value: Value) -> str:
 
 
 def as_score(d: Dialect, column: str) -> str:
-    """A score as a double, with NaN as NULL. No engine has NaN at or below infinity."""
+    """A score as a double, with NaN as NULL."""
     score = d("double", column)
-    return f"CASE WHEN {score} <= {d('infinity')} THEN {score} END"
+    return f"CASE WHEN {d('not_nan', score)} THEN {score} END"
 
 
 def in_precision(d: Dialect, threshold: float, is_single: str) -> str:
