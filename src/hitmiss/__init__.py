@@ -4,7 +4,6 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from hitmiss.errors import HitmissError
-from hitmiss.formulas import Classes, Counts, Ops
 from hitmiss.frames import functions as _functions
 from hitmiss.frames import namespace as _namespace  # noqa: F401 (registers `.hm`)
 from hitmiss.frames.curves import best_threshold, calibration, threshold_curve
@@ -15,6 +14,7 @@ from hitmiss.frames.score_expressions import average_precision, brier, log_loss,
 from hitmiss.frames.score_verbs import score_per_class, score_summary
 from hitmiss.frames.verbs import confusion_matrix, per_class, summary
 from hitmiss.metrics import METRICS, Metric, metric
+from hitmiss.metrics.algebra import Classes, Counts, Ops
 
 # These need DuckDB, PyArrow, NumPy or Jinja, so they load on first use.
 _LAZY = {

@@ -11,11 +11,9 @@ from hitmiss.fields import Passes
 from hitmiss.frames.columns import By, IntoColumn
 from hitmiss.frames.predictions import ClassScores
 from hitmiss.job import Job, Reading, Wanted
+from hitmiss.metrics.of_scores import SCORE_METRICS
 from hitmiss.options import Label, MetricLike, Metrics, Options, Resampling, ZeroDivision, several
-from hitmiss.score_formulas import SCORE_METRICS
-from hitmiss.sources.engines import Cells
-from hitmiss.tally import Counted, Cutoff, Tally
-from hitmiss.thresholds import (
+from hitmiss.score_options import (
     Goal,
     Grid,
     ScoreRequest,
@@ -25,6 +23,8 @@ from hitmiss.thresholds import (
     score_columns,
     two_classes,
 )
+from hitmiss.sources.engines import Cells
+from hitmiss.tally import Counted, Cutoff, Tally
 
 if TYPE_CHECKING:
     from hitmiss.sources.scores import ScoreTables

@@ -15,6 +15,7 @@ from hitmiss.frames.columns import By, IntoColumn, renamed
 from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.job import Job, Reading, Wanted
+from hitmiss.metrics.outputs import Column
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     Label,
@@ -25,7 +26,6 @@ from hitmiss.options import (
     key_names,
 )
 from hitmiss.report.reportable import Findings, Reportable
-from hitmiss.scoring import Column
 from hitmiss.stats import paired
 
 _DEFAULT_METRICS = ("accuracy", "precision_macro", "recall_macro", "f1_macro")

@@ -14,6 +14,7 @@ from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.tables import ClassTable, confusion_table
+from hitmiss.metrics.outputs import Column
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     ROW_COLUMNS,
@@ -24,7 +25,6 @@ from hitmiss.options import (
     column_named,
 )
 from hitmiss.report.reportable import Findings, Reportable
-from hitmiss.scoring import Column
 from hitmiss.stats.slices import largest_gap, worst_first
 from hitmiss.tally import Tally
 

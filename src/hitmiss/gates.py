@@ -12,8 +12,8 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames.columns import column
+from hitmiss.metrics.outputs import BOUNDS
 from hitmiss.options import Label
-from hitmiss.scoring import BOUNDS
 from hitmiss.spelling import Spelled
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}

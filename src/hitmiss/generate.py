@@ -7,12 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from hitmiss.formulas import Counts
 from hitmiss.frames.expressions import expression
 from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics.algebra import Counts
+from hitmiss.metrics.of_scores import LOSSES, RANKING
+from hitmiss.metrics.outputs import Column
 from hitmiss.options import Options
-from hitmiss.score_formulas import LOSSES, RANKING
-from hitmiss.scoring import Column
 from hitmiss.sql import dbt, macros
 from hitmiss.sql.ops import OPS, Sql
 
@@ -27,8 +27,8 @@ import polars as pl
 
 from hitmiss.frames.columns import IntoColumn
 from hitmiss.frames.expressions import expression
+from hitmiss.metrics.outputs import Average
 from hitmiss.options import Label, ZeroDivision
-from hitmiss.scoring import Average
 
 __all__ = [
 {names}]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, Literal, NamedTuple, get_args
 
 from hitmiss.errors import HitmissError, broken, name_taken, unknown
-from hitmiss.formulas import N, Ops
 from hitmiss.metrics import METRICS, Metric, metric
-from hitmiss.scoring import AVERAGES, Column, Scorer, averages_of, every_column, with_bounds
+from hitmiss.metrics.algebra import N, Ops
+from hitmiss.metrics.outputs import AVERAGES, Column, Scorer, averages_of, every_column, with_bounds
 
 Label = str | int | float | bool
 MetricLike = str | Metric | Callable[..., Any]

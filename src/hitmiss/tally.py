@@ -13,12 +13,12 @@ import polars as pl
 
 from hitmiss import spelling
 from hitmiss.errors import HitmissError, unknown
-from hitmiss.files import write_whole
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.frames.ops import barely_optimised
 from hitmiss.options import Label, check_group_names, key_names
+from hitmiss.writing import write_whole
 
 FORMAT_VERSION = 1
 METADATA_KEY = "hitmiss"

@@ -11,11 +11,11 @@ from hitmiss import batch, spelling
 from hitmiss.cli import flags as f
 from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
-from hitmiss.files import check_output, write_whole
 from hitmiss.frames.labels import classes_in
 from hitmiss.gates import Gate, GateFailure
 from hitmiss.report import reportable
 from hitmiss.sources.limits import MAX_DISTINCT
+from hitmiss.writing import check_output, write_whole
 
 if TYPE_CHECKING:
     from hitmiss.comparison import Comparison

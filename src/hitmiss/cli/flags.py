@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
+from hitmiss.metrics.of_scores import SCORE_METRICS
 from hitmiss.options import Normalize as Shares
 from hitmiss.report.reportable import Format as ReportFormat
-from hitmiss.score_formulas import SCORE_METRICS
 from hitmiss.sources.engines import Engine as EngineName
 from hitmiss.sources.paths import Format as FileFormat
 from hitmiss.spelling import Spelled

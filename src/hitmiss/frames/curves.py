@@ -12,10 +12,10 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, per_group
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.frames.score_rows import SCORE, WEIGHT, ScoreRows, score_rows
+from hitmiss.metrics.of_scores import Bin, Cut, cost
+from hitmiss.metrics.outputs import Column
 from hitmiss.options import Label, MetricLike, Metrics, Options, ZeroDivision
-from hitmiss.score_formulas import Bin, Cut, cost
-from hitmiss.scoring import Column
-from hitmiss.thresholds import (
+from hitmiss.score_options import (
     CALIBRATION,
     CALIBRATION_BINS,
     Goal,

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 import polars as pl
 
 from hitmiss.errors import HitmissError
-from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn
 from hitmiss.frames.guards import guard
@@ -15,8 +14,9 @@ from hitmiss.frames.ops import OPS, field
 from hitmiss.frames.tables import as_doubles
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
+from hitmiss.metrics.algebra import Classes, Counts, true_negatives
+from hitmiss.metrics.outputs import Average, Column, Group, averages_of
 from hitmiss.options import Label, MetricLike, Options, ZeroDivision, column_named, one_of
-from hitmiss.scoring import Average, Column, Group, averages_of
 
 # Each listed class costs a few passes over the rows. Past this many, grouping is far quicker.
 MAX_STREAMED_LABELS = 32

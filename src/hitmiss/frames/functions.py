@@ -8,8 +8,8 @@ import polars as pl
 
 from hitmiss.frames.columns import IntoColumn
 from hitmiss.frames.expressions import expression
+from hitmiss.metrics.outputs import Average
 from hitmiss.options import Label, ZeroDivision
-from hitmiss.scoring import Average
 
 __all__ = [
     "accuracy",

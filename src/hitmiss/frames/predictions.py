@@ -13,7 +13,7 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
-from hitmiss.thresholds import checked_k, checked_threshold, class_scores, two_classes
+from hitmiss.score_options import checked_k, checked_threshold, class_scores, two_classes
 
 ClassScores = Mapping[Label, IntoColumn] | Sequence[str]
 

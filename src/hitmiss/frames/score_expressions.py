@@ -14,9 +14,9 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
 from hitmiss.frames.predictions import as_score
 from hitmiss.frames.typed import Rows, Typed, with_types
+from hitmiss.metrics.of_scores import LOSSES, RANKING, Outcome, Step
 from hitmiss.options import Label
-from hitmiss.score_formulas import LOSSES, RANKING, Outcome, Step
-from hitmiss.thresholds import needs_positive
+from hitmiss.score_options import needs_positive
 
 
 def roc_auc(

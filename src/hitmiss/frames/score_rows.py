@@ -16,7 +16,7 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import amount, count
 from hitmiss.frames.predictions import as_score, in_precision_of, score_roles
 from hitmiss.options import Label
-from hitmiss.thresholds import Grid
+from hitmiss.score_options import Grid
 
 ACTUAL, SCORE, WEIGHT = pl.col("actual"), pl.col("score"), pl.col("weight")
 _step, _rows = pl.col("step"), pl.col("rows")

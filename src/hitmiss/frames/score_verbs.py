@@ -18,9 +18,9 @@ from hitmiss.frames.score_expressions import (
     row_loss,
 )
 from hitmiss.frames.score_rows import ACTUAL, SCORE, WEIGHT, ScoreRows, score_rows
+from hitmiss.metrics.of_scores import LOSSES, RANKING, Step, class_average
 from hitmiss.options import ROW_COLUMNS, Label, key_names
-from hitmiss.score_formulas import LOSSES, RANKING, Step, class_average
-from hitmiss.thresholds import Grid, averaged_names, class_scores, score_columns, score_metrics
+from hitmiss.score_options import Grid, averaged_names, class_scores, score_columns, score_metrics
 
 _rows, _support = pl.col("rows"), pl.col("support")
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hitmiss.arrays import OPS, Array
-from hitmiss.score_formulas import RANKING, Step
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.of_scores import RANKING, Step
 
 _WORTH_A_THREAD = 1_000_000
 # Positives are looked up this many at a time, in just the negatives that they span.

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 import polars as pl
 
-from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.frames.columns import tidy
 from hitmiss.frames.labels import series
 from hitmiss.frames.ops import OPS, aggregate, per_group
+from hitmiss.metrics.algebra import Classes, Counts, true_negatives
+from hitmiss.metrics.outputs import Column, Group
 from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
-from hitmiss.scoring import Column, Group
 
 _label, _rows = pl.col("label"), pl.col("rows")
 _SUMS = pl.col(r"^sum_\d+$").sum()

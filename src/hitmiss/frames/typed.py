@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
-from hitmiss.formulas import Counts
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn, column, described
 from hitmiss.frames.ops import amount
+from hitmiss.metrics.algebra import Counts
 from hitmiss.options import Label
 
 Typed = Mapping[str, tuple[pl.Expr, pl.DataType]]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 import polars as pl
 
 from hitmiss.errors import HitmissError, extra
-from hitmiss.files import write_whole
 from hitmiss.options import one_of
+from hitmiss.writing import write_whole
 
 if TYPE_CHECKING:
     import altair as alt

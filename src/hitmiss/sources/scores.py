@@ -15,15 +15,15 @@ from hitmiss.frames.columns import column
 from hitmiss.frames.labels import as_label
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.frames.score_rows import score_rows
+from hitmiss.metrics.of_scores import LOSSES, SCORE_METRICS
 from hitmiss.options import ROW_COLUMNS, Label, Options
-from hitmiss.score_formulas import LOSSES, SCORE_METRICS
+from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreRequest, score_metrics
 from hitmiss.sources.engines import Cells, Method
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
 from hitmiss.sources.source import Source, Table, spilled, standard_rows
 from hitmiss.sql import score_queries
 from hitmiss.sql.query import Query
-from hitmiss.thresholds import CALIBRATION_BINS, Goal, Grid, ScoreRequest, score_metrics
 
 # Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
 MOST_SCORES_IN_MEMORY = 25_000_000

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from hitmiss.formulas import Classes, Counts, true_negatives
 from hitmiss.metrics import METRICS, Metric
-from hitmiss.score_formulas import LOSSES, RANKING, SCORE_METRICS, Outcome, Step
-from hitmiss.scoring import AVERAGES, BOUNDS, Average, Column, Group, Scorer, Wilson
+from hitmiss.metrics.algebra import Classes, Counts, true_negatives
+from hitmiss.metrics.of_scores import LOSSES, RANKING, SCORE_METRICS, Outcome, Step
+from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Average, Column, Group, Scorer, Wilson
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
 

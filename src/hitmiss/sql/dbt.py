@@ -10,8 +10,8 @@ from typing import get_args
 
 from hitmiss import errors
 from hitmiss.metrics import METRICS
+from hitmiss.metrics.outputs import Column, Scorer, averages_of, every_column, with_bounds
 from hitmiss.options import COUNT_COLUMNS, ROW_COLUMNS, Normalize, Options
-from hitmiss.scoring import Column, Scorer, averages_of, every_column, with_bounds
 from hitmiss.sql import label_queries
 from hitmiss.sql.dialects import DIALECTS, Dialect, dialect_named
 from hitmiss.sql.macros import quantiles

@@ -18,11 +18,7 @@ from hitmiss.options import (
     one_of,
     several,
 )
-from hitmiss.sql import label_queries, score_queries
-from hitmiss.sql.dialects import Dialect, dialect_named
-from hitmiss.sql.label_queries import Predicted
-from hitmiss.sql.query import Query, as_sql
-from hitmiss.thresholds import (
+from hitmiss.score_options import (
     Goal,
     Grid,
     checked_k,
@@ -34,6 +30,10 @@ from hitmiss.thresholds import (
     score_metrics,
     two_classes,
 )
+from hitmiss.sql import label_queries, score_queries
+from hitmiss.sql.dialects import Dialect, dialect_named
+from hitmiss.sql.label_queries import Predicted
+from hitmiss.sql.query import Query, as_sql
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
 _SCORING = {"metrics", "zero_division", "beta"}

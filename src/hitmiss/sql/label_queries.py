@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from hitmiss import errors
 from hitmiss.fields import Field, Value
-from hitmiss.formulas import true_negatives
+from hitmiss.metrics.algebra import true_negatives
+from hitmiss.metrics.outputs import Column, Group, Scorer
 from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
-from hitmiss.scoring import Column, Group, Scorer
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render

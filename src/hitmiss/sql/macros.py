@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from hitmiss import errors
 from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics.outputs import AVERAGES, BOUNDS
 from hitmiss.options import Metrics, Options, column_named, several
-from hitmiss.scoring import AVERAGES, BOUNDS
 from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import OPS, text

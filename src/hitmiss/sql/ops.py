@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from hitmiss.formulas import Classes, Counts
+from hitmiss.metrics.algebra import Classes, Counts
 
 _SUM, _PRODUCT, _ATOM = range(3)
 

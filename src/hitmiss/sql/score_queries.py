@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 
 from hitmiss import errors
 from hitmiss.fields import Field
+from hitmiss.metrics.of_scores import LOSSES, RANKING, Bin, Cut, Outcome, Step, class_average, cost
+from hitmiss.metrics.outputs import Column, Scorer
 from hitmiss.options import ROW_COLUMNS, Label, Options
-from hitmiss.score_formulas import LOSSES, RANKING, Bin, Cut, Outcome, Step, class_average, cost
-from hitmiss.scoring import Column, Scorer
+from hitmiss.score_options import CALIBRATION, Goal, Grid, averaged_names, curve_columns
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.label_queries import Cast, count_type
 from hitmiss.sql.ops import OPS, Sql, text
 from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision, render
-from hitmiss.thresholds import CALIBRATION, Goal, Grid, averaged_names, curve_columns
 
 Scores = Mapping[Label, Field]
 NOT_PROBABILITY = "(score < 0 OR score > 1)"

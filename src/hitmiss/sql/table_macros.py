@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
 from hitmiss.metrics import Metric
-from hitmiss.options import COUNT_COLUMNS, ROW_COLUMNS, Normalize, Options
-from hitmiss.score_formulas import (
+from hitmiss.metrics.of_scores import (
     BINNED_METRICS,
     LOSSES,
     RANKING,
@@ -16,13 +15,14 @@ from hitmiss.score_formulas import (
     Cut,
     cost,
 )
-from hitmiss.scoring import AVERAGES, Column, Group, Scorer, every_column, with_bounds
+from hitmiss.metrics.outputs import AVERAGES, Column, Group, Scorer, every_column, with_bounds
+from hitmiss.options import COUNT_COLUMNS, ROW_COLUMNS, Normalize, Options
+from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.aggregate_macros import as_struct, averaged
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where
 from hitmiss.sql.query import Context, render
-from hitmiss.thresholds import CALIBRATION_BINS, CURVE_METRICS
 
 _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
 _IS_BOUND = "name IN hm__bounds()"

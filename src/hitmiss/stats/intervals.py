@@ -8,10 +8,10 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from hitmiss.arrays import OPS, Array
-from hitmiss.formulas import Counts
+from hitmiss.metrics.algebra import Counts
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.outputs import BOUNDS, Column
 from hitmiss.options import Options, Resampling
-from hitmiss.scoring import BOUNDS, Column
 from hitmiss.stats.resampling import BLOCK, PRIOR, debiased, groups_of, percentiles
 
 

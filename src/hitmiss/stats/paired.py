@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from hitmiss.arrays import OPS, Array
 from hitmiss.errors import HitmissError
-from hitmiss.formulas import Counts
 from hitmiss.metrics import METRICS
+from hitmiss.metrics.algebra import Counts
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.outputs import Column
 from hitmiss.options import Options, Resampling
-from hitmiss.scoring import Column
 from hitmiss.stats.resampling import Cells, groups_of, percentiles
 
 ROLES = ("baseline", "candidate")

@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from hitmiss.arrays import OPS, Array
-from hitmiss.formulas import Classes, Counts
 from hitmiss.frames.labels import series
+from hitmiss.metrics.algebra import Classes, Counts
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.outputs import Group
 from hitmiss.options import Options
-from hitmiss.scoring import Group
 
 NOBODY = -1
 # Jeffreys' prior, in rows: this much right, and this much wrong. Without it a perfect score would

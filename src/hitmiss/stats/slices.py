@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from hitmiss.frames.columns import column
-from hitmiss.scoring import Column
+from hitmiss.metrics.outputs import Column
 
 
 def worst_first(summary: pl.DataFrame, by: Sequence[str], metric: Column) -> pl.DataFrame:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Generic, Literal, NamedTuple, cast
 
-from hitmiss.formulas import Classes, Counts, N, Ops
-from hitmiss.metrics import Metric
+from hitmiss.metrics.algebra import Classes, Counts, N, Ops
+from hitmiss.metrics.registry import Metric
 
 Average = Literal["macro", "micro", "weighted"]
 Bound = Literal["low", "high"]

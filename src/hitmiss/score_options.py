@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
+from hitmiss.metrics.of_scores import BINNED_METRICS, SCORE_AVERAGES, SCORE_METRICS
+from hitmiss.metrics.outputs import Column
 from hitmiss.options import (
     COUNT_COLUMNS,
     Label,
@@ -17,8 +19,6 @@ from hitmiss.options import (
     column_named,
     several,
 )
-from hitmiss.score_formulas import BINNED_METRICS, SCORE_AVERAGES, SCORE_METRICS
-from hitmiss.scoring import Column
 
 T = TypeVar("T")
 CALIBRATION_BINS = 10

@@ -1,167 +1,109 @@
-"""Every metric of counts, declared once. To add one, declare it here and regenerate."""
+"""Metrics of class counts. To add one, declare it here and run `python -m hitmiss.generate`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, overload
-
-from hitmiss.formulas import Classes, Counts, N, Ops
-
-Formula = Callable[..., Any]
+from hitmiss.metrics.algebra import Classes, Counts, N, Ops
+from hitmiss.metrics.registry import built_in
 
 
-class Metric(NamedTuple):
-    """A formula with what every interface needs to know about it."""
-
-    name: str
-    formula: Formula
-    meaning: str
-    higher_is_better: bool = True
-    overall: bool = False
-    proportion: bool = False
-    is_count: bool = False
-
-    @property
-    def takes_beta(self) -> bool:
-        return "beta" in (getattr(self.formula, "__kwdefaults__", None) or ())
-
-
-@overload
-def metric(formula: Formula, /) -> Metric: ...
-@overload
-def metric(
-    *, higher_is_better: bool = ..., overall: bool = ..., proportion: bool = ...
-) -> Callable[[Formula], Metric]: ...
-def metric(formula: Formula | None = None, /, **traits: bool) -> Any:
-    """Declare a metric of your own, to pass in `metrics=`. It takes the function's name.
-
-    A per-class formula receives `Counts` and `Ops`; with `overall=True` it receives `Classes`.
-    `proportion=True` says that it is one ratio of rows to rows, which has a Wilson interval.
-
-    >>> @hm.metric(higher_is_better=False, proportion=True)
-    ... def false_discovery_rate(c, ops):
-    ...     return ops.ratio(c.fp, c.tp + c.fp)
-    >>> df = pl.DataFrame({"y": ["a", "a", "b"], "p": ["a", "b", "b"]})
-    >>> df.hm.per_class("y", "p", metrics=[false_discovery_rate])["false_discovery_rate"].to_list()
-    [0.0, 0.5]
-    """
-
-    def declare(formula: Formula) -> Metric:
-        meaning = (formula.__doc__ or "").strip().partition("\n")[0]
-        return Metric(formula.__name__, formula, meaning, **traits)
-
-    return declare(formula) if formula else declare
-
-
-METRICS: dict[str, Metric] = {}
-
-
-def _built_in(**traits: bool) -> Callable[[Formula], Formula]:
-    def register(formula: Formula) -> Formula:
-        METRICS[formula.__name__] = metric(**traits)(formula)
-        return formula
-
-    return register
-
-
-@_built_in(is_count=True)
+@built_in(is_count=True)
 def tp(c: Counts[N], ops: Ops[N]) -> N:
     """Members of the class that were found."""
     return c.tp
 
 
-@_built_in(is_count=True, higher_is_better=False)
+@built_in(is_count=True, higher_is_better=False)
 def fp(c: Counts[N], ops: Ops[N]) -> N:
     """Rows of other classes that were given to the class."""
     return c.fp
 
 
-@_built_in(is_count=True, higher_is_better=False)
+@built_in(is_count=True, higher_is_better=False)
 def fn(c: Counts[N], ops: Ops[N]) -> N:
     """Members of the class that were missed, abstentions included."""
     return c.fn
 
 
-@_built_in(is_count=True)
+@built_in(is_count=True)
 def tn(c: Counts[N], ops: Ops[N]) -> N:
     """Rows of other classes that were not given to the class."""
     return c.tn
 
 
-@_built_in(is_count=True)
+@built_in(is_count=True)
 def support(c: Counts[N], ops: Ops[N]) -> N:
     """Members of the class."""
     return c.support
 
 
-@_built_in(proportion=True)
+@built_in(proportion=True)
 def precision(c: Counts[N], ops: Ops[N]) -> N:
     """Share of the rows given to a class that belong to it."""
     return ops.ratio(c.tp, c.tp + c.fp)
 
 
-@_built_in(proportion=True)
+@built_in(proportion=True)
 def recall(c: Counts[N], ops: Ops[N]) -> N:
     """Share of a class's members that were found."""
     return ops.ratio(c.tp, c.tp + c.fn)
 
 
-@_built_in()
+@built_in()
 def f1(c: Counts[N], ops: Ops[N]) -> N:
     """Harmonic mean of precision and recall."""
     return ops.ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn)
 
 
-@_built_in()
+@built_in()
 def fbeta(c: Counts[N], ops: Ops[N], *, beta: N | float = 1) -> N:
     """Harmonic mean of precision and recall, with recall mattering beta times as much."""
     found = (1 + beta * beta) * c.tp
     return ops.ratio(found, found + beta * beta * c.fn + c.fp)
 
 
-@_built_in(proportion=True)
+@built_in(proportion=True)
 def specificity(c: Counts[N], ops: Ops[N]) -> N:
     """Share of the other classes' rows that were kept out of a class."""
     return ops.ratio(c.tn, c.tn + c.fp)
 
 
-@_built_in(proportion=True)
+@built_in(proportion=True)
 def npv(c: Counts[N], ops: Ops[N]) -> N:
     """Negative predictive value: share of the rows kept out of a class that belong elsewhere."""
     return ops.ratio(c.tn, c.tn + c.fn)
 
 
-@_built_in(proportion=True, higher_is_better=False)
+@built_in(proportion=True, higher_is_better=False)
 def false_positive_rate(c: Counts[N], ops: Ops[N]) -> N:
     """Share of the other classes' rows that were given to a class."""
     return ops.ratio(c.fp, c.fp + c.tn)
 
 
-@_built_in(proportion=True, higher_is_better=False)
+@built_in(proportion=True, higher_is_better=False)
 def false_negative_rate(c: Counts[N], ops: Ops[N]) -> N:
     """Share of a class's members that were missed."""
     return ops.ratio(c.fn, c.fn + c.tp)
 
 
-@_built_in(proportion=True)
+@built_in(proportion=True)
 def jaccard(c: Counts[N], ops: Ops[N]) -> N:
     """Overlap of a class's members and the rows given to it, as a share of their union."""
     return ops.ratio(c.tp, c.tp + c.fp + c.fn)
 
 
-@_built_in(overall=True, proportion=True)
+@built_in(overall=True, proportion=True)
 def accuracy(classes: Classes[N], ops: Ops[N]) -> N:
     """Share of the scored rows that were predicted correctly."""
     return ops.ratio(classes.sum(lambda c: c.tp), classes.sum(lambda c: c.support))
 
 
-@_built_in(overall=True)
+@built_in(overall=True)
 def balanced_accuracy(classes: Classes[N], ops: Ops[N]) -> N:
     """Mean recall of the classes that occur in the truth."""
     return classes.mean(lambda c: ops.ratio(c.tp, c.support))
 
 
-@_built_in(overall=True)
+@built_in(overall=True)
 def mcc(classes: Classes[N], ops: Ops[N]) -> N:
     """Matthews correlation between truth and prediction, from -1 to 1."""
     rows = classes.sum(lambda c: c.support)
@@ -177,7 +119,7 @@ def mcc(classes: Classes[N], ops: Ops[N]) -> N:
     return ops.ratio(covariance, ops.sqrt(truth_variance * prediction_variance))
 
 
-@_built_in(overall=True)
+@built_in(overall=True)
 def kappa(classes: Classes[N], ops: Ops[N]) -> N:
     """Cohen's kappa: agreement beyond what the class frequencies give by chance, up to 1."""
     rows, chance = classes.sum(lambda c: c.support), _chance(classes)

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple
 
-from hitmiss.formulas import Classes, Counts, N, Ops
-from hitmiss.scoring import Group
+from hitmiss.metrics.algebra import Classes, Counts, N, Ops
+from hitmiss.metrics.outputs import Group
 
 
 class Step(NamedTuple, Generic[N]):
