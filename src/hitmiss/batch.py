@@ -12,7 +12,15 @@ from hitmiss.frames.columns import By, IntoColumn
 from hitmiss.frames.predictions import ClassScores
 from hitmiss.job import Job, Reading, Wanted
 from hitmiss.metrics.of_scores import SCORE_METRICS
-from hitmiss.options import Label, MetricLike, Metrics, Options, Resampling, ZeroDivision, several
+from hitmiss.options import (
+    Label,
+    MetricLike,
+    MetricOptions,
+    Metrics,
+    Resampling,
+    ZeroDivision,
+    several,
+)
 from hitmiss.score_options import (
     Goal,
     Grid,
@@ -104,7 +112,7 @@ def evaluate(
     """
     asked = several(metrics)
     of_scores = [m for m in asked if isinstance(m, str) and m in SCORE_METRICS]
-    options = Options.of(
+    options = MetricOptions.of(
         labels=labels,
         positive=positive,
         metrics=None if metrics is None else [m for m in asked if m not in of_scores],
@@ -122,7 +130,7 @@ def evaluate(
         thresholds=Grid.of(None, thresholds).thresholds,
         top_k=None if top_k is None else checked_k(top_k),
         goal=Goal.of(*aims) if any(aim is not None for aim in aims) else None,
-        of_curve=Options(zero_division=options.zero_division, beta=options.beta),
+        of_curve=MetricOptions(zero_division=options.zero_division, beta=options.beta),
     ).checked(has_score=score is not None)
 
     wanted = _wanted(truth, prediction, by, weight, score, (positive, negative), threshold)

@@ -15,12 +15,12 @@ from hitmiss.frames.columns import By, IntoColumn, renamed
 from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.job import Job, Reading, Wanted
-from hitmiss.metrics.outputs import Column
+from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     Label,
+    MetricOptions,
     Metrics,
-    Options,
     Resampling,
     ZeroDivision,
     key_names,
@@ -88,7 +88,7 @@ def compare_in_detail(
     >>> result.require("f1_macro_drop<=0.01", "recall_drop[*]<=0.05")
     """
     chosen = () if positive is None else ("precision", "recall", "f1")
-    options = Options.of(
+    options = MetricOptions.of(
         labels=labels,
         positive=positive,
         metrics=[*_DEFAULT_METRICS, *chosen] if metrics is None else metrics,
@@ -116,7 +116,7 @@ class Comparison(Reportable):
     cells: pl.DataFrame
     by: list[str]
     _names: list[str]
-    _options: Options
+    _options: MetricOptions
     _resampling: Resampling
     _spelling: dict[str, bool]
     _inputs: tuple[str, ...]
@@ -159,7 +159,7 @@ class Comparison(Reportable):
         gates.check_labels(self._classes, self._resolved.labels or ())
         if not gate.metric.endswith("_drop"):
             raise HitmissError(f'A comparison gates on a drop, as in "{gate.metric}_drop<=0.01".')
-        wanted = self._options.column_named(gate.metric.removesuffix("_drop"))
+        wanted = self._options.output_named(gate.metric.removesuffix("_drop"))
         has_class = gate.label is not None or self._options.positive is not None
         if not (has_class if wanted.is_of_one_class else gate.label is None):
             raise HitmissError(
@@ -180,7 +180,7 @@ class Comparison(Reportable):
         )
 
     @cached_property
-    def _resolved(self) -> Options:
+    def _resolved(self) -> MetricOptions:
         options = self._options.resolved(self._named)
         if options.positive is not None:
             gates.check_positive(self._classes, options.positive, options.labels)
@@ -201,13 +201,13 @@ class Comparison(Reportable):
         )
         cells = self.cells.cast(dict.fromkeys(("truth", *paired.ROLES), dtype))
         overall = [column for column in options.summary_columns() if not column.bound]
-        per_class = list(dict.fromkeys(Column(c.metric) for c in overall if not c.metric.overall))
+        per_class = list(dict.fromkeys(Output(c.metric) for c in overall if not c.metric.overall))
         found = paired.differences(
             cells, key_names(len(self.by)), overall, per_class, options, self._resampling
         )
         return found._replace(summary=self._with_unscored(found.summary, overall))
 
-    def _with_unscored(self, summary: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
+    def _with_unscored(self, summary: pl.DataFrame, columns: Sequence[Output]) -> pl.DataFrame:
         """A group with no scored rows still has its rows, all null."""
         keys = key_names(len(self.by))
         every = pl.DataFrame({"metric": [column.name for column in columns]})

@@ -14,15 +14,15 @@ from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.tables import ClassTable, confusion_table
-from hitmiss.metrics.outputs import Column
+from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     ROW_COLUMNS,
     Label,
     MetricLike,
-    Options,
+    MetricOptions,
     Resampling,
-    column_named,
+    output_named,
 )
 from hitmiss.report.reportable import Findings, Reportable
 from hitmiss.stats.slices import largest_gap, worst_first
@@ -43,7 +43,7 @@ class Evaluation(Reportable):
     def __init__(
         self,
         counts: Tally,
-        options: Options,
+        options: MetricOptions,
         resampling: Resampling,
         scores: ScoreTables | None = None,
         *,
@@ -131,9 +131,9 @@ class Evaluation(Reportable):
                 "add up over groups. Gate on it as it is shown."
             )
         if gate.label is None and gate.column in ROW_COLUMNS:
-            return self._with(column_named("accuracy"), bounds=False, by=by)
+            return self._with(output_named("accuracy"), bounds=False, by=by)
 
-        wanted = self._options.column_named(gate.metric)
+        wanted = self._options.output_named(gate.metric)
         if gate.label is None:
             self._check_single(wanted)
         elif not wanted.is_of_one_class:
@@ -163,11 +163,11 @@ class Evaluation(Reportable):
             str(label) if is_relabelled else label, ignore_case=self._ignore_case
         )
 
-    def _single(self, metric: MetricLike) -> Column:
-        self._check_single(wanted := self._options.column_named(metric))
+    def _single(self, metric: MetricLike) -> Output:
+        self._check_single(wanted := self._options.output_named(metric))
         return wanted
 
-    def _check_single(self, wanted: Column) -> None:
+    def _check_single(self, wanted: Output) -> None:
         if wanted.is_of_one_class and self._options.positive is None:
             name = wanted.name
             raise HitmissError(
@@ -175,7 +175,7 @@ class Evaluation(Reportable):
             )
 
     def _with(
-        self, wanted: Column, *, bounds: bool, by: Sequence[str] | None = None, **changes: Any
+        self, wanted: Output, *, bounds: bool, by: Sequence[str] | None = None, **changes: Any
     ) -> Evaluation:
         confidence = (self._options.confidence or DEFAULT_CONFIDENCE) if bounds else None
         options = self._options._replace(metrics=(wanted,), confidence=confidence, **changes)

@@ -11,8 +11,8 @@ from hitmiss.frames.expressions import expression
 from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.algebra import Counts
 from hitmiss.metrics.of_scores import LOSSES, RANKING
-from hitmiss.metrics.outputs import Column
-from hitmiss.options import Options
+from hitmiss.metrics.outputs import Output
+from hitmiss.options import MetricOptions
 from hitmiss.sql import dbt, macros
 from hitmiss.sql.ops import OPS, Sql
 
@@ -164,13 +164,13 @@ def _function(metric: Metric) -> str:
 
 
 def _page() -> str:
-    scorer = Options().scorer(OPS)._replace(beta=Sql("beta"))
+    calculator = MetricOptions().calculator(OPS)._replace(beta=Sql("beta"))
     counts = Counts(*map(Sql, Counts._fields))
 
     def row(metric: Metric) -> str:
         cells = [f"`{metric.name}`", metric.meaning]
         if not metric.overall:
-            formula = str(scorer.of_class(Column(metric), counts))
+            formula = str(calculator.of_class(Output(metric), counts))
             cells.append(f"`{formula.replace('NULLIF', '').replace(', 0)', ')')}`")
         cells += ["higher" if metric.higher_is_better else "lower", "yes" * metric.proportion]
         return f"| {' | '.join(cells)} |"

@@ -9,7 +9,14 @@ from typing import Any, Literal, NamedTuple, get_args
 from hitmiss.errors import HitmissError, broken, name_taken, unknown
 from hitmiss.metrics import METRICS, Metric, metric
 from hitmiss.metrics.algebra import N, Ops
-from hitmiss.metrics.outputs import AVERAGES, Column, Scorer, averages_of, every_column, with_bounds
+from hitmiss.metrics.outputs import (
+    AVERAGES,
+    Calculator,
+    Output,
+    averages_of,
+    every_output,
+    with_bounds,
+)
 
 Label = str | int | float | bool
 MetricLike = str | Metric | Callable[..., Any]
@@ -19,16 +26,16 @@ Normalize = Literal["truth", "prediction", "all"]
 
 ROW_COLUMNS = ("rows", "unlabelled", "abstained")
 DEFAULT_CONFIDENCE = 0.95
-COUNT_COLUMNS = tuple(Column(m) for m in METRICS.values() if m.is_count)
+COUNT_OUTPUTS = tuple(Output(m) for m in METRICS.values() if m.is_count)
 _HEADLINES = tuple(METRICS[name] for name in ("precision", "recall", "f1"))
 
 
-class Options(NamedTuple):
-    """How to score counts. Build it with `Options.of`, which checks every value."""
+class MetricOptions(NamedTuple):
+    """How to score counts. Build it with `MetricOptions.of`, which checks every value."""
 
     labels: tuple[Label, ...] | None = None
     positive: Label | None = None
-    metrics: tuple[Column, ...] | None = None
+    metrics: tuple[Output, ...] | None = None
     zero_division: ZeroDivision = None
     beta: float = 1.0
     confidence: float | None = None
@@ -44,7 +51,7 @@ class Options(NamedTuple):
         beta: float = 1.0,
         confidence: float | None = None,
         weighted: bool = False,
-    ) -> Options:
+    ) -> MetricOptions:
         one_of("zero_division", zero_division, (None, 0, 1, "skip"))
         if not 0 <= beta < math.inf:
             raise broken("beta", beta)
@@ -55,7 +62,7 @@ class Options(NamedTuple):
         return cls(
             None if labels is None else checked_labels(labels),
             None if positive is None else checked_labels([positive])[0],
-            None if metrics is None else tuple(column_named(m) for m in several(metrics)),
+            None if metrics is None else tuple(output_named(m) for m in several(metrics)),
             zero_division,
             float(beta),
             confidence,
@@ -67,58 +74,58 @@ class Options(NamedTuple):
         positive = () if self.positive is None else (self.positive,)
         return tuple(dict.fromkeys((*(self.labels or ()), *positive)))
 
-    def resolved(self, spell: Callable[[Label], Label]) -> Options:
+    def resolved(self, spell: Callable[[Label], Label]) -> MetricOptions:
         """These options, with their classes spelled as some counts spell them."""
         return self._replace(
             labels=self.labels and tuple(map(spell, self.labels)),
             positive=None if self.positive is None else spell(self.positive),
         )
 
-    def column_named(self, asked: MetricLike) -> Column:
+    def output_named(self, asked: MetricLike) -> Output:
         """As the function of this name, but it also knows the caller's own metrics by name."""
-        own = every_column(column.metric for column in self.metrics or ())
-        return next((column for column in own if column.name == asked), None) or column_named(asked)
+        own = every_output(column.metric for column in self.metrics or ())
+        return next((column for column in own if column.name == asked), None) or output_named(asked)
 
-    def scorer(self, ops: Ops[N]) -> Scorer[N]:
+    def calculator(self, ops: Ops[N]) -> Calculator[N]:
         z = 0.0
         if self.confidence:
             from statistics import NormalDist
 
             z = NormalDist().inv_cdf((1 + self.confidence) / 2)
         if self.zero_division == "skip":
-            return Scorer(ops, None, None, self.beta, z)
-        return Scorer(ops, self.zero_division, self.zero_division or 0, self.beta, z)
+            return Calculator(ops, None, None, self.beta, z)
+        return Calculator(ops, self.zero_division, self.zero_division or 0, self.beta, z)
 
-    def summary_columns(self) -> list[Column]:
+    def summary_columns(self) -> list[Output]:
         """A bare per-class name means the positive class if there is one, else every average."""
         if self.metrics is None:
-            chosen = [] if self.positive is None else [Column(m) for m in _HEADLINES]
-            averaged = [Column(m, average) for average in AVERAGES for m in _HEADLINES]
-            return self._finish([Column(METRICS["accuracy"]), *chosen, *averaged])
+            chosen = [] if self.positive is None else [Output(m) for m in _HEADLINES]
+            averaged = [Output(m, average) for average in AVERAGES for m in _HEADLINES]
+            return self._finish([Output(METRICS["accuracy"]), *chosen, *averaged])
         columns = []
         for column in self.metrics:
             if not column.is_of_one_class or self.positive is not None:
                 columns.append(column)
             else:
-                columns += [Column(column.metric, a) for a in averages_of(column.metric)]
+                columns += [Output(column.metric, a) for a in averages_of(column.metric)]
         return self._finish(columns)
 
-    def class_columns(self, *, strict: bool = True) -> list[Column]:
+    def class_columns(self, *, strict: bool = True) -> list[Output]:
         """The counts, then the metrics. Unless `strict`, what only a summary has is left out."""
-        asked = [Column(m) for m in _HEADLINES] if self.metrics is None else self.metrics
+        asked = [Output(m) for m in _HEADLINES] if self.metrics is None else self.metrics
         for column in asked if strict else ():
             if not column.is_of_one_class:
                 raise HitmissError(f'"{column.name}" has no value per class. Ask summary for it.')
-        per_class = [Column(column.metric) for column in asked if not column.metric.overall]
-        return self._finish([*COUNT_COLUMNS, *per_class])
+        per_class = [Output(column.metric) for column in asked if not column.metric.overall]
+        return self._finish([*COUNT_OUTPUTS, *per_class])
 
-    def with_intervals(self, columns: list[Column]) -> list[Column]:
+    def with_intervals(self, columns: list[Output]) -> list[Output]:
         """For an engine that has only Wilson's interval: `columns`, if `confidence` is of use."""
         if self.confidence and not any(column.bound for column in columns):
             raise broken("no_proportion")
         return columns
 
-    def _finish(self, columns: list[Column]) -> list[Column]:
+    def _finish(self, columns: list[Output]) -> list[Output]:
         distinct = list(dict.fromkeys(columns))
         finished = with_bounds(distinct) if self.confidence else distinct
         names = [*ROW_COLUMNS, "label", *(column.name for column in finished)]
@@ -128,20 +135,20 @@ class Options(NamedTuple):
         return finished
 
 
-def column_named(asked: MetricLike) -> Column:
+def output_named(asked: MetricLike) -> Output:
     """Resolve "f1", "f1_macro", a declared metric or a plain formula."""
     if isinstance(asked, str):
         name, _, average = asked.rpartition("_")
         if name in METRICS and average in averages_of(METRICS[name]):
-            return Column(METRICS[name], average)
+            return Output(METRICS[name], average)
         if asked not in METRICS:
-            averaged = (c.name for c in every_column(METRICS.values()) if c.average)
+            averaged = (c.name for c in every_output(METRICS.values()) if c.average)
             raise unknown("metric", asked, [*METRICS, *averaged])
-        return Column(METRICS[asked])
+        return Output(METRICS[asked])
     declared = asked if isinstance(asked, Metric) else metric(asked)
     if not (declared.name.isidentifier() and declared.name.isascii()):
         raise HitmissError(f"A metric takes its function's name, so {declared.name} needs a def.")
-    return Column(declared)
+    return Output(declared)
 
 
 def checked_labels(labels: Iterable[Any]) -> tuple[Label, ...]:

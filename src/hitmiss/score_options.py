@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
 from hitmiss.metrics.of_scores import BINNED_METRICS, SCORE_AVERAGES, SCORE_METRICS
-from hitmiss.metrics.outputs import Column
+from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
-    COUNT_COLUMNS,
+    COUNT_OUTPUTS,
     Label,
     MetricLike,
+    MetricOptions,
     Metrics,
-    Options,
     checked_labels,
-    column_named,
+    output_named,
     several,
 )
 
@@ -116,20 +116,20 @@ class Grid(NamedTuple):
         return self.thresholds or ()
 
 
-CURVE_COUNTS = COUNT_COLUMNS[:4]
+CURVE_COUNTS = COUNT_OUTPUTS[:4]
 CURVE_METRICS = ("precision", "recall", "f1", "false_positive_rate", "false_negative_rate")
 
 
-def curve_columns(options: Options, *also: Column) -> list[Column]:
-    asked = map(column_named, CURVE_METRICS) if options.metrics is None else options.metrics
+def curve_columns(options: MetricOptions, *also: Output) -> list[Output]:
+    asked = map(output_named, CURVE_METRICS) if options.metrics is None else options.metrics
     return list(dict.fromkeys([*CURVE_COUNTS, *asked, *also]))
 
 
 class Goal(NamedTuple):
     """What makes a threshold the best: a metric or a cost, within floors on other metrics."""
 
-    column: Column | None
-    floors: tuple[tuple[Column, float], ...]
+    column: Output | None
+    floors: tuple[tuple[Output, float], ...]
     costs: tuple[float, float] | None
     prefer_lowest: bool
 
@@ -143,14 +143,14 @@ class Goal(NamedTuple):
         fn_cost: float | None = None,
     ) -> Goal:
         asked = {"precision": min_precision, "recall": min_recall}
-        floors = tuple((column_named(name), x) for name, x in asked.items() if x is not None)
+        floors = tuple((output_named(name), x) for name, x in asked.items() if x is not None)
         if not all(0 <= floor <= 1 for _, floor in floors):
             raise broken("floors")
         # Among equally precise thresholds, the lowest finds the most.
         prefer_lowest = min_recall is not None
         if fp_cost is None and fn_cost is None:
             default = "precision" if prefer_lowest else "recall" if floors else "f1"
-            return cls(column_named(metric or default), floors, None, prefer_lowest)
+            return cls(output_named(metric or default), floors, None, prefer_lowest)
         if metric is not None or fp_cost is None or fn_cost is None:
             raise broken("both_costs")
         if not all(0 <= cost < math.inf for cost in (fp_cost, fn_cost)):
@@ -158,7 +158,7 @@ class Goal(NamedTuple):
         return cls(None, floors, (float(fp_cost), float(fn_cost)), prefer_lowest)
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[Output]:
         return [*([self.column] if self.column else []), *(column for column, _ in self.floors)]
 
     @property
@@ -179,7 +179,7 @@ class ScoreRequest(NamedTuple):
     thresholds: tuple[float, ...] | None = None
     top_k: int | None = None
     goal: Goal | None = None
-    of_curve: Options = Options()
+    of_curve: MetricOptions = MetricOptions()
 
     @property
     def is_needed(self) -> bool:

@@ -23,7 +23,7 @@ _BOOLEANS = ["false", "true"]
 _MISSING_WORDS = ["na", "n/a", "nan", "none", "null"]
 
 # For each column, its distinct raw values and what each stands for.
-Readings = dict[str, tuple[pl.Series, pl.Series]]
+Spellings = dict[str, tuple[pl.Series, pl.Series]]
 
 
 class Spelled(str):
@@ -48,7 +48,7 @@ def resolve(
 
 def read_labels(
     table: pl.DataFrame, names: Mapping[str, str], nulls: Sequence[str] = ()
-) -> Readings:
+) -> Spellings:
     """One type for all the label columns. `names` has each one's name in errors."""
     raw = {role: table[role].unique() for role in names}
     spelled = {role: canonical(_cleaned(_as_text(x), nulls)) for role, x in raw.items()}
@@ -66,11 +66,11 @@ def read_labels(
     if numeric and wordy and spelled[numeric[0]].drop_nulls().n_unique() > 1:
         raise HitmissError(errors.text_against_numbers(names[wordy[0]], names[numeric[0]]))
 
-    typed, start, readings = _typed(pl.concat(spelled.values())), 0, {}
+    typed, start, spellings = _typed(pl.concat(spelled.values())), 0, {}
     for role, values in raw.items():
-        readings[role] = (values, typed.slice(start, len(values)))
+        spellings[role] = (values, typed.slice(start, len(values)))
         start += len(values)
-    return readings
+    return spellings
 
 
 def read_group(values: pl.Series, nulls: Sequence[str] = ()) -> tuple[pl.Series, pl.Series]:
@@ -81,22 +81,22 @@ def read_group(values: pl.Series, nulls: Sequence[str] = ()) -> tuple[pl.Series,
     return raw, numbers if text.count() and numbers.cast(pl.String).equals(text) else text
 
 
-def lower_case(table: pl.DataFrame, roles: Sequence[str], earlier: Readings) -> Readings:
+def lower_case(table: pl.DataFrame, roles: Sequence[str], earlier: Spellings) -> Spellings:
     """`earlier`, with the text labels in lower case."""
-    readings = dict(earlier)
+    spellings = dict(earlier)
     for role in roles:
         raw, read = earlier.get(role) or (table[role].unique(),) * 2
         if is_text(read.dtype):
-            readings[role] = (raw, _folded(read))
-    return readings
+            spellings[role] = (raw, _folded(read))
+    return spellings
 
 
-def apply(readings: Readings) -> list[pl.Expr]:
+def apply(spellings: Spellings) -> list[pl.Expr]:
     return [
         pl.col(name).replace_strict(raw, read, return_dtype=read.dtype)
         if len(raw)
         else pl.col(name).cast(read.dtype)
-        for name, (raw, read) in readings.items()
+        for name, (raw, read) in spellings.items()
     ]
 
 

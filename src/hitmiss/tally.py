@@ -143,11 +143,11 @@ class Tally:
     def lower_cased(self) -> Tally:
         if self.how.layout == "classes":
             raise HitmissError("Ignoring case needs counts of pairs. Count again with the matrix.")
-        readings = spelling.lower_case(self.cells, self.how.labels, {})
+        spellings = spelling.lower_case(self.cells, self.how.labels, {})
         cutoff = self.how.cutoff and Cutoff(
             *(x.lower() if isinstance(x, str) else x for x in self.how.cutoff)  # type: ignore[arg-type]
         )
-        cells = self.cells.with_columns(spelling.apply(readings))
+        cells = self.cells.with_columns(spelling.apply(spellings))
         return self._summed(cells, self.how._replace(cutoff=cutoff))
 
     def decided(self) -> Tally:

@@ -13,8 +13,8 @@ from hitmiss.frames.ops import OPS, per_group
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.frames.score_rows import SCORE, WEIGHT, ScoreRows, score_rows
 from hitmiss.metrics.of_scores import Bin, Cut, cost
-from hitmiss.metrics.outputs import Column
-from hitmiss.options import Label, MetricLike, Metrics, Options, ZeroDivision
+from hitmiss.metrics.outputs import Output
+from hitmiss.options import Label, MetricLike, MetricOptions, Metrics, ZeroDivision
 from hitmiss.score_options import (
     CALIBRATION,
     CALIBRATION_BINS,
@@ -50,9 +50,9 @@ def threshold_curve(
     >>> hm.threshold_curve(df, "y", "s", positive=1).select("threshold", "tp", "fp").rows()
     [(0.2, 2, 1), (0.4, 2, 0), (0.9, 1, 0)]
     """
-    options = Options.of(metrics=metrics, zero_division=zero_division, beta=beta)
+    options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
     rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
-    columns: list[Column] = curve_columns(options)
+    columns: list[Output] = curve_columns(options)
     curve = _curve(rows, rows.steps(Grid.of(bins, thresholds)), options, columns)
     outputs = ["threshold", "abstained", *(c.name for c in columns)]
     return like(frame, tidy(curve, rows.by, outputs))
@@ -89,7 +89,7 @@ def best_threshold(
     (0.9, 0.5)
     """
     goal = Goal.of(metric, min_precision, min_recall, fp_cost, fn_cost)
-    options = Options.of(metrics=metrics, zero_division=zero_division, beta=beta)
+    options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
     rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
     return like(frame, best_row(rows, options, Grid.of(bins, thresholds), goal))
 
@@ -143,7 +143,7 @@ def calibration(
     return like(frame, tidy(table, rows.by, CALIBRATION, order=["low"]))
 
 
-def best_row(rows: ScoreRows, options: Options, grid: Grid, goal: Goal) -> pl.LazyFrame:
+def best_row(rows: ScoreRows, options: MetricOptions, grid: Grid, goal: Goal) -> pl.LazyFrame:
     columns = curve_columns(options, *goal.columns)
     curve = _curve(rows, rows.steps(grid, beyond=not grid.thresholds), options, columns)
     outputs = ["threshold", "abstained", *(c.name for c in columns)]
@@ -166,7 +166,7 @@ def best_row(rows: ScoreRows, options: Options, grid: Grid, goal: Goal) -> pl.La
 
 
 def _curve(
-    rows: ScoreRows, steps: pl.LazyFrame, options: Options, columns: Sequence[Column]
+    rows: ScoreRows, steps: pl.LazyFrame, options: MetricOptions, columns: Sequence[Output]
 ) -> pl.LazyFrame:
     def scored(x: pl.Expr) -> pl.Expr:
         return x * _step.is_not_null()
@@ -183,9 +183,9 @@ def _curve(
     ).filter("listed")
     exact = Cut(*map(pl.col, Cut._fields))
     doubles = Cut(*(x.cast(pl.Float64) for x in exact))
-    scorer = options.scorer(OPS)
+    calculator = options.calculator(OPS)
     scores = {
-        c.name: scorer.of_group(c, (exact if c.metric.is_count else doubles).group(OPS))
+        c.name: calculator.of_group(c, (exact if c.metric.is_count else doubles).group(OPS))
         for c in columns
     }
     return table.select(*rows.keys, "abstained", threshold=_step, **scores)

@@ -15,8 +15,8 @@ from hitmiss.frames.tables import as_doubles
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.algebra import Classes, Counts, true_negatives
-from hitmiss.metrics.outputs import Average, Column, Group, averages_of
-from hitmiss.options import Label, MetricLike, Options, ZeroDivision, column_named, one_of
+from hitmiss.metrics.outputs import Average, Group, Output, averages_of
+from hitmiss.options import Label, MetricLike, MetricOptions, ZeroDivision, one_of, output_named
 
 # Each listed class costs a few passes over the rows. Past this many, grouping is far quicker.
 MAX_STREAMED_LABELS = 32
@@ -45,7 +45,9 @@ def expression(
     >>> df.select(hm.expression(miss_rate, "y", "p", average="macro")).to_dicts()
     [{'miss_rate_macro': 0.25}]
     """
-    options = Options.of(labels=labels, positive=positive, zero_division=zero_division, beta=beta)
+    options = MetricOptions.of(
+        labels=labels, positive=positive, zero_division=zero_division, beta=beta
+    )
     wanted = _column(metric, positive, average)
 
     def build(typed: Typed) -> pl.Expr:
@@ -59,8 +61,8 @@ def expression(
     return with_types(build, truth=truth, prediction=prediction, weight=weight).alias(wanted.name)
 
 
-def _column(metric: MetricLike, positive: Label | None, average: Average | None) -> Column:
-    wanted = column_named(metric)
+def _column(metric: MetricLike, positive: Label | None, average: Average | None) -> Output:
+    wanted = output_named(metric)
     name, averages = wanted.metric.name, averages_of(wanted.metric)
     if average and wanted.average:
         raise HitmissError(f"{wanted.name} names its average. Leave `average` out.")
@@ -75,20 +77,20 @@ def _column(metric: MetricLike, positive: Label | None, average: Average | None)
         )
     elif average:
         one_of("average", average, averages)
-    return Column(wanted.metric, average)
+    return Output(wanted.metric, average)
 
 
-def _score(wanted: Column, rows: Rows, options: Options) -> pl.Expr:
-    scorer = options.scorer(OPS)
+def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
+    calculator = options.calculator(OPS)
     widen = (lambda counts: counts) if wanted.metric.is_count else as_doubles
 
     def score(parts: Sequence[Counts[pl.Expr]]) -> pl.Expr:
         def formula(named: list[Counts[pl.Expr]]) -> pl.Expr:
             counts = [widen(rows.counts(sums)) for sums in named]
             if options.positive is not None:
-                return scorer.of_class(wanted, counts[0])
+                return calculator.of_class(wanted, counts[0])
             classes = Classes(OPS, counts)
-            return scorer.of_group(wanted, Group(classes, classes, classes))
+            return calculator.of_group(wanted, Group(classes, classes, classes))
 
         return _counted_once(parts, formula)
 
@@ -105,7 +107,7 @@ def _score(wanted: Column, rows: Rows, options: Options) -> pl.Expr:
     if options.labels:
         among = field("label").is_in(rules.series(options.labels, rows.dtype).implode())
         listed = Classes(OPS, [counts], lambda x: pl.when(among).then(x).sum())
-    value = scorer.of_group(wanted, Group(every, listed, every))
+    value = calculator.of_group(wanted, Group(every, listed, every))
     return _class_list(rows, options.labels or ()).list.eval(value).list.first()
 
 
@@ -123,7 +125,7 @@ def _counted_once(
     return pl.list([counts]).list.eval(value).list.first()
 
 
-def _if_complete(value: pl.Expr, wanted: Column, rows: Rows, options: Options) -> pl.Expr:
+def _if_complete(value: pl.Expr, wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
     listed = rules.series(options.named_classes, rows.dtype).implode()
     unlisted = pl.any_horizontal(~x.is_in(listed) for x in rows.labels.values()) & rows.scored
     message = (

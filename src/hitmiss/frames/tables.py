@@ -11,8 +11,8 @@ from hitmiss.frames.columns import tidy
 from hitmiss.frames.labels import series
 from hitmiss.frames.ops import OPS, aggregate, per_group
 from hitmiss.metrics.algebra import Classes, Counts, true_negatives
-from hitmiss.metrics.outputs import Column, Group
-from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
+from hitmiss.metrics.outputs import Group, Output
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
 _label, _rows = pl.col("label"), pl.col("rows")
 _SUMS = pl.col(r"^sum_\d+$").sum()
@@ -36,7 +36,7 @@ class ClassTable:
         classes: pl.LazyFrame,
         by: Sequence[str],
         dtype: pl.DataType,
-        options: Options,
+        options: MetricOptions,
         *,
         weighted: bool,
     ) -> None:
@@ -47,13 +47,13 @@ class ClassTable:
         tn = true_negatives(_EXACT, lambda x: per_group(x.sum(), keys), OPS, weighted=weighted)
         self._counts = classes.with_columns(tn=tn).with_columns(_DOUBLING)
 
-    def per_class(self, columns: Sequence[Column]) -> pl.LazyFrame:
+    def per_class(self, columns: Sequence[Output]) -> pl.LazyFrame:
         table = self._counts.filter(_among(self._options.labels, self._dtype))
-        table = table.select(*self._keys, "label", *_class_scores(tuple(columns), self._options))
+        table = table.select(*self._keys, "label", *_class_metrics(tuple(columns), self._options))
         return tidy(table, self._by, ["label", *(c.name for c in columns)], order=["label"])
 
-    def summary(self, columns: Sequence[Column]) -> pl.LazyFrame:
-        terms, scores = _group_scores(tuple(columns), self._options, self._dtype)
+    def summary(self, columns: Sequence[Output]) -> pl.LazyFrame:
+        terms, scores = _group_metrics(tuple(columns), self._options, self._dtype)
         table = self._counts.select(*self._keys, *terms)
         table = aggregate(table, self._keys, _SUMS).select(*self._keys, *scores)
         if self._options.zero_division in (0, 1) or self._options.named_classes:
@@ -70,16 +70,17 @@ class ClassTable:
 
 # On a small table, building these expressions takes longer than running them.
 @lru_cache(maxsize=64)
-def _class_scores(columns: tuple[Column, ...], options: Options) -> list[pl.Expr]:
-    scorer = options.scorer(OPS)
+def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[pl.Expr]:
+    calculator = options.calculator(OPS)
     return [
-        scorer.of_class(c, _EXACT if c.metric.is_count else _DOUBLES).alias(c.name) for c in columns
+        calculator.of_class(c, _EXACT if c.metric.is_count else _DOUBLES).alias(c.name)
+        for c in columns
     ]
 
 
 @lru_cache(maxsize=64)
-def _group_scores(
-    columns: tuple[Column, ...], options: Options, dtype: pl.DataType
+def _group_metrics(
+    columns: tuple[Output, ...], options: MetricOptions, dtype: pl.DataType
 ) -> tuple[list[pl.Expr], list[pl.Expr]]:
     """The terms to add up over each group's classes, each once, and the scores of their sums."""
     terms: dict[str, pl.Expr] = {}
@@ -97,13 +98,13 @@ def _group_scores(
         chosen = None if options.positive is None else [options.positive]
         return Group(*(classes(counts, labels) for labels in (None, options.labels, chosen)))
 
-    scorer, exact, doubles = options.scorer(OPS), group(_EXACT), group(_DOUBLES)
+    calculator, exact, doubles = options.calculator(OPS), group(_EXACT), group(_DOUBLES)
     scores = [
         total(_rows * _label.is_not_null()).alias("rows"),
         total(_rows * _label.is_null()).alias("unlabelled"),
         total(pl.col("abstained")).alias("abstained"),
         *(
-            scorer.of_group(c, exact if c.metric.is_count else doubles).alias(c.name)
+            calculator.of_group(c, exact if c.metric.is_count else doubles).alias(c.name)
             for c in columns
         ),
     ]

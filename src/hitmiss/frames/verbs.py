@@ -11,9 +11,9 @@ from hitmiss.frames.counting import Labelled, count_classes, count_pairs, labell
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (
     Label,
+    MetricOptions,
     Metrics,
     Normalize,
-    Options,
     ZeroDivision,
     check_normalize,
 )
@@ -40,7 +40,7 @@ def per_class(
     >>> hm.per_class(df, "y", "p").select("label", "tp", "recall").rows()
     [('a', 1, 0.5), ('b', 1, 1.0)]
     """
-    options = Options.of(
+    options = MetricOptions.of(
         labels=labels,
         metrics=metrics,
         zero_division=zero_division,
@@ -78,7 +78,7 @@ def summary(
     >>> hm.summary(df, "y", "p", metrics=["accuracy", "recall_macro"]).to_dicts()
     [{'rows': 4, 'unlabelled': 0, 'abstained': 1, 'accuracy': 0.5, 'recall_macro': 0.5}]
     """
-    options = Options.of(
+    options = MetricOptions.of(
         labels=labels,
         positive=positive,
         metrics=metrics,
@@ -117,6 +117,6 @@ def confusion_matrix(
     return like(frame, table)
 
 
-def _classes(frame: Frame, rows: Labelled, options: Options) -> ClassTable:
+def _classes(frame: Frame, rows: Labelled, options: MetricOptions) -> ClassTable:
     counts = count_classes(rows, via_pairs=isinstance(frame, pl.DataFrame))
     return ClassTable(counts, rows.by, rows.dtype, options, weighted=bool(rows.weight))

@@ -14,7 +14,7 @@ AVERAGES: tuple[Average, ...] = ("macro", "micro", "weighted")
 BOUNDS: tuple[Bound, ...] = ("low", "high")
 
 
-class Column(NamedTuple):
+class Output(NamedTuple):
     """One output column. A per-class metric with no average is that of a single class."""
 
     metric: Metric
@@ -39,11 +39,11 @@ def averages_of(metric: Metric) -> tuple[Average, ...]:
     return () if metric.overall else ("micro",) if metric.is_count else AVERAGES
 
 
-def every_column(metrics: Iterable[Metric]) -> list[Column]:
-    return [Column(m, average) for m in metrics for average in (None, *averages_of(m))]
+def every_output(metrics: Iterable[Metric]) -> list[Output]:
+    return [Output(m, average) for m in metrics for average in (None, *averages_of(m))]
 
 
-def with_bounds(columns: Iterable[Column]) -> list[Column]:
+def with_bounds(columns: Iterable[Output]) -> list[Output]:
     """Follow each proportion with the bounds of its Wilson interval."""
     return [
         column._replace(bound=bound)
@@ -60,7 +60,7 @@ class Group(NamedTuple, Generic[N]):
     positive: Classes[N]
 
 
-class Scorer(NamedTuple, Generic[N]):
+class Calculator(NamedTuple, Generic[N]):
     """Evaluates columns in one engine.
 
     0/0 is shown as `undefined` and enters a mean as `undefined_in_mean`, where None is null.
@@ -73,14 +73,14 @@ class Scorer(NamedTuple, Generic[N]):
     beta: N | float
     z: N | float
 
-    def of_class(self, column: Column, counts: Counts[N] | Classes[N]) -> N:
+    def of_class(self, column: Output, counts: Counts[N] | Classes[N]) -> N:
         """A column's formula on one class, or on all classes if its metric is overall."""
         if column.bound:
             return self.apply(column.metric, counts, Wilson(self.ops, self.z, column.bound))
         value = self.apply(column.metric, counts, self.ops)
         return value if column.metric.is_count else self._fill(value, self.undefined)
 
-    def of_group(self, column: Column, group: Group[N]) -> N:
+    def of_group(self, column: Output, group: Group[N]) -> N:
         if column.metric.overall:
             return self.of_class(column, group.every)
         if column.average is None:
@@ -89,7 +89,7 @@ class Scorer(NamedTuple, Generic[N]):
             return self.of_class(column, group.listed.pooled())
         return self._fill(self._mean(column, group.listed), self.undefined)
 
-    def _mean(self, column: Column, classes: Classes[N]) -> N:
+    def _mean(self, column: Output, classes: Classes[N]) -> N:
         def score(c: Counts[N]) -> N:
             return self._fill(self.apply(column.metric, c, self.ops), self.undefined_in_mean)
 

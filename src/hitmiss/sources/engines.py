@@ -39,7 +39,7 @@ class Cells(NamedTuple):
     """Checked counts, and what the raw values of a text source turned out to mean."""
 
     table: pl.DataFrame
-    readings: spelling.Readings
+    spellings: spelling.Spellings
 
 
 def count_cells(source: Source, plan: Plan, method: Method) -> Cells:
@@ -203,15 +203,15 @@ def _under_rules(raw: pl.DataFrame, source: Source, plan: Plan, method: Method) 
     """Apply the label rules to counts of raw values."""
     names = {"truth": _name(plan.truth)}
     names |= {role: _name(x) for role, x in plan.predictions.items() if isinstance(x, Field)}
-    readings: spelling.Readings = {}
+    spellings: spelling.Spellings = {}
     if source.is_text:
         _refuse_repeated_header(raw, plan)
-        readings = spelling.read_labels(raw, names, source.nulls)
+        spellings = spelling.read_labels(raw, names, source.nulls)
         groups = (key for key in plan.keys if raw.schema[key] == pl.String)
-        readings |= {key: spelling.read_group(raw[key], source.nulls) for key in groups}
+        spellings |= {key: spelling.read_group(raw[key], source.nulls) for key in groups}
     if method.ignore_case:
-        readings = spelling.lower_case(raw, list(names), readings)
-    table = raw.with_columns(spelling.apply(readings)) if readings else raw
+        spellings = spelling.lower_case(raw, list(names), spellings)
+    table = raw.with_columns(spelling.apply(spellings)) if spellings else raw
 
     for role, value in plan.predictions.items():
         if isinstance(value, ArgMax):  # counted as places in the list of classes
@@ -229,9 +229,9 @@ def _under_rules(raw: pl.DataFrame, source: Source, plan: Plan, method: Method) 
 
     rows = _labelled(table.lazy(), plan, names)
     pairs = rows.rows
-    if readings or rows.fractional:  # two raw values may have become one
+    if spellings or rows.fractional:  # two raw values may have become one
         pairs = counting.add_up(pairs, list(plan.counted), weighted=bool(plan.weight))
-    return Cells(counting.checked_pairs(rows, pairs).collect(), readings)
+    return Cells(counting.checked_pairs(rows, pairs).collect(), spellings)
 
 
 def _refuse_repeated_header(raw: pl.DataFrame, plan: Plan) -> None:

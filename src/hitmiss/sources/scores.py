@@ -16,7 +16,7 @@ from hitmiss.frames.labels import as_label
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.frames.score_rows import score_rows
 from hitmiss.metrics.of_scores import LOSSES, SCORE_METRICS
-from hitmiss.options import ROW_COLUMNS, Label, Options
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreRequest, score_metrics
 from hitmiss.sources.engines import Cells, Method
 from hitmiss.sources.parquet import ParquetFiles
@@ -113,7 +113,7 @@ class _InPolars:
     def per_class(self, names: list[str], bins: int | None) -> pl.DataFrame:
         return self._run(score_verbs.score_per_class, self._scores, metrics=names, bins=bins)
 
-    def curve(self, grid: Grid, options: Options) -> pl.DataFrame:
+    def curve(self, grid: Grid, options: MetricOptions) -> pl.DataFrame:
         return self._run(
             curves.threshold_curve,
             self._score,
@@ -122,7 +122,7 @@ class _InPolars:
             **grid._asdict(),
         )
 
-    def best(self, grid: Grid, goal: Goal, options: Options) -> pl.DataFrame:
+    def best(self, grid: Grid, goal: Goal, options: MetricOptions) -> pl.DataFrame:
         rows = score_rows(self._rows, "truth", self._scores, self._keys, self._weight)
         return curves.best_row(rows, options, grid, goal).collect()
 
@@ -164,12 +164,12 @@ class _InSql:
             score_queries.score_per_class(self._query, self._scores, columns, Grid(bins))
         )
 
-    def curve(self, grid: Grid, options: Options) -> pl.DataFrame:
+    def curve(self, grid: Grid, options: MetricOptions) -> pl.DataFrame:
         return self._doubles(
             score_queries.threshold_curve(self._query, self._scores, options, grid)
         )
 
-    def best(self, grid: Grid, goal: Goal, options: Options) -> pl.DataFrame:
+    def best(self, grid: Grid, goal: Goal, options: MetricOptions) -> pl.DataFrame:
         return self._doubles(
             score_queries.best_threshold(self._query, self._scores, options, grid, goal)
         )
@@ -195,7 +195,7 @@ def _engine(
     is_at_hand = (
         source.engine != "polars" or plan.where or (in_sql and isinstance(source, ParquetFiles))
     )
-    if method.engine != "polars" and is_at_hand and not cells.readings:
+    if method.engine != "polars" and is_at_hand and not cells.spellings:
         table = source.table(plan)
         return _InSql(
             table, table.query(plan), dict(zip(classes, plan.scores.values(), strict=True))
@@ -209,7 +209,7 @@ def _engine(
     columns |= {"weight": plan.weight} if plan.weight else {}
     rows = standard_rows(source.frame(plan), columns)
     rows = rows.with_columns(
-        spelling.apply({k: v for k, v in cells.readings.items() if k in columns})
+        spelling.apply({k: v for k, v in cells.spellings.items() if k in columns})
     )
     weight = "weight" if plan.weight else None
     if not in_sql:

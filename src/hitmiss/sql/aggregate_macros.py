@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.algebra import Classes, Counts, true_negatives
 from hitmiss.metrics.of_scores import LOSSES, RANKING, SCORE_METRICS, Outcome, Step
-from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Average, Column, Group, Scorer, Wilson
+from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Average, Calculator, Group, Output, Wilson
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
 
 # Filling 0/0 in the end result is left to the macro that calls the formula.
-_SCORER = Scorer(OPS, None, Sql("in_mean"), Sql("beta"), 0)
+_CALCULATOR = Calculator(OPS, None, Sql("in_mean"), Sql("beta"), 0)
 _IN_STRUCT = Counts(*(Sql(f"_c.{name}") for name in COUNTS))
 _TRUTH, _PREDICTION = "hm__label(truth)", "hm__label(prediction)"
 _CELLS = {
@@ -42,7 +42,9 @@ def context(metrics: Sequence[Metric]) -> Context:
             b: Wilson[Sql](OPS, Sql("z"), b).ratio(Sql("hits"), Sql("total")) for b in BOUNDS
         },
         "metrics": [_metric(metric) for metric in metrics],
-        "means": {a: _SCORER.of_group(Column(score, a), group) for a in AVERAGES if a != "micro"},
+        "means": {
+            a: _CALCULATOR.of_group(Output(score, a), group) for a in AVERAGES if a != "micro"
+        },
         "pooled": as_struct(classes.pooled()),
         "cells": _CELLS,
         "list_tn": true_negatives(_IN_STRUCT, total, OPS, weighted=True),
@@ -93,8 +95,8 @@ def _metric(metric: Metric) -> Context:
     beta = "hm__beta(beta)" if metric.takes_beta else "1"
     traits = metric._asdict() | {
         "beta": metric.takes_beta,
-        "formula": _SCORER.of_class(Column(metric), counts),
-        "parts": metric.proportion and _SCORER.apply(metric, counts, _Parts()),
+        "formula": _CALCULATOR.of_class(Output(metric), counts),
+        "parts": metric.proportion and _CALCULATOR.apply(metric, counts, _Parts()),
     }
     if metric.overall:
         return traits | {"of_rows": _of_rows(metric, beta)}

@@ -10,9 +10,9 @@ from hitmiss.fields import ArgMax, Bucket, Field, Passes, split_unit
 from hitmiss.options import (
     Label,
     MetricLike,
+    MetricOptions,
     Metrics,
     Normalize,
-    Options,
     ZeroDivision,
     check_normalize,
     one_of,
@@ -112,7 +112,7 @@ def to_sql(
             return score_queries.score_per_class(query, scores, names, grid)
         return score_queries.score_summary(query, scores, names, grid, per_class=positive is None)
 
-    options = Options.of(
+    options = MetricOptions.of(
         labels=labels,
         positive=positive if verb == "summary" else None,
         metrics=metrics,

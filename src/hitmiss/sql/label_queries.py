@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hitmiss import errors
 from hitmiss.fields import Field, Value
 from hitmiss.metrics.algebra import true_negatives
-from hitmiss.metrics.outputs import Column, Group, Scorer
-from hitmiss.options import ROW_COLUMNS, Label, Normalize, Options, key_names
+from hitmiss.metrics.outputs import Calculator, Group, Output
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render
@@ -37,18 +37,18 @@ def cells(query: Query, predictions: Mapping[str, Value], limit: int) -> str:
     )
 
 
-def per_class(query: Query, prediction: Predicted, options: Options) -> str:
+def per_class(query: Query, prediction: Predicted, options: MetricOptions) -> str:
     wanted = options.with_intervals(options.class_columns())
-    columns = class_columns(wanted, options.scorer(OPS), count_type(query))
+    columns = class_columns(wanted, options.calculator(OPS), count_type(query))
     return query.finish("labels", "per_class", _context(query, prediction, options), columns)
 
 
-def summary(query: Query, prediction: Predicted, options: Options) -> str:
-    scorer = options.scorer(OPS)
-    if scorer.undefined is not None:
-        scorer = scorer._replace(undefined=if_any_class(text(scorer.undefined)))
+def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
+    calculator = options.calculator(OPS)
+    if calculator.undefined is not None:
+        calculator = calculator._replace(undefined=if_any_class(text(calculator.undefined)))
     wanted = options.with_intervals(options.summary_columns())
-    columns = summary_columns(query.dialect, wanted, scorer, count_type(query))
+    columns = summary_columns(query.dialect, wanted, calculator, count_type(query))
     return query.finish("labels", "summary", _context(query, prediction, options), columns)
 
 
@@ -57,22 +57,24 @@ def confusion_matrix(query: Query, prediction: Predicted, normalize: Normalize |
     if normalize:
         within = key_names(len(query.by)) + ([] if normalize == "all" else [normalize])
         columns["share"] = share(query.dialect, ", ".join(within))
-    context = _context(query, prediction, Options())
+    context = _context(query, prediction, MetricOptions())
     return query.finish("labels", "confusion_matrix", context, columns)
 
 
-def class_columns(columns: Sequence[Column], scorer: Scorer[Sql], count: Cast) -> dict[str, str]:
-    scores = {c: str(scorer.of_class(c, COUNTS)) for c in columns}
+def class_columns(
+    columns: Sequence[Output], calculator: Calculator[Sql], count: Cast
+) -> dict[str, str]:
+    scores = {c: str(calculator.of_class(c, COUNTS)) for c in columns}
     return {"label": "label"} | {
         c.name: count(score) if c.metric.is_count else score for c, score in scores.items()
     }
 
 
 def summary_columns(
-    d: Dialect, columns: Sequence[Column], scorer: Scorer[Sql], count: Cast
+    d: Dialect, columns: Sequence[Output], calculator: Calculator[Sql], count: Cast
 ) -> dict[str, str]:
     group = Group(*map(classes_where, (None, "listed", "is_positive")))
-    scores = {c: str(scorer.of_group(c, group)) for c in columns}
+    scores = {c: str(calculator.of_group(c, group)) for c in columns}
     return row_totals(d) | {
         c.name: count(f"COALESCE({score}, 0)") if c.metric.is_count else score
         for c, score in scores.items()
@@ -110,7 +112,7 @@ def count_type(query: Query) -> Cast:
     return lambda x: x if query.weight else query.dialect("bigint", x)
 
 
-def _context(query: Query, prediction: Predicted, options: Options) -> Context:
+def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:
     d, name = query.dialect, f'"{prediction.name}"'
     context = query.context({"prediction": prediction.sql}, options.named_classes)
     mixed = errors.text_against_numbers(f'"{query.truth.name}"', name)

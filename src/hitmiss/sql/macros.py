@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hitmiss import errors
 from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.outputs import AVERAGES, BOUNDS
-from hitmiss.options import Metrics, Options, column_named, several
+from hitmiss.options import MetricOptions, Metrics, output_named, several
 from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import OPS, text
@@ -34,9 +34,9 @@ def install(connection: duckdb.DuckDBPyConnection, *, metrics: Metrics | None = 
     >>> db.sql("SELECT hm_accuracy(y, p) FROM VALUES (1, 1), (1, 0) AS t(y, p)").fetchall()
     [(0.5,)]
     """
-    own = [column_named(metric).metric for metric in several(metrics)]
+    own = [output_named(metric).metric for metric in several(metrics)]
     every = tuple(dict.fromkeys([*METRICS.values(), *own]))
-    Options.of(metrics=every).summary_columns()  # refuses two metrics of one name
+    MetricOptions.of(metrics=every).summary_columns()  # refuses two metrics of one name
     for metric in every[len(METRICS) :]:
         is_taken = re.search(rf"MACRO hm__?{metric.name}\b", library(), re.IGNORECASE)
         if is_taken or metric.name.endswith(tuple(f"_{x}" for x in (*AVERAGES, *BOUNDS))):
@@ -78,7 +78,7 @@ def library(metrics: tuple[Metric, ...] = tuple(METRICS.values())) -> str:
 
 def quantiles() -> dict[float, str]:
     """SQL has no normal quantile function, so the macros know the usual levels by heart."""
-    return {x: text(Options(confidence=x).scorer(OPS).z) for x in _CONFIDENCE_LEVELS}
+    return {x: text(MetricOptions(confidence=x).calculator(OPS).z) for x in _CONFIDENCE_LEVELS}
 
 
 def _message(wording: Callable[..., str], *names: str) -> str:

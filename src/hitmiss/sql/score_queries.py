@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from hitmiss import errors
 from hitmiss.fields import Field
 from hitmiss.metrics.of_scores import LOSSES, RANKING, Bin, Cut, Outcome, Step, class_average, cost
-from hitmiss.metrics.outputs import Column, Scorer
-from hitmiss.options import ROW_COLUMNS, Label, Options
+from hitmiss.metrics.outputs import Calculator, Output
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.score_options import CALIBRATION, Goal, Grid, averaged_names, curve_columns
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.label_queries import Cast, count_type
@@ -35,16 +35,18 @@ def score_per_class(query: Query, scores: Scores, names: Sequence[str], grid: Gr
     return query.finish("scores", "score_per_class", context, columns)
 
 
-def threshold_curve(query: Query, scores: Scores, options: Options, grid: Grid) -> str:
+def threshold_curve(query: Query, scores: Scores, options: MetricOptions, grid: Grid) -> str:
     d = query.dialect
-    columns = cut_columns(d, curve_columns(options), options.scorer(OPS), count_type(query))
+    columns = cut_columns(d, curve_columns(options), options.calculator(OPS), count_type(query))
     context = _context(query, scores, grid) | _grid(d, grid, beyond=False)
     return query.finish("scores", "threshold_curve", context, columns)
 
 
-def best_threshold(query: Query, scores: Scores, options: Options, grid: Grid, goal: Goal) -> str:
+def best_threshold(
+    query: Query, scores: Scores, options: MetricOptions, grid: Grid, goal: Goal
+) -> str:
     d, wanted = query.dialect, curve_columns(options, *goal.columns)
-    columns = cut_columns(d, wanted, options.scorer(OPS), count_type(query))
+    columns = cut_columns(d, wanted, options.calculator(OPS), count_type(query))
     if goal.costs:
         fp, fn = (Sql(f"({columns[name]})") for name in ("fp", "fn"))
         columns["cost"] = d("double", cost(fp, fn, *goal.costs))
@@ -127,10 +129,10 @@ def averaged_columns(d: Dialect, names: Sequence[str]) -> dict[str, str]:
 
 
 def cut_columns(
-    d: Dialect, columns: Sequence[Column], scorer: Scorer[Sql], count: Cast
+    d: Dialect, columns: Sequence[Output], calculator: Calculator[Sql], count: Cast
 ) -> dict[str, str]:
     group = Cut(*map(Sql, Cut._fields)).group(OPS)
-    scores = {c: str(scorer.of_group(c, group)) for c in columns}
+    scores = {c: str(calculator.of_group(c, group)) for c in columns}
     return {"threshold": "step", "abstained": d("bigint", "unanswered")} | {
         c.name: count(score) if c.metric.is_count else score for c, score in scores.items()
     }

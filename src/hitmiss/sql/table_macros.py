@@ -15,8 +15,8 @@ from hitmiss.metrics.of_scores import (
     Cut,
     cost,
 )
-from hitmiss.metrics.outputs import AVERAGES, Column, Group, Scorer, every_column, with_bounds
-from hitmiss.options import COUNT_COLUMNS, ROW_COLUMNS, Normalize, Options
+from hitmiss.metrics.outputs import AVERAGES, Calculator, Group, Output, every_output, with_bounds
+from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize
 from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.aggregate_macros import as_struct, averaged
@@ -72,22 +72,22 @@ def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
     }
 
 
-def _list(names: Iterable[str | Column]) -> str:
+def _list(names: Iterable[str | Output]) -> str:
     return f"[{', '.join(D.literal(x if isinstance(x, str) else x.name) for x in names)}]"
 
 
 def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
-    every = every_column(metrics)
-    lists: dict[str, Iterable[str | Column]] = {
+    every = every_output(metrics)
+    lists: dict[str, Iterable[str | Output]] = {
         "metrics": every,
         "class_metrics": (m.name for m in metrics if not m.overall),
-        "counts": COUNT_COLUMNS,
+        "counts": COUNT_OUTPUTS,
         "proportions": (c for c in every if c.is_proportion),
         "bounds": (c for c in with_bounds(every) if c.bound),
         "lower_is_better": (c for c in every if not c.metric.higher_is_better),
-        "class_defaults": Options().class_columns(),
-        "summary_defaults": Options().summary_columns(),
-        "positive_defaults": Options(positive=True).summary_columns(),
+        "class_defaults": MetricOptions().class_columns(),
+        "summary_defaults": MetricOptions().summary_columns(),
+        "positive_defaults": MetricOptions(positive=True).summary_columns(),
         "curve_defaults": CURVE_METRICS,
         "exact_metrics": SCORE_METRICS,
         "binned_metrics": BINNED_METRICS,
@@ -109,29 +109,29 @@ def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
     """As aggregates. Inside one, an option is a column, and outside it needs an aggregate too."""
     group = Group(*map(classes_where, (None, "listed", "is_positive")))
     undefined = label_queries.if_any_class("min(options.undefined)")
-    inside = Scorer(OPS, undefined, Sql("options.in_mean"), Sql("options.beta"), 0)
+    inside = Calculator(OPS, undefined, Sql("options.in_mean"), Sql("options.beta"), 0)
     outside = inside._replace(beta=Sql("min(options.beta)"), z=Sql("min(options.z)"))
 
-    def any_metric(scorer: Scorer[Sql], *more: Sql | float) -> Metric:
-        arguments = "".join(f", {x}" for x in (scorer.beta, *more))
+    def any_metric(calculator: Calculator[Sql], *more: Sql | float) -> Metric:
+        arguments = "".join(f", {x}" for x in (calculator.beta, *more))
         return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, c))}{arguments})"), "")
 
-    def of(scorer: Scorer[Sql], column: Column) -> str:
-        return str(scorer.of_group(column, group))
+    def of(calculator: Calculator[Sql], column: Output) -> str:
+        return str(calculator.of_group(column, group))
 
     count, zero = any_metric(outside)._replace(is_count=True), "min(options.zero)"
     return {
         **{
             f"name = '{c.name}'": of(outside, c)
-            for c in with_bounds(Column(m) for m in metrics if m.overall)
+            for c in with_bounds(Output(m) for m in metrics if m.overall)
         },
-        _IS_COUNT: _as_count(of(outside, Column(count)), zero),
-        _IS_SUM: _as_count(of(outside, Column(count, "micro")), zero),
-        _IS_BOUND: of(outside, Column(any_metric(outside, outside.z)._replace(is_count=True))),
-        "ends_with(name, '_macro')": of(inside, Column(any_metric(inside), "macro")),
-        "ends_with(name, '_weighted')": of(inside, Column(any_metric(inside), "weighted")),
-        "ends_with(name, '_micro')": of(outside, Column(any_metric(outside), "micro")),
-        "true": of(outside, Column(any_metric(outside))),
+        _IS_COUNT: _as_count(of(outside, Output(count)), zero),
+        _IS_SUM: _as_count(of(outside, Output(count, "micro")), zero),
+        _IS_BOUND: of(outside, Output(any_metric(outside, outside.z)._replace(is_count=True))),
+        "ends_with(name, '_macro')": of(inside, Output(any_metric(inside), "macro")),
+        "ends_with(name, '_weighted')": of(inside, Output(any_metric(inside), "weighted")),
+        "ends_with(name, '_micro')": of(outside, Output(any_metric(outside), "micro")),
+        "true": of(outside, Output(any_metric(outside))),
     }
 
 

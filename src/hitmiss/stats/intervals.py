@@ -10,29 +10,29 @@ import polars as pl
 
 from hitmiss.metrics.algebra import Counts
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.metrics.outputs import BOUNDS, Column
-from hitmiss.options import Options, Resampling
+from hitmiss.metrics.outputs import BOUNDS, Output
+from hitmiss.options import MetricOptions, Resampling
 from hitmiss.stats.resampling import BLOCK, PRIOR, debiased, groups_of, percentiles
 
 
-def needs_bootstrap(columns: Sequence[Column]) -> list[Column]:
+def needs_bootstrap(columns: Sequence[Output]) -> list[Output]:
     return [c for c in columns if not (c.is_proportion or c.bound or c.metric.is_count)]
 
 
 def summary_bounds(
     pairs: pl.DataFrame,
     keys: list[str],
-    columns: Sequence[Column],
-    options: Options,
+    columns: Sequence[Output],
+    options: MetricOptions,
     how: Resampling,
 ) -> pl.DataFrame:
     """A row for each group that has scored rows: its keys, and the bounds of `columns`."""
     assert options.confidence
-    scorer, rows = options.scorer(OPS), []
+    calculator, rows = options.calculator(OPS), []
     for cells in groups_of(pairs, keys, ["truth", "prediction"], options):
         blocks = chain([cells.expected()], cells.resampled(*how))
         groups = (cells.group(counts, 0) for [counts] in blocks)
-        scores = np.hstack([[scorer.of_group(c, group) for c in columns] for group in groups])
+        scores = np.hstack([[calculator.of_group(c, group) for c in columns] for group in groups])
         draws = debiased(scores[:, 1:], scores[:, :1])
         rows.append((*cells.key, *np.concatenate(percentiles(draws, options.confidence))))
     schema = {key: pairs.schema[key] for key in keys} | dict.fromkeys(_names(columns), pl.Float64())
@@ -40,13 +40,13 @@ def summary_bounds(
 
 
 def class_bounds(
-    classes: pl.DataFrame, columns: Sequence[Column], options: Options, how: Resampling
+    classes: pl.DataFrame, columns: Sequence[Output], options: MetricOptions, how: Resampling
 ) -> pl.DataFrame:
     """The bounds of `columns` for each row of a per-class table, from its own four counts."""
     assert options.confidence
     cells = np.stack([classes[name].to_numpy() for name in ("tp", "fp", "fn", "tn")], axis=1)
     distinct, places = np.unique(cells, axis=0, return_inverse=True)
-    scorer, step = options.scorer(OPS), max(1, BLOCK // 4 // how.resamples)
+    calculator, step = options.calculator(OPS), max(1, BLOCK // 4 // how.resamples)
     prior = np.array([PRIOR, PRIOR / 2, PRIOR / 2, PRIOR])
 
     def draw(row: Array) -> Array:
@@ -59,7 +59,7 @@ def class_bounds(
     for start in range(0, len(distinct), step):
         tp, fp, fn, tn = np.stack([draw(row) for row in distinct[start : start + step]], axis=1)
         counts = Counts(tp, fp, fn, tn, np.zeros_like(fn))
-        draws = np.stack([scorer.of_class(column, counts) for column in columns])
+        draws = np.stack([calculator.of_class(column, counts) for column in columns])
         bounds.append(np.concatenate(percentiles(draws, options.confidence)))
     return pl.DataFrame(
         dict(zip(_names(columns), np.hstack(bounds)[:, places.ravel()], strict=True))
@@ -82,5 +82,5 @@ def around(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return table.select(columns)
 
 
-def _names(columns: Sequence[Column]) -> list[str]:
+def _names(columns: Sequence[Output]) -> list[str]:
     return [column._replace(bound=bound).name for bound in BOUNDS for column in columns]

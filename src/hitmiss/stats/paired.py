@@ -13,9 +13,9 @@ from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.algebra import Counts
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.metrics.outputs import Column
-from hitmiss.options import Options, Resampling
-from hitmiss.stats.resampling import Cells, groups_of, percentiles
+from hitmiss.metrics.outputs import Output
+from hitmiss.options import MetricOptions, Resampling
+from hitmiss.stats.resampling import GroupCounts, groups_of, percentiles
 
 ROLES = ("baseline", "candidate")
 NUMBERS = (*ROLES, "difference", "difference_low", "difference_high", "p_value")
@@ -30,9 +30,9 @@ class Differences(NamedTuple):
 def differences(
     table: pl.DataFrame,
     keys: list[str],
-    overall: Sequence[Column],
-    per_class: Sequence[Column],
-    options: Options,
+    overall: Sequence[Output],
+    per_class: Sequence[Output],
+    options: MetricOptions,
     how: Resampling,
 ) -> Differences:
     """Rows of keys, `label` if per class, `metric` and `NUMBERS`."""
@@ -68,22 +68,24 @@ def holm(p: pl.Expr) -> pl.Expr:
 
 
 def _compared(
-    cells: Cells,
-    overall: Sequence[Column],
-    per_class: Sequence[Column],
-    options: Options,
+    cells: GroupCounts,
+    overall: Sequence[Output],
+    per_class: Sequence[Output],
+    options: MetricOptions,
     how: Resampling,
 ) -> Array:
     """A row of `NUMBERS` for each of `overall`, then for each of `per_class` and each class."""
     assert options.confidence
-    scorer = options.scorer(OPS)
+    calculator = options.calculator(OPS)
 
     def scores(both: list[Counts[Any]]) -> list[Array]:
         found = []
         for i, counts in enumerate(both):
             group = cells.group(counts, i)
-            averaged = (scorer.of_group(column, group) for column in overall)
-            found.append(np.vstack([*averaged, *(scorer.of_class(c, counts) for c in per_class)]))
+            averaged = (calculator.of_group(column, group) for column in overall)
+            found.append(
+                np.vstack([*averaged, *(calculator.of_class(c, counts) for c in per_class)])
+            )
         return found
 
     baseline, candidate = (x[:, 0] for x in scores(cells.observed()))
@@ -102,7 +104,7 @@ def _compared(
     return np.column_stack([baseline, candidate, difference, *bounds, p])
 
 
-def _mcnemar(cells: Cells) -> float:
+def _mcnemar(cells: GroupCounts) -> float:
     """The exact test: were the rows on which only one model is right split by a fair coin?"""
     before, after = cells.labels[1:] == cells.labels[0]
     fewer, more = sorted([cells.rows[after & ~before].sum(), cells.rows[before & ~after].sum()])

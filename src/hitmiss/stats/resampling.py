@@ -17,7 +17,7 @@ from hitmiss.frames.labels import series
 from hitmiss.metrics.algebra import Classes, Counts
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Group
-from hitmiss.options import Options
+from hitmiss.options import MetricOptions
 
 NOBODY = -1
 # Jeffreys' prior, in rows: this much right, and this much wrong. Without it a perfect score would
@@ -26,7 +26,7 @@ PRIOR = 0.5
 BLOCK = 1 << 20  # numbers in one array
 
 
-class Cells(NamedTuple):
+class GroupCounts(NamedTuple):
     """One group's cells. Labels are places in `classes`, and an abstention is `NOBODY`.
 
     `labels` has a row for the truth and one for each prediction.
@@ -99,8 +99,8 @@ class Cells(NamedTuple):
 
 
 def groups_of(
-    table: pl.DataFrame, keys: list[str], roles: Sequence[str], options: Options
-) -> Iterator[Cells]:
+    table: pl.DataFrame, keys: list[str], roles: Sequence[str], options: MetricOptions
+) -> Iterator[GroupCounts]:
     """Each group with scored rows. Cells are put in one order, whichever engine counted them."""
     table, dtype = table.filter(pl.col("truth").is_not_null()), table.schema["truth"]
     named = series(options.named_classes, dtype)
@@ -124,7 +124,7 @@ def groups_of(
         present = np.union1d(labels[labels != NOBODY], np.flatnonzero(is_listed | is_positive))
         labels = np.where(labels == NOBODY, NOBODY, np.searchsorted(present, labels))
         rows = part["rows"].to_numpy()
-        yield Cells(
+        yield GroupCounts(
             key, classes.gather(present), labels, rows, is_listed[present], is_positive[present]
         )
 

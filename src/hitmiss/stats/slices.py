@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from hitmiss.frames.columns import column
-from hitmiss.metrics.outputs import Column
+from hitmiss.metrics.outputs import Output
 
 
-def worst_first(summary: pl.DataFrame, by: Sequence[str], metric: Column) -> pl.DataFrame:
+def worst_first(summary: pl.DataFrame, by: Sequence[str], metric: Output) -> pl.DataFrame:
     """Groups in order of the best score that their interval allows.
 
     A tiny group has a wide interval, so only a group that is surely bad comes first.
@@ -21,7 +21,7 @@ def worst_first(summary: pl.DataFrame, by: Sequence[str], metric: Column) -> pl.
     return table.sort(hope, name, descending=not higher, nulls_last=True, maintain_order=True)
 
 
-def largest_gap(slices: pl.DataFrame, metric: Column) -> pl.DataFrame:
+def largest_gap(slices: pl.DataFrame, metric: Output) -> pl.DataFrame:
     """The best and the worst group, the `gap` between them, and how much of it is certain."""
     name, higher = metric.name, metric.metric.higher_is_better
     ranked = slices.drop_nulls(name).sort(name, descending=higher, maintain_order=True)
