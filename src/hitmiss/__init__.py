@@ -18,12 +18,12 @@ from hitmiss.metrics.algebra import Classes, Counts, Ops
 
 # These need DuckDB, PyArrow, NumPy or Jinja, so they load on first use.
 _LAZY = {
-    "Comparison": "comparison",
-    "Evaluation": "evaluation",
+    "Comparison": "results.comparison",
+    "Evaluation": "results.evaluation",
     "GateFailure": "gates",
     "Tally": "tally",
-    "compare": "comparison",
-    "compare_in_detail": "comparison",
+    "compare": "batch",
+    "compare_in_detail": "batch",
     "count": "batch",
     "evaluate": "batch",
     "install": "sql.macros",
@@ -31,10 +31,10 @@ _LAZY = {
 }
 
 if _TYPE_CHECKING:
-    from hitmiss.batch import count, evaluate
-    from hitmiss.comparison import Comparison, compare, compare_in_detail
-    from hitmiss.evaluation import Evaluation
+    from hitmiss.batch import compare, compare_in_detail, count, evaluate
     from hitmiss.gates import GateFailure
+    from hitmiss.results.comparison import Comparison
+    from hitmiss.results.evaluation import Evaluation
     from hitmiss.sql.export import to_sql
     from hitmiss.sql.macros import install
     from hitmiss.tally import Tally

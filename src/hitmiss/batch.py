@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Unpack
 
 from hitmiss.errors import HitmissError
-from hitmiss.evaluation import Evaluation
 from hitmiss.fields import Passes
 from hitmiss.frames.columns import By, IntoColumn
 from hitmiss.frames.predictions import ClassScores
 from hitmiss.job import Job, Reading, Wanted
 from hitmiss.metrics.of_scores import SCORE_METRICS
 from hitmiss.options import (
+    DEFAULT_CONFIDENCE,
     Label,
     MetricLike,
     MetricOptions,
@@ -21,6 +21,7 @@ from hitmiss.options import (
     ZeroDivision,
     several,
 )
+from hitmiss.results.evaluation import Evaluation
 from hitmiss.score_options import (
     Goal,
     Grid,
@@ -35,9 +36,13 @@ from hitmiss.sources.engines import Cells
 from hitmiss.tally import Counted, Cutoff, Tally
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from hitmiss.results.comparison import Comparison
     from hitmiss.sources.scores import ScoreTables
 
 DEFAULT_THRESHOLD = 0.5
+_DEFAULT_METRICS = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 
 
 def count(
@@ -154,6 +159,87 @@ def evaluate(
     return Evaluation(
         tally, options, resampling, scores, ignore_case=ignore_case, with_matrix=bool(matrix)
     )
+
+
+def compare(
+    source: Any,
+    truth: IntoColumn | None,
+    baseline: IntoColumn,
+    candidate: IntoColumn,
+    *,
+    by: By = None,
+    labels: Iterable[Label] | None = None,
+    positive: Label | None = None,
+    metrics: Metrics | None = None,
+    zero_division: ZeroDivision = None,
+    beta: float = 1.0,
+    confidence: float = DEFAULT_CONFIDENCE,
+    resamples: int = 1000,
+    seed: int = 0,
+    weight: IntoColumn | None = None,
+    **reading: Unpack[Reading],
+) -> pl.DataFrame:
+    """A row per group and metric: both scores, candidate minus baseline, its interval, a p-value.
+
+    The p-value is the exact McNemar test for accuracy, and from a paired bootstrap otherwise.
+    `compare_in_detail` takes the same arguments, and also corrects for the number of groups.
+
+    >>> both = "data/digits_side_by_side.parquet"
+    >>> table = hm.compare(both, "label", "naive_bayes", "logistic", metrics="accuracy")
+    >>> table["difference_low"].item() > 0
+    True
+    """
+    arguments = {name: value for name, value in locals().items() if name != "reading"}
+    return compare_in_detail(**arguments, **reading).summary.drop("p_adjusted")
+
+
+def compare_in_detail(
+    source: Any,
+    truth: IntoColumn | None,
+    baseline: IntoColumn,
+    candidate: IntoColumn,
+    *,
+    by: By = None,
+    labels: Iterable[Label] | None = None,
+    positive: Label | None = None,
+    metrics: Metrics | None = None,
+    zero_division: ZeroDivision = None,
+    beta: float = 1.0,
+    confidence: float = DEFAULT_CONFIDENCE,
+    resamples: int = 1000,
+    seed: int = 0,
+    weight: IntoColumn | None = None,
+    **reading: Unpack[Reading],
+) -> Comparison:
+    """`compare`, with the classes that gained and lost, the rows fixed and broken, and gates.
+
+    >>> both = "data/digits_side_by_side.parquet"
+    >>> result = hm.compare_in_detail(both, "label", "naive_bayes", "logistic")
+    >>> result.require("f1_macro_drop<=0.01", "recall_drop[*]<=0.05")
+    """
+    from hitmiss.results.comparison import Comparison
+    from hitmiss.stats import paired
+
+    chosen = () if positive is None else ("precision", "recall", "f1")
+    options = MetricOptions.of(
+        labels=labels,
+        positive=positive,
+        metrics=[*_DEFAULT_METRICS, *chosen] if metrics is None else metrics,
+        zero_division=zero_division,
+        beta=beta,
+        confidence=DEFAULT_CONFIDENCE if confidence is None else confidence,
+        weighted=weight is not None,
+    )
+    resampling = Resampling.of(resamples, seed)
+    wanted = Wanted(truth, dict(zip(paired.ROLES, (baseline, candidate), strict=True)), by)
+    with Job(source, wanted, reading) as job:
+        if job.open():
+            raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
+        cells = job.count(job.method(pairs=True)).table
+    names = [job.plan.truth.name, *(x.name for x in job.plan.predictions.values())]
+    spell = {"inferred": job.source.is_text, "ignore_case": reading.get("ignore_case", False)}
+    groups = [group.name for group in job.plan.by]
+    return Comparison(cells, groups, names, options, resampling, spell, tuple(job.source.files))
 
 
 def _wanted(

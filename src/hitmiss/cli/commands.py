@@ -13,13 +13,13 @@ from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
 from hitmiss.frames.labels import classes_in
 from hitmiss.gates import Gate, GateFailure
-from hitmiss.report import reportable
+from hitmiss.report import formats
 from hitmiss.sources.limits import MAX_DISTINCT
 from hitmiss.writing import check_output, write_whole
 
 if TYPE_CHECKING:
-    from hitmiss.comparison import Comparison
-    from hitmiss.evaluation import Evaluation
+    from hitmiss.results.comparison import Comparison
+    from hitmiss.results.evaluation import Evaluation
 
 app = typer.Typer(
     help="Classification metrics where the data already is. "
@@ -152,12 +152,11 @@ def compare(
 ) -> None:
     """Test whether one prediction column is really better than another."""
     flags = dict(locals())
-    from hitmiss.comparison import compare_in_detail
 
     with exit_status():
         kind, options = _output_format(flags), f.keywords(flags)
         options.setdefault("truth", None)
-        result = patiently(lambda: compare_in_detail(files, **options))
+        result = patiently(lambda: batch.compare_in_detail(files, **options))
         _check_case(result.cells, ["truth", "baseline", "candidate"], flags)
         _deliver(result, kind, flags)
 
@@ -216,11 +215,11 @@ def sql(
         print(to_sql(**options))
 
 
-def _output_format(flags: Mapping[str, Any]) -> reportable.Format:
+def _output_format(flags: Mapping[str, Any]) -> formats.Format:
     if flags["output"]:
         check_output(flags["output"], flags["files"])
-    kind: reportable.Format | None = flags["format"]
-    return kind or (reportable.format_of(flags["output"]) if flags["output"] else "table")
+    kind: formats.Format | None = flags["format"]
+    return kind or (formats.format_of(flags["output"]) if flags["output"] else "table")
 
 
 def _check_case(cells: pl.DataFrame, columns: list[str], flags: Mapping[str, Any]) -> None:
@@ -232,7 +231,7 @@ def _check_case(cells: pl.DataFrame, columns: list[str], flags: Mapping[str, Any
 
 
 def _deliver(
-    result: "Evaluation | Comparison", kind: reportable.Format, flags: Mapping[str, Any]
+    result: "Evaluation | Comparison", kind: formats.Format, flags: Mapping[str, Any]
 ) -> None:
     """Gates are checked first, so that a misspelt one leaves no report. A failed one does."""
     failure = None
@@ -249,7 +248,7 @@ def _deliver(
 
         show(findings, Console())
     else:
-        content = patiently(lambda: reportable.write(findings, kind)).encode()
+        content = patiently(lambda: formats.write(findings, kind)).encode()
         if flags["output"]:
             write_whole(flags["output"], content, findings.inputs)
         else:

@@ -12,7 +12,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.of_scores import SCORE_METRICS
 from hitmiss.options import Normalize as Shares
-from hitmiss.report.reportable import Format as ReportFormat
+from hitmiss.report.formats import Format as ReportFormat
 from hitmiss.sources.engines import Engine as EngineName
 from hitmiss.sources.paths import Format as FileFormat
 from hitmiss.spelling import Spelled

@@ -13,7 +13,7 @@ from typing import NoReturn, TypeVar
 
 from hitmiss.errors import HitmissError
 from hitmiss.gates import GateFailure
-from hitmiss.report.cells import printable
+from hitmiss.report.shown import printable
 from hitmiss.sources.workspace import Workspace
 
 T = TypeVar("T")

@@ -9,9 +9,9 @@ import altair as alt
 import polars as pl
 
 from hitmiss.frames.labels import classes_in
-from hitmiss.report import cells
+from hitmiss.report import shown
+from hitmiss.report.findings import Findings
 from hitmiss.report.outline import confusion_by_group
-from hitmiss.report.reportable import Findings
 
 _HEAT_MAP_CLASSES = 25
 _MOST_BARS = 20
@@ -61,7 +61,7 @@ def _chart(rows: list[dict[str, Any]]) -> Any:
 
 def _names(table: pl.DataFrame, keys: Sequence[str]) -> list[str]:
     columns = [table[key] for key in keys]
-    return [", ".join(map(cells.name, row)) for row in zip(*columns, strict=True)] or ["all"] * len(
+    return [", ".join(map(shown.name, row)) for row in zip(*columns, strict=True)] or ["all"] * len(
         table
     )
 
@@ -95,13 +95,13 @@ def _heat_map(matrix: pl.DataFrame) -> Any:
         worst = matrix.sort(truth.eq_missing(prediction), -count, maintain_order=True)
         involved = worst.select(pl.concat_list(truth, prediction)).to_series().explode()
         classes = involved.drop_nulls().unique(maintain_order=True).head(_HEAT_MAP_CLASSES).sort()
-        shown = classes.implode()
-        matrix = matrix.filter(truth.is_in(shown), prediction.is_in(shown).fill_null(True))
-    order = [cells.name(label) for label in classes]
+        kept = classes.implode()
+        matrix = matrix.filter(truth.is_in(kept), prediction.is_in(kept).fill_null(True))
+    order = [shown.name(label) for label in classes]
     named = matrix.with_columns(
         **{x: pl.Series(_names(matrix, [x])) for x in ("truth", "prediction")}
     )
-    columns = [*order, *([cells.name(None)] if matrix["prediction"].has_nulls() else [])]
+    columns = [*order, *([shown.name(None)] if matrix["prediction"].has_nulls() else [])]
     base = _chart(named.to_dicts()).encode(
         x=alt.X(
             "prediction:N",
@@ -136,7 +136,7 @@ def _series(table: pl.DataFrame, by: Sequence[str], **columns: str | pl.Expr) ->
     if table.is_empty():
         return None
     chart = _chart(table.gather_every(1 + len(table) // _MOST_POINTS).to_dicts())
-    title = ", ".join(map(cells.name, by))
+    title = ", ".join(map(shown.name, by))
     return chart.encode(color=alt.Color("group:N", title=title) if by else alt.value(_INK))
 
 
@@ -161,7 +161,7 @@ def _trend(summary: pl.DataFrame, by: Sequence[str], time: str) -> Any:
     base = _series(summary, [name for name in by if name != time], x=moment, y=score, **bounds)
     if base is None:
         return None
-    base = base.encode(x=alt.X("x:T", title=cells.name(time), scale=alt.Scale(type="utc")))
+    base = base.encode(x=alt.X("x:T", title=shown.name(time), scale=alt.Scale(type="utc")))
     y = alt.Y("y:Q", title=score, scale=alt.Scale(zero=False))
     chart = base.mark_line(point=len(summary) < 200).encode(
         y=y, tooltip=[alt.Tooltip("y:Q", title=score, format=".4f")]

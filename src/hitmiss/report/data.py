@@ -9,7 +9,7 @@ import polars as pl
 
 from hitmiss.frames.columns import column
 from hitmiss.frames.labels import is_text
-from hitmiss.report.reportable import Findings
+from hitmiss.report.findings import Findings
 
 # A spreadsheet runs a cell that starts like this. A leading apostrophe keeps it text.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from hitmiss.report.cells import printable
+from hitmiss.report.findings import Findings
 from hitmiss.report.outline import Section, facts, sections
-from hitmiss.report.reportable import Findings
+from hitmiss.report.shown import printable
 
 _MOST_ROWS = 25
 _MOST_CHARACTERS = 65_000  # GitHub takes 65,536

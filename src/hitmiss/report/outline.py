@@ -10,8 +10,8 @@ import polars as pl
 from hitmiss.frames.columns import column
 from hitmiss.frames.labels import classes_in
 from hitmiss.options import DEFAULT_CONFIDENCE
-from hitmiss.report import cells
-from hitmiss.report.reportable import Findings
+from hitmiss.report import shown
+from hitmiss.report.findings import Findings
 
 _SIDE_BY_SIDE = 4  # groups that get a column, and a confusion matrix, each
 _MATRIX_CLASSES = 12
@@ -67,15 +67,15 @@ def _section(
     def value(row: dict[str, float | None], name: str) -> str:
         low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
         interval = "" if low is None or high is None else f" [{low:.3f}, {high:.3f}]"
-        return cells.number(row[name], name) + interval
+        return shown.number(row[name], name) + interval
 
     rows = [
-        [*(cells.name(row[key]) for key in keys), *(value(row, name) for name in values)]
+        [*(shown.name(row[key]) for key in keys), *(value(row, name) for name in values)]
         for row in table.head(most).iter_rows(named=True)
     ]
     if len(table) > most and not note:
         note = f"The first {most} of {len(table):,} rows. JSON and CSV have them all."
-    return Section(title, [cells.name(x) for x in (*keys, *values)], rows, len(keys), note)
+    return Section(title, [shown.name(x) for x in (*keys, *values)], rows, len(keys), note)
 
 
 def _summary(summary: pl.DataFrame, by: list[str], most: int) -> Section:
@@ -103,7 +103,7 @@ def confusion_by_group(matrix: pl.DataFrame, by: Sequence[str]) -> dict[str, pl.
     """A matrix for each of a few groups, or one for all of many, by what to add to its title."""
     if by and matrix.select(map(column, by)).n_unique() <= _SIDE_BY_SIDE:
         parts = matrix.partition_by(by, as_dict=True, include_key=False)
-        return {f": {', '.join(map(cells.name, key))}": part for key, part in parts.items()}
+        return {f": {', '.join(map(shown.name, key))}": part for key, part in parts.items()}
     pooled = matrix.group_by("truth", "prediction").agg(pl.col("count").sum())
     return {": all groups" if by else "": pooled.sort("truth", "prediction", nulls_last=True)}
 
@@ -112,7 +112,7 @@ def _confusion(matrix: pl.DataFrame, by: list[str], *, matrices: bool) -> list[S
     found = []
     for suffix, part in confusion_by_group(matrix, by).items():
         classes = classes_in(part, ["truth", "prediction"])
-        fits = len(classes) <= _MATRIX_CLASSES and sum(len(cells.name(x)) for x in classes) <= 72
+        fits = len(classes) <= _MATRIX_CLASSES and sum(len(shown.name(x)) for x in classes) <= 72
         if fits and matrices:
             found.append(_matrix(f"Confusion matrix{suffix}", part, classes.to_list()))
         elif len(classes) > 2:
@@ -134,19 +134,19 @@ def _matrix(title: str, part: pl.DataFrame, classes: list[object]) -> Section:
     predicted = [*classes, *([None] if part["prediction"].has_nulls() else [])]
     rows = [
         [
-            cells.name(t),
-            *(cells.number(counts[t, p]) if (t, p) in counts else "·" for p in predicted),
+            shown.name(t),
+            *(shown.number(counts[t, p]) if (t, p) in counts else "·" for p in predicted),
         ]
         for t in classes
     ]
     note = "Rows are the truth, columns the prediction."
-    return Section(title, ["", *map(cells.name, predicted)], rows, 1, note, is_matrix=True)
+    return Section(title, ["", *map(shown.name, predicted)], rows, 1, note, is_matrix=True)
 
 
 def _slices(slices: pl.DataFrame, gap: pl.DataFrame, by: list[str]) -> Section:
     note = "Ranked by the best score that each interval allows."
     if len(gap) == 2:
-        best, worst = (", ".join(map(cells.name, row[: len(by)])) for row in gap.rows())
+        best, worst = (", ".join(map(shown.name, row[: len(by)])) for row in gap.rows())
         note += (
             f" The largest gap is {gap['gap'][0]:.4f}, between {best} and {worst};"
             f" {gap['gap_beyond_intervals'][0]:.4f} of it lies beyond their intervals."

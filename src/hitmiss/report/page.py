@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 
 from hitmiss.errors import extra
-from hitmiss.report.cells import printable
+from hitmiss.report.findings import Findings
 from hitmiss.report.outline import facts, sections
-from hitmiss.report.reportable import Findings
+from hitmiss.report.shown import printable
 
 _PAGE_ROWS = 2000
 _NOTEBOOK_ROWS = 20

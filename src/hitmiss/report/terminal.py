@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hitmiss.report.cells import printable
+from hitmiss.report.findings import Findings
 from hitmiss.report.outline import Section, facts, sections
-from hitmiss.report.reportable import Findings
+from hitmiss.report.shown import printable
 
 WIDTH = 120  # where there is no terminal to ask
 _MOST_ROWS = 40

@@ -24,7 +24,8 @@ from hitmiss.options import (
     Resampling,
     output_named,
 )
-from hitmiss.report.reportable import Findings, Reportable
+from hitmiss.report.findings import Findings
+from hitmiss.results.reportable import Reportable
 from hitmiss.stats.slices import largest_gap, worst_first
 from hitmiss.tally import Tally
 

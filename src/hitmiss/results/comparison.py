@@ -2,111 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack
 
 import polars as pl
 
 from hitmiss import gates, spelling
 from hitmiss.errors import HitmissError
-from hitmiss.frames.columns import By, IntoColumn, renamed
+from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import classes_in, label_type
 from hitmiss.frames.ops import aggregate, joined
-from hitmiss.job import Job, Reading, Wanted
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
-    DEFAULT_CONFIDENCE,
     Label,
     MetricOptions,
-    Metrics,
     Resampling,
-    ZeroDivision,
     key_names,
 )
-from hitmiss.report.reportable import Findings, Reportable
+from hitmiss.report.findings import Findings
+from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
-
-_DEFAULT_METRICS = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
-
-
-def compare(
-    source: Any,
-    truth: IntoColumn | None,
-    baseline: IntoColumn,
-    candidate: IntoColumn,
-    *,
-    by: By = None,
-    labels: Iterable[Label] | None = None,
-    positive: Label | None = None,
-    metrics: Metrics | None = None,
-    zero_division: ZeroDivision = None,
-    beta: float = 1.0,
-    confidence: float = DEFAULT_CONFIDENCE,
-    resamples: int = 1000,
-    seed: int = 0,
-    weight: IntoColumn | None = None,
-    **reading: Unpack[Reading],
-) -> pl.DataFrame:
-    """A row per group and metric: both scores, candidate minus baseline, its interval, a p-value.
-
-    The p-value is the exact McNemar test for accuracy, and from a paired bootstrap otherwise.
-    `compare_in_detail` takes the same arguments, and also corrects for the number of groups.
-
-    >>> both = "data/digits_side_by_side.parquet"
-    >>> table = hm.compare(both, "label", "naive_bayes", "logistic", metrics="accuracy")
-    >>> table["difference_low"].item() > 0
-    True
-    """
-    arguments = {name: value for name, value in locals().items() if name != "reading"}
-    return compare_in_detail(**arguments, **reading).summary.drop("p_adjusted")
-
-
-def compare_in_detail(
-    source: Any,
-    truth: IntoColumn | None,
-    baseline: IntoColumn,
-    candidate: IntoColumn,
-    *,
-    by: By = None,
-    labels: Iterable[Label] | None = None,
-    positive: Label | None = None,
-    metrics: Metrics | None = None,
-    zero_division: ZeroDivision = None,
-    beta: float = 1.0,
-    confidence: float = DEFAULT_CONFIDENCE,
-    resamples: int = 1000,
-    seed: int = 0,
-    weight: IntoColumn | None = None,
-    **reading: Unpack[Reading],
-) -> Comparison:
-    """`compare`, with the classes that gained and lost, the rows fixed and broken, and gates.
-
-    >>> both = "data/digits_side_by_side.parquet"
-    >>> result = hm.compare_in_detail(both, "label", "naive_bayes", "logistic")
-    >>> result.require("f1_macro_drop<=0.01", "recall_drop[*]<=0.05")
-    """
-    chosen = () if positive is None else ("precision", "recall", "f1")
-    options = MetricOptions.of(
-        labels=labels,
-        positive=positive,
-        metrics=[*_DEFAULT_METRICS, *chosen] if metrics is None else metrics,
-        zero_division=zero_division,
-        beta=beta,
-        confidence=DEFAULT_CONFIDENCE if confidence is None else confidence,
-        weighted=weight is not None,
-    )
-    resampling = Resampling.of(resamples, seed)
-    wanted = Wanted(truth, dict(zip(paired.ROLES, (baseline, candidate), strict=True)), by)
-    with Job(source, wanted, reading) as job:
-        if job.open():
-            raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
-        cells = job.count(job.method(pairs=True)).table
-    names = [job.plan.truth.name, *(x.name for x in job.plan.predictions.values())]
-    spell = {"inferred": job.source.is_text, "ignore_case": reading.get("ignore_case", False)}
-    groups = [group.name for group in job.plan.by]
-    return Comparison(cells, groups, names, options, resampling, spell, tuple(job.source.files))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

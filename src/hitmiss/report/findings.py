@@ -1,0 +1,31 @@
+"""What a result hands to the report writers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Findings(NamedTuple):
+    """`matrix` and `slices` are called only by the writers that show them."""
+
+    title: str
+    by: Sequence[str]
+    confidence: float | None
+    tables: Mapping[str, pl.DataFrame]
+    matrix: Callable[[], pl.DataFrame] | None = None
+    slices: Callable[[], tuple[pl.DataFrame, pl.DataFrame]] | None = None
+    inputs: Sequence[str] = ()
+    lists_matrix: bool = False
+
+    @property
+    def listed(self) -> Mapping[str, pl.DataFrame]:
+        """The tables for other programs, with the confusion matrix if it was asked for."""
+        more = {"confusion_matrix": self.matrix()} if self.lists_matrix and self.matrix else {}
+        return {**self.tables, **more}
+
+    @property
+    def is_comparison(self) -> bool:
+        return "changes" in self.tables
