@@ -13,6 +13,7 @@ PER_CLASS = [
     *("false_positive_rate", "false_negative_rate", "jaccard"),
 ]
 OVERALL = ["accuracy", "balanced_accuracy", "mcc", "kappa"]
+OF_SCORES = ["roc_auc", "average_precision", "log_loss", "brier"]
 AVERAGED = [f"{name}_{average}" for name in PER_CLASS for average in ("macro", "micro", "weighted")]
 COUNTS = ["tp", "fp", "fn", "tn", "support"]
 BETA = 2

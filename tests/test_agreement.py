@@ -6,7 +6,7 @@ import pytest
 
 import hitmiss as hm
 from tests import doors, oracle
-from tests.oracle import AVERAGED, BETA, COUNTS, OVERALL, PER_CLASS, assert_rows
+from tests.oracle import AVERAGED, BETA, COUNTS, OF_SCORES, OVERALL, PER_CLASS, assert_rows
 
 SETTINGS = [
     {},
@@ -25,7 +25,7 @@ def case(seed):
 
 
 def test_the_oracle_knows_every_metric():
-    assert sorted(hm.METRICS) == sorted([*COUNTS, *PER_CLASS, *OVERALL])
+    assert sorted(hm.METRICS) == sorted([*COUNTS, *PER_CLASS, *OVERALL, *OF_SCORES])
 
 
 @pytest.mark.parametrize("seed", range(5))

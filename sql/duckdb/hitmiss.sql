@@ -768,8 +768,11 @@ CREATE OR REPLACE TEMP MACRO hm__positive_defaults() AS ['accuracy', 'precision'
   'precision_micro', 'recall_micro', 'f1_micro', 'precision_weighted', 'recall_weighted',
   'f1_weighted'];
 CREATE OR REPLACE TEMP MACRO hm__curve_defaults() AS ['precision', 'recall', 'f1', 'false_positive_rate', 'false_negative_rate'];
+CREATE OR REPLACE TEMP MACRO hm__score_defaults() AS ['roc_auc', 'average_precision', 'log_loss', 'brier'];
 CREATE OR REPLACE TEMP MACRO hm__exact_metrics() AS ['roc_auc', 'average_precision', 'log_loss', 'brier'];
+CREATE OR REPLACE TEMP MACRO hm__binned_defaults() AS ['roc_auc', 'log_loss', 'brier'];
 CREATE OR REPLACE TEMP MACRO hm__binned_metrics() AS ['roc_auc', 'log_loss', 'brier'];
+CREATE OR REPLACE TEMP MACRO hm__with_binning_error() AS ['roc_auc'];
 
 CREATE OR REPLACE TEMP MACRO hm__class_names(metrics "NULL") AS hm__class_defaults(),
   (metrics) AS hm__once(hm__counts() || hm__known(metrics, hm__class_metrics(), 'per-class metric'));
@@ -1076,10 +1079,10 @@ CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_colum
   FROM hm__tidy(source, "by", '', ['threshold', 'abstained', 'cost'] || hm__curve_names(metrics, []));
 
 CREATE OR REPLACE TEMP MACRO hm__score_metrics(metrics, bins) AS
-  CASE WHEN bins IS NULL THEN hm__known(coalesce(metrics, hm__exact_metrics()), hm__exact_metrics(), 'score metric')
+  CASE WHEN bins IS NULL THEN hm__known(coalesce(metrics, hm__score_defaults()), hm__exact_metrics(), 'score metric')
     ELSE flatten([
-      if(name = 'roc_auc', [name, 'roc_auc_error'], [name])
-      FOR name IN hm__known(coalesce(metrics, hm__binned_metrics()), hm__binned_metrics(), 'binned metric')
+      if(name IN hm__with_binning_error(), [name, name || '_error'], [name])
+      FOR name IN hm__known(coalesce(metrics, hm__binned_defaults()), hm__binned_metrics(), 'binned metric')
     ])
   END;
 

@@ -10,7 +10,6 @@ from hitmiss.frames.curves import best_threshold, calibration, threshold_curve
 from hitmiss.frames.expressions import expression
 from hitmiss.frames.functions import *  # noqa: F403 (a function for each declared metric)
 from hitmiss.frames.predictions import argmax, at_threshold, top_k_accuracy
-from hitmiss.frames.score_expressions import average_precision, brier, log_loss, roc_auc
 from hitmiss.frames.score_verbs import score_per_class, score_summary
 from hitmiss.frames.verbs import confusion_matrix, per_class, summary
 from hitmiss.metrics import METRICS, Metric, metric
@@ -62,9 +61,7 @@ __all__ = [
     "Tally",
     "argmax",
     "at_threshold",
-    "average_precision",
     "best_threshold",
-    "brier",
     "calibration",
     "compare",
     "compare_in_detail",
@@ -73,10 +70,8 @@ __all__ = [
     "evaluate",
     "expression",
     "install",
-    "log_loss",
     "metric",
     "per_class",
-    "roc_auc",
     "score_per_class",
     "score_summary",
     "summary",

@@ -10,7 +10,6 @@ from hitmiss.fields import Passes
 from hitmiss.frames.columns import By, IntoColumn
 from hitmiss.frames.predictions import ClassScores
 from hitmiss.job import Job, Reading, Wanted
-from hitmiss.metrics.of_scores import SCORE_METRICS
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     Label,
@@ -19,6 +18,7 @@ from hitmiss.options import (
     Metrics,
     Resampling,
     ZeroDivision,
+    output_named,
     several,
 )
 from hitmiss.results.evaluation import Evaluation
@@ -115,8 +115,8 @@ def evaluate(
     >>> result.summary.select("model", "rows").rows()
     [('logistic', 1797), ('naive_bayes', 1797)]
     """
-    asked = several(metrics)
-    of_scores = [m for m in asked if isinstance(m, str) and m in SCORE_METRICS]
+    asked = list(map(output_named, several(metrics)))
+    of_scores = [m for m in asked if m.metric.is_of_scores]
     options = MetricOptions.of(
         labels=labels,
         positive=positive,

@@ -8,9 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from hitmiss.frames.expressions import expression
-from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics import METRICS, OF_SCORES, Metric, needing
 from hitmiss.metrics.algebra import Counts
-from hitmiss.metrics.of_scores import LOSSES, RANKING
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions
 from hitmiss.sql import dbt, macros
@@ -37,7 +36,7 @@ _FUNCTION = '''
 
 def {name}(
     truth: IntoColumn,
-    prediction: IntoColumn,
+    {second}: IntoColumn,
     *,
 {parameters}) -> pl.Expr:
     """{meaning}
@@ -51,10 +50,15 @@ def {name}(
     return expression(
         "{name}",
         truth,
-        prediction,
+        {second},
 {forwarded}    )
 '''
 _EXAMPLE = {"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]}
+_SCORED_EXAMPLE = _EXAMPLE | {"p": [0.1, 0.3, 0.6, 0.5, 0.9]}
+_OF_SCORES = {
+    "ranking": "It is exact, and null with one class. It sorts the scores in memory.",
+    "losses": "It streams, and is null if a score is missing.",
+}
 _STREAMING = (
     "Left to find the classes, it holds the columns in memory: for a big table use `hm.summary`, "
     "which always streams."
@@ -70,22 +74,22 @@ _PAGE = """\
 Each compares one class with all the others. Ask for one `positive` class, for every class, or
 for a macro, micro or weighted [average](averages.md). A proportion has a Wilson interval.
 
-| Name | Meaning | Formula | Better | Proportion |
-|---|---|---|---|---|
+| Name | Meaning | Formula | Range | Better | Proportion |
+|---|---|---|---|---|---|
 {per_class}
 
 ## For all classes together
 
 `labels` does not change these.
 
-| Name | Meaning | Better | Proportion |
-|---|---|---|---|
+| Name | Meaning | Range | Better | Proportion |
+|---|---|---|---|---|
 {overall}
 
 ## For scores
 
-| Name | Meaning |
-|---|---|
+| Name | Meaning | Range | Better |
+|---|---|---|---|
 {scores}
 
 ## Your own
@@ -142,7 +146,10 @@ def _function(metric: Metric) -> str:
     unused = {"beta"} if not metric.takes_beta else set()
     unused |= {"positive", "average"} if metric.overall else set()
     unused |= {"zero_division"} if metric.is_count else set()
-    if not metric.overall:
+    if metric.is_of_scores:
+        options = {"positive": "Label", "weight": options["weight"]}
+        usage = _OF_SCORES[metric.needs]
+    elif not metric.overall:
         usage = (
             f"Give `positive` or `average`. It streams with `positive` or `labels`. {_STREAMING}"
         )
@@ -150,16 +157,18 @@ def _function(metric: Metric) -> str:
         usage = "It always streams, and `labels` does not change it."
     else:
         usage = f"It streams with `labels`, which must then list every class. {_STREAMING}"
+    example = _SCORED_EXAMPLE if metric.is_of_scores else _EXAMPLE
     value = expression(metric, "y", "p", positive=None if metric.overall else 1)
     return _FUNCTION.format(
         name=metric.name,
+        second="score" if metric.is_of_scores else "prediction",
         meaning=metric.meaning,
         usage=textwrap.indent(textwrap.fill(usage, 94), "    "),
         parameters="".join(f"    {k}: {v},\n" for k, v in options.items() if k not in unused),
         forwarded="".join(f"        {k}={k},\n" for k in options if k not in unused),
-        example=str(_EXAMPLE).replace("'", '"'),
+        example=str(example).replace("'", '"'),
         arguments="" if metric.overall else ", positive=1",
-        answer=round(pl.DataFrame(_EXAMPLE).select(value).item(), 3),
+        answer=round(pl.DataFrame(example).select(value).item(), 3),
     )
 
 
@@ -169,16 +178,20 @@ def _page() -> str:
 
     def row(metric: Metric) -> str:
         cells = [f"`{metric.name}`", metric.meaning]
-        if not metric.overall:
+        if metric.needs == "class":
             formula = str(calculator.of_class(Output(metric), counts))
             cells.append(f"`{formula.replace('NULLIF', '').replace(', 0)', ')')}`")
-        cells += ["higher" if metric.higher_is_better else "lower", "yes" * metric.proportion]
+        cells.append(" to ".join(f"{end:g}".replace("inf", "∞") for end in metric.range))
+        cells.append("higher" if metric.higher_is_better else "lower")
+        cells += [] if metric.is_of_scores else ["yes" * metric.proportion]
         return f"| {' | '.join(cells)} |"
 
     return _PAGE.format(
-        per_class="\n".join(row(m) for m in METRICS.values() if not m.overall),
+        per_class="\n".join(map(row, needing(METRICS.values(), "class"))),
         overall="\n".join(row(m) for m in METRICS.values() if m.overall),
-        scores="\n".join(f"| `{name}` | {f.__doc__} |" for name, f in (RANKING | LOSSES).items()),
+        scores="\n".join(
+            row(x) for m in needing(METRICS.values(), *OF_SCORES) for x in (m, m.binning_error) if x
+        ),
     )
 
 

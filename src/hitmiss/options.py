@@ -19,7 +19,7 @@ from hitmiss.metrics.outputs import (
 )
 
 Label = str | int | float | bool
-MetricLike = str | Metric | Callable[..., Any]
+MetricLike = str | Metric | Output | Callable[..., Any]
 Metrics = MetricLike | Sequence[MetricLike]
 ZeroDivision = Literal[0, 1, "skip"] | None
 Normalize = Literal["truth", "prediction", "all"]
@@ -62,7 +62,7 @@ class MetricOptions(NamedTuple):
         return cls(
             None if labels is None else checked_labels(labels),
             None if positive is None else checked_labels([positive])[0],
-            None if metrics is None else tuple(output_named(m) for m in several(metrics)),
+            None if metrics is None else tuple(map(label_output, several(metrics))),
             zero_division,
             float(beta),
             confidence,
@@ -137,6 +137,8 @@ class MetricOptions(NamedTuple):
 
 def output_named(asked: MetricLike) -> Output:
     """Resolve "f1", "f1_macro", a declared metric or a plain formula."""
+    if isinstance(asked, Output):
+        return asked
     if isinstance(asked, str):
         name, _, average = asked.rpartition("_")
         if name in METRICS and average in averages_of(METRICS[name]):
@@ -149,6 +151,12 @@ def output_named(asked: MetricLike) -> Output:
     if not (declared.name.isidentifier() and declared.name.isascii()):
         raise HitmissError(f"A metric takes its function's name, so {declared.name} needs a def.")
     return Output(declared)
+
+
+def label_output(asked: MetricLike) -> Output:
+    if (output := output_named(asked)).metric.is_of_scores:
+        raise HitmissError(f"{output.name} is a metric of scores. Ask score_summary for it.")
+    return output
 
 
 def checked_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
@@ -167,7 +175,7 @@ def several(value: object) -> list[Any]:
     """An argument that takes one item or a list of them, as a list."""
     if value is None:
         return []
-    if isinstance(value, Sequence | Set) and not isinstance(value, str | Metric):
+    if isinstance(value, Sequence | Set) and not isinstance(value, str | Metric | Output):
         return list(value)
     return [value]
 

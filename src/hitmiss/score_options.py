@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
-from hitmiss.metrics.of_scores import BINNED_METRICS, SCORE_AVERAGES, SCORE_METRICS
-from hitmiss.metrics.outputs import Output
+from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics.outputs import SCORE_AVERAGES, Output
 from hitmiss.options import (
     COUNT_OUTPUTS,
     Label,
@@ -16,6 +16,7 @@ from hitmiss.options import (
     MetricOptions,
     Metrics,
     checked_labels,
+    label_output,
     output_named,
     several,
 )
@@ -25,16 +26,23 @@ CALIBRATION_BINS = 10
 CALIBRATION = ("low", "high", "rows", "mean_score", "observed", "abstained", "ece")
 
 
-def score_metrics(metrics: Metrics | None, bins: int | None) -> list[str]:
-    """The columns of a score summary. A binned AUC comes with its worst-case error."""
-    available = SCORE_METRICS if bins is None else BINNED_METRICS
-    names: list[Any] = list(available if metrics is None else dict.fromkeys(several(metrics)))
-    for name in names:
-        if name not in available:
-            raise unknown("score metric" if bins is None else "binned metric", name, available)
-    if bins is not None and "roc_auc" in names:
-        names.insert(names.index("roc_auc") + 1, "roc_auc_error")
-    return names
+def score_outputs(metrics: Metrics | None, bins: int | None) -> tuple[Output, ...]:
+    """What a table of scores shows. A binned ranking metric comes with its worst-case error."""
+
+    def fits(metric: Metric) -> bool:
+        is_ranked = metric.needs == "ranking"
+        return metric.is_of_scores and not (bins and is_ranked and not metric.binning_error)
+
+    available = list(filter(fits, METRICS.values()))
+    outputs = []
+    for output in map(output_named, available if metrics is None else several(metrics)):
+        if not fits(output.metric):
+            kind = "binned metric" if bins else "score metric"
+            raise unknown(kind, output.name, (metric.name for metric in available))
+        outputs.append(output)
+        if bins and output.metric.binning_error:
+            outputs.append(output._replace(metric=output.metric.binning_error))
+    return tuple(dict.fromkeys(outputs))
 
 
 def class_scores(scores: Mapping[Any, T] | Sequence[T]) -> dict[Label, T]:
@@ -54,11 +62,6 @@ def score_columns(score: Any, positive: Label | None) -> dict[Label, Any]:
     if positive is not None:
         raise HitmissError("With a score column for each class, leave `positive` out.")
     return class_scores(score)
-
-
-def averaged_names(names: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """The summary columns of per-class score metrics, each with its metric and average."""
-    return {f"{n}_{average}": (n, average) for average in SCORE_AVERAGES for n in names}
 
 
 def needs_positive(positive: Label | None) -> Label:
@@ -121,7 +124,7 @@ CURVE_METRICS = ("precision", "recall", "f1", "false_positive_rate", "false_nega
 
 
 def curve_columns(options: MetricOptions, *also: Output) -> list[Output]:
-    asked = map(output_named, CURVE_METRICS) if options.metrics is None else options.metrics
+    asked = map(label_output, CURVE_METRICS) if options.metrics is None else options.metrics
     return list(dict.fromkeys([*CURVE_COUNTS, *asked, *also]))
 
 
@@ -150,7 +153,7 @@ class Goal(NamedTuple):
         prefer_lowest = min_recall is not None
         if fp_cost is None and fn_cost is None:
             default = "precision" if prefer_lowest else "recall" if floors else "f1"
-            return cls(output_named(metric or default), floors, None, prefer_lowest)
+            return cls(label_output(metric or default), floors, None, prefer_lowest)
         if metric is not None or fp_cost is None or fn_cost is None:
             raise broken("both_costs")
         if not all(0 <= cost < math.inf for cost in (fp_cost, fn_cost)):
@@ -170,11 +173,53 @@ class Goal(NamedTuple):
         return bool(self.column and self.column.metric.higher_is_better)
 
 
+class ScoreOptions(NamedTuple):
+    """What any one table of scores is made with, in either engine.
+
+    `per_class` says that there is a score column for each class.
+    """
+
+    outputs: tuple[Output, ...] = ()
+    grid: Grid = Grid()
+    of_curve: MetricOptions = MetricOptions()
+    goal: Goal | None = None
+    k: int | None = None
+    per_class: bool = False
+
+    @classmethod
+    def of(cls, metrics: Metrics | None, bins: int | None, *, per_class: bool) -> ScoreOptions:
+        return cls(score_outputs(metrics, bins), Grid.of(bins), per_class=per_class)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys(output.metric for output in self.outputs))
+
+    def names(self) -> list[str]:
+        """The columns of one class against the rest."""
+        for output in self.outputs:
+            if output.average:
+                raise HitmissError(
+                    f"{output.name} is an average over classes. Ask a summary for it, with a "
+                    "score column for each class."
+                )
+        return [output.name for output in self.outputs]
+
+    def averages(self) -> list[Output]:
+        """The columns of a summary over classes, in which a bare name means every average."""
+        means = (
+            output._replace(average=average)
+            for average in SCORE_AVERAGES
+            for output in self.outputs
+            if output.average in (None, average)
+        )
+        return list(dict.fromkeys(means))
+
+
 class ScoreRequest(NamedTuple):
     """What a batch job wants of its scores. `metrics` None means all that the scores allow."""
 
     per_class: bool
-    metrics: Sequence[str] | None = None
+    metrics: Sequence[Output] | None = None
     bins: int | None = None
     thresholds: tuple[float, ...] | None = None
     top_k: int | None = None

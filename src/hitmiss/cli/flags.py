@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.of_scores import SCORE_METRICS
 from hitmiss.options import Normalize as Shares
 from hitmiss.report.formats import Format as ReportFormat
 from hitmiss.sources.engines import Engine as EngineName
@@ -71,8 +70,7 @@ Metrics = Annotated[
     list[str] | None,
     _flag(
         "Scoring",
-        f"Any of {', '.join([*METRICS, *SCORE_METRICS])}; f1_macro and the like. "
-        "Separate with commas.",
+        f"Any of {', '.join(METRICS)}; f1_macro and the like. Separate with commas.",
         "--metrics",
     ),
 ]

@@ -11,8 +11,8 @@ from hitmiss.frames.columns import By, Frame, IntoColumn, like, tidy
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, per_group
 from hitmiss.frames.score_expressions import is_outside
-from hitmiss.frames.score_rows import SCORE, WEIGHT, ScoreRows, score_rows
-from hitmiss.metrics.of_scores import Bin, Cut, cost
+from hitmiss.frames.score_rows import SCORE, WEIGHT, ScoredFrame, ScoreRows, score_rows
+from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import Label, MetricLike, MetricOptions, Metrics, ZeroDivision
 from hitmiss.score_options import (
@@ -20,6 +20,7 @@ from hitmiss.score_options import (
     CALIBRATION_BINS,
     Goal,
     Grid,
+    ScoreOptions,
     curve_columns,
     needs_positive,
 )
@@ -51,11 +52,8 @@ def threshold_curve(
     [(0.2, 2, 1), (0.4, 2, 0), (0.9, 1, 0)]
     """
     options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
-    rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
-    columns: list[Output] = curve_columns(options)
-    curve = _curve(rows, rows.steps(Grid.of(bins, thresholds)), options, columns)
-    outputs = ["threshold", "abstained", *(c.name for c in columns)]
-    return like(frame, tidy(curve, rows.by, outputs))
+    scored = ScoredFrame(frame, truth, {needs_positive(positive): score}, by, weight)
+    return like(frame, curve_table(scored, ScoreOptions((), Grid.of(bins, thresholds), options)))
 
 
 def best_threshold(
@@ -90,8 +88,9 @@ def best_threshold(
     """
     goal = Goal.of(metric, min_precision, min_recall, fp_cost, fn_cost)
     options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
-    rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
-    return like(frame, best_row(rows, options, Grid.of(bins, thresholds), goal))
+    scored = ScoredFrame(frame, truth, {needs_positive(positive): score}, by, weight)
+    grid = Grid.of(bins, thresholds)
+    return like(frame, best_table(scored, ScoreOptions((), grid, options, goal)))
 
 
 def calibration(
@@ -113,9 +112,19 @@ def calibration(
     >>> hm.calibration(df, "y", "s", positive=1, bins=2).select("low", "observed", "ece").rows()
     [(0.0, 0.5, 0.125), (0.5, 1.0, 0.125)]
     """
-    edges = pl.lit(pl.Series(values := Grid.of_calibration(bins).values))
-    bins = len(values) - 1
-    rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
+    scored = ScoredFrame(frame, truth, {needs_positive(positive): score}, by, weight)
+    return like(frame, calibration_table(scored, ScoreOptions(grid=Grid.of_calibration(bins))))
+
+
+def curve_table(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:
+    rows, columns = score_rows(scored), curve_columns(options.of_curve)
+    curve = _curve(rows, rows.steps(options.grid), options.of_curve, columns)
+    return tidy(curve, rows.by, ["threshold", "abstained", *(c.name for c in columns)])
+
+
+def calibration_table(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:
+    rows, edges = score_rows(scored), pl.lit(pl.Series(options.grid.values))
+    bins = len(options.grid.values) - 1
     expected = SCORE.cast(pl.Float64) * (WEIGHT if rows.weighted else 1)
     table = (
         rows.binned(bins)
@@ -140,12 +149,13 @@ def calibration(
         abstained=abstained,
         ece=pl.when(abstained == 0).then(sums.ece(total, OPS)),
     ).filter(_step.is_not_null(), pl.col("rows") > 0)
-    return like(frame, tidy(table, rows.by, CALIBRATION, order=["low"]))
+    return tidy(table, rows.by, CALIBRATION, order=["low"])
 
 
-def best_row(rows: ScoreRows, options: MetricOptions, grid: Grid, goal: Goal) -> pl.LazyFrame:
-    columns = curve_columns(options, *goal.columns)
-    curve = _curve(rows, rows.steps(grid, beyond=not grid.thresholds), options, columns)
+def best_table(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:
+    rows, grid, goal = score_rows(scored), options.grid, options.goal or Goal.of()
+    columns = curve_columns(options.of_curve, *goal.columns)
+    curve = _curve(rows, rows.steps(grid, beyond=not grid.thresholds), options.of_curve, columns)
     outputs = ["threshold", "abstained", *(c.name for c in columns)]
     if goal.costs:
         curve = curve.with_columns(cost=cost(pl.col("fp"), pl.col("fn"), *goal.costs))

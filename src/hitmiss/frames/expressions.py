@@ -11,6 +11,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import IntoColumn
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, field
+from hitmiss.frames.score_expressions import score_expression
 from hitmiss.frames.tables import as_doubles
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
@@ -49,6 +50,8 @@ def expression(
         labels=labels, positive=positive, zero_division=zero_division, beta=beta
     )
     wanted = _column(metric, positive, average)
+    if wanted.metric.is_of_scores:
+        return score_expression(wanted.metric, truth, prediction, positive, weight)
 
     def build(typed: Typed) -> pl.Expr:
         names = {"truth": truth, "prediction": prediction}
@@ -67,7 +70,10 @@ def _column(metric: MetricLike, positive: Label | None, average: Average | None)
     if average and wanted.average:
         raise HitmissError(f"{wanted.name} names its average. Leave `average` out.")
     average = average or wanted.average
-    if wanted.metric.overall:
+    if wanted.metric.is_of_scores:
+        if average:
+            raise HitmissError(f"For an average of {name} over classes, use hm.score_summary.")
+    elif wanted.metric.overall:
         if positive is not None or average:
             raise HitmissError(f"{name} is about all classes: it takes no positive or average.")
     elif (positive is None) == (average is None):

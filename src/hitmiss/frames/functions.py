@@ -13,7 +13,9 @@ from hitmiss.options import Label, ZeroDivision
 
 __all__ = [
     "accuracy",
+    "average_precision",
     "balanced_accuracy",
+    "brier",
     "f1",
     "false_negative_rate",
     "false_positive_rate",
@@ -22,10 +24,12 @@ __all__ = [
     "fp",
     "jaccard",
     "kappa",
+    "log_loss",
     "mcc",
     "npv",
     "precision",
     "recall",
+    "roc_auc",
     "specificity",
     "support",
     "tn",
@@ -577,4 +581,100 @@ def kappa(
         labels=labels,
         weight=weight,
         zero_division=zero_division,
+    )
+
+
+def roc_auc(
+    truth: IntoColumn,
+    score: IntoColumn,
+    *,
+    positive: Label,
+    weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """Chance that a positive row outscores a negative one, a tie counting as half.
+
+    It is exact, and null with one class. It sorts the scores in memory.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0.1, 0.3, 0.6, 0.5, 0.9]})
+    >>> round(df.select(hm.roc_auc("y", "p", positive=1)).item(), 3)
+    0.833
+    """
+    return expression(
+        "roc_auc",
+        truth,
+        score,
+        positive=positive,
+        weight=weight,
+    )
+
+
+def average_precision(
+    truth: IntoColumn,
+    score: IntoColumn,
+    *,
+    positive: Label,
+    weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """Mean, over the positive rows, of the precision at that row's score.
+
+    It is exact, and null with one class. It sorts the scores in memory.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0.1, 0.3, 0.6, 0.5, 0.9]})
+    >>> round(df.select(hm.average_precision("y", "p", positive=1)).item(), 3)
+    0.833
+    """
+    return expression(
+        "average_precision",
+        truth,
+        score,
+        positive=positive,
+        weight=weight,
+    )
+
+
+def log_loss(
+    truth: IntoColumn,
+    score: IntoColumn,
+    *,
+    positive: Label,
+    weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """Mean negative log of the probability given to what happened.
+
+    It streams, and is null if a score is missing.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0.1, 0.3, 0.6, 0.5, 0.9]})
+    >>> round(df.select(hm.log_loss("y", "p", positive=1)).item(), 3)
+    0.435
+    """
+    return expression(
+        "log_loss",
+        truth,
+        score,
+        positive=positive,
+        weight=weight,
+    )
+
+
+def brier(
+    truth: IntoColumn,
+    score: IntoColumn,
+    *,
+    positive: Label,
+    weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """Mean squared gap between the probability and what happened.
+
+    It streams, and is null if a score is missing.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0.1, 0.3, 0.6, 0.5, 0.9]})
+    >>> round(df.select(hm.brier("y", "p", positive=1)).item(), 3)
+    0.144
+    """
+    return expression(
+        "brier",
+        truth,
+        score,
+        positive=positive,
+        weight=weight,
     )

@@ -14,73 +14,30 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
 from hitmiss.frames.predictions import as_score
 from hitmiss.frames.typed import Rows, Typed, with_types
-from hitmiss.metrics.of_scores import LOSSES, RANKING, Outcome, Step
+from hitmiss.metrics import Metric
+from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.options import Label
 from hitmiss.score_options import needs_positive
 
 
-def roc_auc(
-    truth: IntoColumn, score: IntoColumn, *, positive: Label, weight: IntoColumn | None = None
+def score_expression(
+    metric: Metric,
+    truth: IntoColumn,
+    score: IntoColumn,
+    positive: Label | None,
+    weight: IntoColumn | None,
 ) -> pl.Expr:
-    """Area under the ROC curve, exactly; null with one class. It sorts the scores in memory.
-
-    >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "s": [40.0, 50.0, 0.9, 2.0]})
-    >>> df.select(hm.roc_auc("y", "s", positive=1)).item()
-    0.75
-    """
-    return _expression("roc_auc", truth, score, positive, weight)
-
-
-def average_precision(
-    truth: IntoColumn, score: IntoColumn, *, positive: Label, weight: IntoColumn | None = None
-) -> pl.Expr:
-    """Area under the precision-recall steps; null with one class. It sorts the scores in memory.
-
-    >>> df = pl.DataFrame({"y": [1, 0, 0, 0], "s": [0.5, 0.5, 0.5, 0.5]})
-    >>> df.select(hm.average_precision("y", "s", positive=1)).item()
-    0.25
-    """
-    return _expression("average_precision", truth, score, positive, weight)
-
-
-def log_loss(
-    truth: IntoColumn, score: IntoColumn, *, positive: Label, weight: IntoColumn | None = None
-) -> pl.Expr:
-    """Mean negative log of the probability given to what happened; null if a score is missing.
-
-    >>> df = pl.DataFrame({"y": [1, 0], "s": [0.5, 0.5]})
-    >>> round(df.select(hm.log_loss("y", "s", positive=1)).item(), 4)
-    0.6931
-    """
-    return _expression("log_loss", truth, score, positive, weight)
-
-
-def brier(
-    truth: IntoColumn, score: IntoColumn, *, positive: Label, weight: IntoColumn | None = None
-) -> pl.Expr:
-    """Mean squared gap between the probability and what happened; null if a score is missing.
-
-    >>> df = pl.DataFrame({"y": [1, 0], "s": [0.5, 0.5]})
-    >>> df.select(hm.brier("y", "s", positive=1)).item()
-    0.25
-    """
-    return _expression("brier", truth, score, positive, weight)
-
-
-def _expression(
-    name: str, truth: IntoColumn, score: IntoColumn, positive: Label, weight: IntoColumn | None
-) -> pl.Expr:
-    positive = needs_positive(positive)
+    chosen = needs_positive(positive)
 
     def build(typed: Typed) -> pl.Expr:
-        rows = Rows(typed, {"truth": truth}, weight, [positive])
-        actual = rows.labels["truth"] == rules.literal(positive, rows.dtype)
+        rows = Rows(typed, {"truth": truth}, weight, [chosen])
+        actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
         value = as_score(*typed["score"], described(score))
-        if name in LOSSES:
-            return rows.checked(mean_loss(name, actual, value, rows.weight, described(score)))
-        return rows.checked(ranking([name], actual, value, rows.weight).list.first())
+        if metric.needs == "losses":
+            return rows.checked(mean_loss(metric, actual, value, rows.weight, described(score)))
+        return rows.checked(ranking([metric], actual, value, rows.weight).list.first())
 
-    return with_types(build, truth=truth, score=score, weight=weight).alias(name)
+    return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
 
 
 def is_outside(score: pl.Expr) -> pl.Expr:
@@ -88,7 +45,7 @@ def is_outside(score: pl.Expr) -> pl.Expr:
 
 
 def mean_loss(
-    metric: str, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None, name: str
+    metric: Metric, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None, name: str
 ) -> pl.Expr:
     """`actual` is null on unlabelled rows, and `score` on abstentions."""
     scored = actual.is_not_null()
@@ -97,8 +54,8 @@ def mean_loss(
     return if_probabilities(OPS.ratio(total, amount(scored, weight)), outside, missing, name)
 
 
-def row_loss(metric: str, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-    loss: pl.Expr = LOSSES[metric](Outcome(actual.cast(pl.Float64), score.cast(pl.Float64)), OPS)
+def row_loss(metric: Metric, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    loss: pl.Expr = metric.formula(Outcome(actual.cast(pl.Float64), score.cast(pl.Float64)), OPS)
     return loss if weight is None else loss * weight
 
 
@@ -107,26 +64,34 @@ def if_probabilities(value: pl.Expr, outside: pl.Expr, missing: pl.Expr, name: s
     return pl.when(guard(outside, errors.not_probabilities(name)), ~missing).then(value)
 
 
-def over_steps(metric: str, step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:
+def over_steps(metric: Metric, step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:
     """A ranking metric: the mean of its formula over the positive rows."""
-    terms = step.positives * RANKING[metric](step, all_negatives, OPS)
+    terms = step.positives * metric.formula(step, all_negatives, OPS)
     return pl.when(all_negatives > 0).then(OPS.ratio(terms.sum(), step.positives.sum()))
 
 
 def ranking(
-    names: Sequence[str], actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None
+    metrics: Sequence[Metric], actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None
 ) -> pl.Expr:
-    """An aggregate: a list with each of the metrics `names`.
+    """An aggregate: a list with each of `metrics`.
 
     Each stage is a list of structs, because Polars would sort again for every mention of a
     sorted column.
     """
     steps = (
-        _unweighted_steps(actual, score, names) if weight is None else _steps(actual, score, weight)
+        _unweighted_steps(actual, score, metrics)
+        if weight is None
+        else _steps(actual, score, weight)
     )
     step = Step(*map(field, Step._fields))
-    first, *others = (over_steps(name, step, field("all_negatives").first()) for name in names)
+    first, *others = (over_steps(x, step, field("all_negatives").first()) for x in metrics)
     return steps.list.eval(reduce(pl.Expr.append, others, first))
+
+
+def reads_tp(metrics: Sequence[Metric]) -> bool:
+    """Whether the positives above each step must be found, which takes one more search."""
+    step = Step(*map(pl.col, Step._fields))
+    return any("tp" in x.formula(step, pl.col("all"), OPS).meta.root_names() for x in metrics)
 
 
 def _as_struct(step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:
@@ -145,7 +110,7 @@ def _steps(actual: pl.Expr, score: pl.Expr, weight: pl.Expr) -> pl.Expr:
     return totals.list.eval(_as_struct(step, fp.last()))
 
 
-def _unweighted_steps(actual: pl.Expr, score: pl.Expr, names: Sequence[str]) -> pl.Expr:
+def _unweighted_steps(actual: pl.Expr, score: pl.Expr, metrics: Sequence[Metric]) -> pl.Expr:
     """A step for each positive row. Sorting the two sides apart is far quicker than `sort_by`."""
     sides = (
         pl.struct(score=score.filter(x).sort(), actual=side)
@@ -153,7 +118,7 @@ def _unweighted_steps(actual: pl.Expr, score: pl.Expr, names: Sequence[str]) -> 
     )
     positives, negatives = (field("score").filter(x) for x in (field("actual"), ~field("actual")))
     below, through = (negatives.search_sorted(positives, side) for side in ("left", "right"))
-    lower = positives.search_sorted(positives, "left") if "average_precision" in names else 0
+    lower = positives.search_sorted(positives, "left") if reads_tp(metrics) else 0
     found = pl.struct(
         below=below, through=through, tp=positives.len() - lower, total=negatives.len()
     )

@@ -112,15 +112,18 @@ class ScoreRows(NamedTuple):
         )
 
 
-def score_rows(
-    frame: pl.DataFrame | pl.LazyFrame,
-    truth: IntoColumn,
-    scores: Mapping[Label, IntoColumn],
-    by: By,
-    weight: IntoColumn | None,
-    *,
-    per_class: bool = False,
-) -> ScoreRows:
+class ScoredFrame(NamedTuple):
+    """A frame with the columns that a table of scores is made from. `scores` is by class."""
+
+    frame: pl.DataFrame | pl.LazyFrame
+    truth: IntoColumn
+    scores: Mapping[Label, IntoColumn]
+    by: By
+    weight: IntoColumn | None
+
+
+def score_rows(scored: ScoredFrame, *, per_class: bool = False) -> ScoreRows:
+    frame, truth, scores, by, weight = scored
     roles = score_roles(scores)
     selection = select(frame, by, truth=truth, weight=weight, **roles)
     weight_name = None if weight is None else described(weight)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from hitmiss.frames.columns import By, Frame, IntoColumn, like, tidy
@@ -17,10 +15,12 @@ from hitmiss.frames.score_expressions import (
     ranking,
     row_loss,
 )
-from hitmiss.frames.score_rows import ACTUAL, SCORE, WEIGHT, ScoreRows, score_rows
-from hitmiss.metrics.of_scores import LOSSES, RANKING, Step, class_average
-from hitmiss.options import ROW_COLUMNS, Label, key_names
-from hitmiss.score_options import Grid, averaged_names, class_scores, score_columns, score_metrics
+from hitmiss.frames.score_rows import ACTUAL, SCORE, WEIGHT, ScoredFrame, ScoreRows, score_rows
+from hitmiss.metrics import OF_SCORES, Metric, needing
+from hitmiss.metrics.algebra import Step
+from hitmiss.metrics.outputs import class_average
+from hitmiss.options import ROW_COLUMNS, Label, Metrics, key_names
+from hitmiss.score_options import ScoreOptions, class_scores, score_columns
 
 _rows, _support = pl.col("rows"), pl.col("support")
 
@@ -33,7 +33,7 @@ def score_summary(
     positive: Label | None = None,
     by: By = None,
     weight: IntoColumn | None = None,
-    metrics: str | Sequence[str] | None = None,
+    metrics: Metrics | None = None,
     bins: int | None = None,
 ) -> Frame:
     """A row per group with `roc_auc`, `average_precision`, `log_loss` and `brier`.
@@ -46,14 +46,9 @@ def score_summary(
     >>> hm.score_summary(df, "y", "s", positive=1, metrics="roc_auc").to_dicts()
     [{'rows': 4, 'unlabelled': 0, 'abstained': 0, 'roc_auc': 0.75}]
     """
-    names: list[str] = score_metrics(metrics, bins)
-    rows = score_rows(
-        frame, truth, score_columns(score, positive), by, weight, per_class=positive is None
-    )
-    table = _score(rows, names, Grid.of(bins))
-    if positive is not None:
-        return like(frame, tidy(table, rows.by, [*ROW_COLUMNS, *names]))
-    return like(frame, averages(table, rows.by, names))
+    scored = ScoredFrame(frame, truth, score_columns(score, positive), by, weight)
+    options = ScoreOptions.of(metrics, bins, per_class=positive is None)
+    return like(frame, summary_table(scored, options))
 
 
 def score_per_class(
@@ -63,7 +58,7 @@ def score_per_class(
     *,
     by: By = None,
     weight: IntoColumn | None = None,
-    metrics: str | Sequence[str] | None = None,
+    metrics: Metrics | None = None,
     bins: int | None = None,
 ) -> Frame:
     """A row per group and class: the metrics of `score_summary`, that class against the rest.
@@ -74,17 +69,28 @@ def score_per_class(
     >>> hm.score_per_class(df, "y", ["a", "b"]).select("label", "support", "roc_auc").rows()
     [('a', 1, 0.5), ('b', 2, 0.5)]
     """
-    names: list[str] = score_metrics(metrics, bins)
-    rows = score_rows(frame, truth, class_scores(score), by, weight, per_class=True)
-    table = _score(rows, names, Grid.of(bins)).filter(_rows > 0)
-    return like(frame, tidy(table, rows.by, ["label", "support", "abstained", *names], ["label"]))
+    scored = ScoredFrame(frame, truth, class_scores(score), by, weight)
+    return like(frame, per_class_table(scored, ScoreOptions.of(metrics, bins, per_class=True)))
 
 
-def averages(classes: pl.LazyFrame, by: list[str], names: list[str]) -> pl.LazyFrame:
+def summary_table(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:
+    rows = score_rows(scored, per_class=options.per_class)
+    if options.per_class:
+        return averages(_measured(rows, options), rows.by, options)
+    return tidy(_measured(rows, options), rows.by, [*ROW_COLUMNS, *options.names()])
+
+
+def per_class_table(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:
+    rows = score_rows(scored, per_class=True)
+    table = _measured(rows, options).filter(_rows > 0)
+    return tidy(table, rows.by, ["label", "support", "abstained", *options.names()], ["label"])
+
+
+def averages(classes: pl.LazyFrame, by: list[str], options: ScoreOptions) -> pl.LazyFrame:
     support = _support.cast(pl.Float64)
     means = {
-        output: class_average(average, pl.col(name), support, pl.Expr.sum, OPS)
-        for output, (name, average) in averaged_names(names).items()
+        x.name: class_average(x, pl.col(x.metric.name), support, pl.Expr.sum, OPS)
+        for x in options.averages()
     }
     counts = (pl.col(name).max().fill_null(0) for name in ROW_COLUMNS)
     return tidy(
@@ -92,12 +98,12 @@ def averages(classes: pl.LazyFrame, by: list[str], names: list[str]) -> pl.LazyF
     )
 
 
-def _score(rows: ScoreRows, names: list[str], grid: Grid) -> pl.LazyFrame:
+def _measured(rows: ScoreRows, options: ScoreOptions) -> pl.LazyFrame:
     """A row per group, or per group and class, with row counts, `support` and the metrics."""
-    ranked, losses = ([name for name in names if name in kind] for kind in (RANKING, LOSSES))
-    if grid.bins:
-        return _binned(rows, ranked, losses, grid.bins)
-    scores = {name: mean_loss(name, ACTUAL, SCORE, rows.weight, rows.name) for name in losses}
+    ranked, losses = (needing(options.metrics, needs) for needs in OF_SCORES)
+    if options.grid.bins:
+        return _binned(rows, ranked, losses, options.grid.bins)
+    scores = {x.name: mean_loss(x, ACTUAL, SCORE, rows.weight, rows.name) for x in losses}
     if ranked:
         scores["exact"] = _exact(ranked, rows)
     table = aggregate(
@@ -109,20 +115,22 @@ def _score(rows: ScoreRows, names: list[str], grid: Grid) -> pl.LazyFrame:
         support=amount(ACTUAL, rows.weight),
         **scores,
     )
-    return table.with_columns(pl.col("exact").list.get(i).alias(x) for i, x in enumerate(ranked))
+    return table.with_columns(
+        pl.col("exact").list.get(i).alias(x.name) for i, x in enumerate(ranked)
+    )
 
 
-def _exact(names: list[str], rows: ScoreRows) -> pl.Expr:
-    """A list of the ranking metrics `names`."""
+def _exact(metrics: list[Metric], rows: ScoreRows) -> pl.Expr:
+    """A list of the ranking `metrics`."""
     if rows.weighted:
-        return ranking(names, ACTUAL, SCORE, WEIGHT)
+        return ranking(metrics, ACTUAL, SCORE, WEIGHT)
     from hitmiss.frames import sorted_ranking
 
-    return sorted_ranking.ranking(names, ACTUAL, SCORE)
+    return sorted_ranking.ranking(metrics, ACTUAL, SCORE)
 
 
-def _binned(rows: ScoreRows, ranked: list[str], losses: list[str], bins: int) -> pl.LazyFrame:
-    sums = {name: row_loss(name, ACTUAL, SCORE, rows.weight) for name in losses}
+def _binned(rows: ScoreRows, ranked: list[Metric], losses: list[Metric], bins: int) -> pl.LazyFrame:
+    sums = {x.name: row_loss(x, ACTUAL, SCORE, rows.weight) for x in losses}
     steps = rows.binned(bins).counted(
         pl.col("place"), outside=is_outside(SCORE).cast(pl.Int64), **sums
     )
@@ -132,8 +140,8 @@ def _binned(rows: ScoreRows, ranked: list[str], losses: list[str], bins: int) ->
 
     step = Step(positives, negatives, pl.col("tp"), pl.col("fp"))
     abstained, outside = (_rows * pl.col("step").is_null()).sum(), pl.col("outside").sum() > 0
-    scores = {name: over_steps(name, step, step.fp.max()) for name in ranked}
-    for name in losses:
+    scores = {x.name: over_steps(x, step, step.fp.max()) for x in ranked}
+    for name in sums:
         mean = OPS.ratio(pl.col(name).sum(), (positives + negatives).sum())
         scores[name] = if_probabilities(mean, outside, abstained > 0, rows.name)
     totals = pl.col("rows", "unlabelled").sum()

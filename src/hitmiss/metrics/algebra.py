@@ -97,6 +97,22 @@ class Classes(Generic[N]):
         return Counts(*(self.sum(operator.attrgetter(name)) for name in Counts._fields))
 
 
+class Step(NamedTuple, Generic[N]):
+    """The rows that share a score, and (`tp`, `fp`) the rows that score at least as much."""
+
+    positives: N
+    negatives: N
+    tp: N
+    fp: N
+
+
+class Outcome(NamedTuple, Generic[N]):
+    """One row: 1 if it is positive and 0 if not, and the probability it was given."""
+
+    actual: N
+    probability: N
+
+
 def true_negatives(c: Counts[N], total: Callable[[N], N], ops: Ops[N], *, weighted: bool) -> N:
     """The rows that neither belong to a class nor were given to it. Ignores `c.tn`."""
     from_truth = total(c.support) - c.support - c.fp

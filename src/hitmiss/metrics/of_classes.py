@@ -91,19 +91,19 @@ def jaccard(c: Counts[N], ops: Ops[N]) -> N:
     return ops.ratio(c.tp, c.tp + c.fp + c.fn)
 
 
-@built_in(overall=True, proportion=True)
+@built_in(needs="classes", proportion=True)
 def accuracy(classes: Classes[N], ops: Ops[N]) -> N:
     """Share of the scored rows that were predicted correctly."""
     return ops.ratio(classes.sum(lambda c: c.tp), classes.sum(lambda c: c.support))
 
 
-@built_in(overall=True)
+@built_in(needs="classes")
 def balanced_accuracy(classes: Classes[N], ops: Ops[N]) -> N:
     """Mean recall of the classes that occur in the truth."""
     return classes.mean(lambda c: ops.ratio(c.tp, c.support))
 
 
-@built_in(overall=True)
+@built_in(needs="classes", range=(-1, 1))
 def mcc(classes: Classes[N], ops: Ops[N]) -> N:
     """Matthews correlation between truth and prediction, from -1 to 1."""
     rows = classes.sum(lambda c: c.support)
@@ -119,7 +119,7 @@ def mcc(classes: Classes[N], ops: Ops[N]) -> N:
     return ops.ratio(covariance, ops.sqrt(truth_variance * prediction_variance))
 
 
-@built_in(overall=True)
+@built_in(needs="classes", range=(-1, 1))
 def kappa(classes: Classes[N], ops: Ops[N]) -> N:
     """Cohen's kappa: agreement beyond what the class frequencies give by chance, up to 1."""
     rows, chance = classes.sum(lambda c: c.support), _chance(classes)

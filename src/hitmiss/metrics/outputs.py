@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, cast
 
 from hitmiss.metrics.algebra import Classes, Counts, N, Ops
@@ -11,6 +11,7 @@ from hitmiss.metrics.registry import Metric
 Average = Literal["macro", "micro", "weighted"]
 Bound = Literal["low", "high"]
 AVERAGES: tuple[Average, ...] = ("macro", "micro", "weighted")
+SCORE_AVERAGES: tuple[Average, ...] = ("macro", "weighted")
 BOUNDS: tuple[Bound, ...] = ("low", "high")
 
 
@@ -36,6 +37,8 @@ class Output(NamedTuple):
 
 def averages_of(metric: Metric) -> tuple[Average, ...]:
     """The averages that a metric has. Counts can only be summed."""
+    if metric.is_of_scores:
+        return SCORE_AVERAGES
     return () if metric.overall else ("micro",) if metric.is_count else AVERAGES
 
 
@@ -107,6 +110,14 @@ class Calculator(NamedTuple, Generic[N]):
 
     def _fill(self, value: N, default: N | float | None) -> N:
         return value if default is None else self.ops.fill(value, default)
+
+
+def class_average(output: Output, score: N, support: N, total: Callable[[N], N], ops: Ops[N]) -> N:
+    """A mean over the classes that occur in the truth. One null score among them makes it null."""
+    present = ops.known(ops.ratio(support, support))
+    share = support if output.average == "weighted" else present
+    is_defined = 1 - ops.least(total(present * (1 - ops.known(score))), 1)
+    return ops.ratio(total(score * share), is_defined * total(share))
 
 
 class Wilson(Generic[N]):

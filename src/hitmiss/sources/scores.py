@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from hitmiss import spelling
 from hitmiss.fields import Field
-from hitmiss.frames import curves, predictions, score_verbs
-from hitmiss.frames.columns import column
-from hitmiss.frames.labels import as_label
-from hitmiss.frames.ops import aggregate, joined
-from hitmiss.frames.score_rows import score_rows
-from hitmiss.metrics.of_scores import LOSSES, SCORE_METRICS
-from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
-from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreRequest, score_metrics
+from hitmiss.frames import score_verbs
+from hitmiss.frames.ops import joined
+from hitmiss.frames.score_rows import ScoredFrame
+from hitmiss.frames.score_tables import TABLES
+from hitmiss.metrics.outputs import Output
+from hitmiss.options import ROW_COLUMNS, Label
+from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions, ScoreRequest
 from hitmiss.sources.engines import Cells, Method
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
@@ -48,148 +47,59 @@ def score_tables(
     method: Method,
     asked: ScoreRequest,
 ) -> ScoreTables:
-    engine = _engine(source, plan, classes, cells, method)
-    low, high = engine.extent()
-    are_probabilities = low >= 0 and high <= 1
-    names = score_metrics(asked.metrics, asked.bins)
-    if asked.metrics is None and not are_probabilities:
-        names = [name for name in names if name not in LOSSES]
-    names = [name for name in names if name in SCORE_METRICS]
+    table_of = _engine(source, plan, classes, cells, method)
 
-    def typed(table: pl.DataFrame) -> pl.DataFrame:
-        table = table.rename(dict(zip(table.columns, plan.keys, strict=False)))
-        return table.cast({key: cells.table.schema[key] for key in plan.keys})
+    def table(verb: str, options: ScoreOptions) -> pl.DataFrame:
+        found = table_of(verb, options)
+        found = found.rename(dict(zip(found.columns, plan.keys, strict=False)))
+        return found.cast({key: cells.table.schema[key] for key in plan.keys})
+
+    ends = [x for x in table_of("extent", ScoreOptions()).row(0) if x is not None] or [0]
+    low, high = min(ends), max(ends)
+    are_probabilities = low >= 0 and high <= 1
+    options = ScoreOptions.of(asked.metrics, asked.bins, per_class=asked.per_class)
+    if asked.metrics is None and not are_probabilities:
+        options = options._replace(
+            outputs=tuple(x for x in options.outputs if x.metric.needs != "losses")
+        )
 
     if not asked.per_class:
         span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
         is_even = are_probabilities or not all(map(math.isfinite, span))
         grid = Grid(_CURVE_BINS) if is_even else Grid.of(None, span)
         chosen = Grid(thresholds=asked.thresholds) if asked.thresholds else Grid(asked.bins)
+        curve = ScoreOptions((), chosen, asked.of_curve, asked.goal)
         return ScoreTables(
-            typed(engine.summary(names, asked.bins)).drop(ROW_COLUMNS),
-            curve=typed(engine.curve(chosen if any(chosen) else grid, asked.of_curve)),
-            calibration=typed(engine.calibration()) if are_probabilities else None,
-            best_threshold=typed(engine.best(chosen, asked.goal, asked.of_curve))
-            if asked.goal
+            table("score_summary", options).drop(ROW_COLUMNS),
+            curve=table("threshold_curve", curve if any(chosen) else curve._replace(grid=grid)),
+            calibration=table("calibration", ScoreOptions(grid=Grid(CALIBRATION_BINS)))
+            if are_probabilities
             else None,
+            best_threshold=table("best_threshold", curve) if asked.goal else None,
         )
 
-    per_class = typed(engine.per_class(names, asked.bins))
-    columns = score_metrics(names, asked.bins)
+    per_class = table(
+        "score_per_class", options._replace(outputs=tuple(map(Output, options.metrics)))
+    )
     totals = per_class.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
-    summary = score_verbs.averages(totals, plan.keys, columns).drop(ROW_COLUMNS).collect()
+    summary = score_verbs.averages(totals, plan.keys, options).drop(ROW_COLUMNS).collect()
     if asked.top_k:
-        summary = joined(summary, typed(engine.top_k(asked.top_k)), plan.keys)
-    per_class = per_class.drop("support", "abstained")
-    return ScoreTables(summary, per_class)
-
-
-class _InPolars:
-    def __init__(
-        self, rows: pl.LazyFrame, keys: list[str], scores: Mapping[Label, str], weight: str | None
-    ) -> None:
-        self._rows, self._keys, self._scores, self._weight = rows, keys, scores, weight
-        self._positive, self._score = next(iter(scores.items()))
-
-    def extent(self) -> tuple[float, float]:
-        scores = [column(name).cast(pl.Float64) for name in self._scores.values()]
-        dtype = self._rows.collect_schema()["truth"]
-        ends = self._rows.filter(as_label(pl.col("truth"), dtype, dtype).is_not_null()).select(
-            low=pl.min_horizontal(x.min() for x in scores),
-            high=pl.max_horizontal(x.max() for x in scores),
+        summary = joined(
+            summary, table("top_k_accuracy", ScoreOptions(k=asked.top_k, per_class=True)), plan.keys
         )
-        low, high = ends.collect().row(0)
-        return low or 0, high or 0
-
-    def summary(self, names: list[str], bins: int | None) -> pl.DataFrame:
-        return self._run(
-            score_verbs.score_summary,
-            self._score,
-            positive=self._positive,
-            metrics=names,
-            bins=bins,
-        )
-
-    def per_class(self, names: list[str], bins: int | None) -> pl.DataFrame:
-        return self._run(score_verbs.score_per_class, self._scores, metrics=names, bins=bins)
-
-    def curve(self, grid: Grid, options: MetricOptions) -> pl.DataFrame:
-        return self._run(
-            curves.threshold_curve,
-            self._score,
-            positive=self._positive,
-            zero_division=options.zero_division,
-            **grid._asdict(),
-        )
-
-    def best(self, grid: Grid, goal: Goal, options: MetricOptions) -> pl.DataFrame:
-        rows = score_rows(self._rows, "truth", self._scores, self._keys, self._weight)
-        return curves.best_row(rows, options, grid, goal).collect()
-
-    def calibration(self) -> pl.DataFrame:
-        return self._run(curves.calibration, self._score, positive=self._positive)
-
-    def top_k(self, k: int) -> pl.DataFrame:
-        accuracy = predictions.top_k_accuracy("truth", self._scores, k=k, weight=self._weight)
-        return aggregate(self._rows, self._keys, accuracy).collect()
-
-    def _run(
-        self, verb: Callable[..., pl.LazyFrame], score: object, **options: object
-    ) -> pl.DataFrame:
-        return verb(
-            self._rows, "truth", score, by=self._keys, weight=self._weight, **options
-        ).collect()
+    return ScoreTables(summary, per_class.drop("support", "abstained"))
 
 
-class _InSql:
-    def __init__(self, table: Table, query: Query, scores: Mapping[Label, Field]) -> None:
-        self._run, self._query, self._scores = table.run, query, scores
-
-    def extent(self) -> tuple[float, float]:
-        ends = self._run(score_queries.score_extent(self._query, self._scores)).row(0)
-        found = [x for x in ends if x is not None] or [0]
-        return min(found), max(found)
-
-    def summary(self, names: list[str], bins: int | None) -> pl.DataFrame:
-        columns = score_metrics(names, bins)
-        return self._doubles(
-            score_queries.score_summary(
-                self._query, self._scores, columns, Grid(bins), per_class=False
-            )
-        )
-
-    def per_class(self, names: list[str], bins: int | None) -> pl.DataFrame:
-        columns = score_metrics(names, bins)
-        return self._doubles(
-            score_queries.score_per_class(self._query, self._scores, columns, Grid(bins))
-        )
-
-    def curve(self, grid: Grid, options: MetricOptions) -> pl.DataFrame:
-        return self._doubles(
-            score_queries.threshold_curve(self._query, self._scores, options, grid)
-        )
-
-    def best(self, grid: Grid, goal: Goal, options: MetricOptions) -> pl.DataFrame:
-        return self._doubles(
-            score_queries.best_threshold(self._query, self._scores, options, grid, goal)
-        )
-
-    def calibration(self) -> pl.DataFrame:
-        return self._doubles(
-            score_queries.calibration(self._query, self._scores, Grid(CALIBRATION_BINS))
-        )
-
-    def top_k(self, k: int) -> pl.DataFrame:
-        return self._doubles(score_queries.top_k_accuracy(self._query, self._scores, k))
-
-    def _doubles(self, sql: str) -> pl.DataFrame:
-        """A driver gives a column of nulls no type."""
-        return self._run(sql).cast({pl.Null: pl.Float64})
+def _in_sql(table: Table, query: Query) -> Callable[[str, ScoreOptions], pl.DataFrame]:
+    """A driver gives a column of nulls no type."""
+    return lambda verb, options: table.run(score_queries.TABLES[verb](query, options)).cast(
+        {pl.Null: pl.Float64}
+    )
 
 
 def _engine(
     source: Source, plan: Plan, classes: Sequence[Label], cells: Cells, method: Method
-) -> _InPolars | _InSql:
+) -> Callable[[str, ScoreOptions], pl.DataFrame]:
     is_big = cells.table["rows"].sum() * len(classes) > MOST_SCORES_IN_MEMORY
     in_sql = method.engine == "duckdb" or (method.engine == "auto" and is_big)
     is_at_hand = (
@@ -197,8 +107,11 @@ def _engine(
     )
     if method.engine != "polars" and is_at_hand and not cells.spellings:
         table = source.table(plan)
-        return _InSql(
-            table, table.query(plan), dict(zip(classes, plan.scores.values(), strict=True))
+        return _in_sql(
+            table,
+            table.query(plan)._replace(
+                scores=dict(zip(classes, plan.scores.values(), strict=True))
+            ),
         )
 
     # Scores keep their own names, for the sake of error messages.
@@ -213,12 +126,18 @@ def _engine(
     )
     weight = "weight" if plan.weight else None
     if not in_sql:
-        return _InPolars(rows, plan.keys, dict(zip(classes, names, strict=True)), weight)
+        scored = ScoredFrame(
+            rows, "truth", dict(zip(classes, names, strict=True)), plan.keys, weight
+        )
+        return lambda verb, options: TABLES[verb](scored, options).collect()
     table = spilled(source.work, rows)
     keys = [Field((key,)) for key in plan.keys]
     query = Query(
         table.dialect, table.source, Field(("truth",)), keys, Field((weight,)) if weight else None
     )
-    return _InSql(
-        table, query, {label: Field((x,)) for label, x in zip(classes, names, strict=True)}
+    return _in_sql(
+        table,
+        query._replace(
+            scores={label: Field((x,)) for label, x in zip(classes, names, strict=True)}
+        ),
     )

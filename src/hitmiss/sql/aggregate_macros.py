@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from hitmiss.metrics import METRICS, Metric
-from hitmiss.metrics.algebra import Classes, Counts, true_negatives
-from hitmiss.metrics.of_scores import LOSSES, RANKING, SCORE_METRICS, Outcome, Step
+from hitmiss.metrics import METRICS, Metric, needing, of_labels
+from hitmiss.metrics.algebra import Classes, Counts, Outcome, Step, true_negatives
 from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Average, Calculator, Group, Output, Wilson
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
@@ -41,7 +40,7 @@ def context(metrics: Sequence[Metric]) -> Context:
         "wilson": {
             b: Wilson[Sql](OPS, Sql("z"), b).ratio(Sql("hits"), Sql("total")) for b in BOUNDS
         },
-        "metrics": [_metric(metric) for metric in metrics],
+        "metrics": [_metric(metric) for metric in of_labels(metrics)],
         "means": {
             a: _CALCULATOR.of_group(Output(score, a), group) for a in AVERAGES if a != "micro"
         },
@@ -50,12 +49,12 @@ def context(metrics: Sequence[Metric]) -> Context:
         "list_tn": true_negatives(_IN_STRUCT, total, OPS, weighted=True),
         "list_totals": totals,
         "ranking": [
-            _described(f, step.positives * f(step, Sql("_above.negatives"), OPS))
-            for name, f in RANKING.items()
-            if name in SCORE_METRICS
+            _described(x, step.positives * x.formula(step, Sql("_above.negatives"), OPS))
+            for x in needing(metrics, "ranking")
         ],
         "losses": [
-            _described(f, f(Outcome(*map(Sql, Outcome._fields)), OPS)) for f in LOSSES.values()
+            _described(x, x.formula(Outcome(*map(Sql, Outcome._fields)), OPS))
+            for x in needing(metrics, "losses")
         ],
     }
 
@@ -79,8 +78,8 @@ class _Parts:
         return f"{hits}, {rows}"
 
 
-def _described(function: Callable[..., object], formula: Sql) -> Context:
-    return {"name": function.__name__, "meaning": function.__doc__, "formula": formula}
+def _described(metric: Metric, formula: Sql) -> Context:
+    return {"name": metric.name, "meaning": metric.meaning, "formula": formula}
 
 
 def _list_classes() -> Classes[Sql]:
@@ -94,6 +93,7 @@ def _metric(metric: Metric) -> Context:
     counts = _list_classes() if metric.overall else COUNTS
     beta = "hm__beta(beta)" if metric.takes_beta else "1"
     traits = metric._asdict() | {
+        "overall": metric.overall,
         "beta": metric.takes_beta,
         "formula": _CALCULATOR.of_class(Output(metric), counts),
         "parts": metric.proportion and _CALCULATOR.apply(metric, counts, _Parts()),

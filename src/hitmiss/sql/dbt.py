@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import get_args
 
 from hitmiss import errors
-from hitmiss.metrics import METRICS
+from hitmiss.metrics import METRICS, of_labels
 from hitmiss.metrics.outputs import Calculator, Output, averages_of, every_output, with_bounds
 from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize
 from hitmiss.sql import label_queries
@@ -36,7 +36,7 @@ def shape() -> str:
 
 
 def formulas() -> str:
-    metrics = list(METRICS.values())
+    metrics = of_labels(METRICS.values())
     per_class = with_bounds(Output(metric) for metric in metrics if not metric.overall)
     summary = with_bounds(every_output(metrics))
     known = {

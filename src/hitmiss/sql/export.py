@@ -21,13 +21,13 @@ from hitmiss.options import (
 from hitmiss.score_options import (
     Goal,
     Grid,
+    ScoreOptions,
     checked_k,
     checked_threshold,
     class_scores,
     has_class_scores,
     needs_positive,
     score_columns,
-    score_metrics,
     two_classes,
 )
 from hitmiss.sql import label_queries, score_queries
@@ -105,12 +105,10 @@ def to_sql(
         may_be_one = "positive" in VERBS[verb]
         columns = score_columns(prediction, positive) if may_be_one else class_scores(prediction)
         scores = {label: _field(name) for label, name in columns.items()}
+        asked = ScoreOptions.of(metrics, bins, per_class=positive is None)
         if verb == "top_k_accuracy":
-            return score_queries.top_k_accuracy(query, scores, checked_k(k or 0))
-        names = score_metrics(metrics, bins)
-        if verb == "score_per_class":
-            return score_queries.score_per_class(query, scores, names, grid)
-        return score_queries.score_summary(query, scores, names, grid, per_class=positive is None)
+            asked = asked._replace(k=checked_k(k or 0))
+        return score_queries.TABLES[verb](query._replace(scores=scores), asked)
 
     options = MetricOptions.of(
         labels=labels,
@@ -123,12 +121,10 @@ def to_sql(
     )
     if verb in ("threshold_curve", "best_threshold", "calibration"):
         scores = {needs_positive(positive): _field(prediction)}
-        if verb == "calibration":
-            return score_queries.calibration(query, scores, Grid.of_calibration(bins))
-        if verb == "threshold_curve":
-            return score_queries.threshold_curve(query, scores, options, grid)
         goal = Goal.of(metric, min_precision, min_recall, fp_cost, fn_cost)
-        return score_queries.best_threshold(query, scores, options, grid, goal)
+        grid = Grid.of_calibration(bins) if verb == "calibration" else grid
+        asked = ScoreOptions((), grid, options, goal)
+        return score_queries.TABLES[verb](query._replace(scores=scores), asked)
 
     predicted = _prediction(d, prediction, threshold, positive, negative)
     if verb == "confusion_matrix":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hitmiss import errors
 from hitmiss.metrics import METRICS, Metric
-from hitmiss.metrics.outputs import AVERAGES, BOUNDS
+from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Output
 from hitmiss.options import MetricOptions, Metrics, output_named, several
 from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D
@@ -36,7 +36,9 @@ def install(connection: duckdb.DuckDBPyConnection, *, metrics: Metrics | None = 
     """
     own = [output_named(metric).metric for metric in several(metrics)]
     every = tuple(dict.fromkeys([*METRICS.values(), *own]))
-    MetricOptions.of(metrics=every).summary_columns()  # refuses two metrics of one name
+    MetricOptions(
+        metrics=tuple(map(Output, every))
+    ).summary_columns()  # refuses two metrics of one name
     for metric in every[len(METRICS) :]:
         is_taken = re.search(rf"MACRO hm__?{metric.name}\b", library(), re.IGNORECASE)
         if is_taken or metric.name.endswith(tuple(f"_{x}" for x in (*AVERAGES, *BOUNDS))):

@@ -61,6 +61,7 @@ class Query(NamedTuple):
     truth: Field
     by: Sequence[Field | Bucket] = ()
     weight: Field | None = None
+    scores: Mapping[Label, Field] = {}
 
     def context(self, inputs: Mapping[str, str], named: Sequence[Label] = ()) -> Context:
         """The template's view of the query, with `inputs` read from the table beside the truth."""

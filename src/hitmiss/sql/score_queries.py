@@ -6,52 +6,48 @@ import math
 from collections.abc import Mapping, Sequence
 
 from hitmiss import errors
-from hitmiss.fields import Field
-from hitmiss.metrics.of_scores import LOSSES, RANKING, Bin, Cut, Outcome, Step, class_average, cost
-from hitmiss.metrics.outputs import Calculator, Output
-from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
-from hitmiss.score_options import CALIBRATION, Goal, Grid, averaged_names, curve_columns
+from hitmiss.metrics import Metric, needing
+from hitmiss.metrics.algebra import Outcome, Step
+from hitmiss.metrics.cuts import Bin, Cut, cost
+from hitmiss.metrics.outputs import Calculator, Output, class_average
+from hitmiss.options import ROW_COLUMNS
+from hitmiss.score_options import CALIBRATION, Goal, Grid, ScoreOptions, curve_columns
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.label_queries import Cast, count_type
 from hitmiss.sql.ops import OPS, Sql, text
 from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision, render
 
-Scores = Mapping[Label, Field]
 NOT_PROBABILITY = "(score < 0 OR score > 1)"
 _ROW_TOTALS = dict(zip(ROW_COLUMNS, ("labelled", "ignored", "unanswered"), strict=True))
 
 
-def score_summary(
-    query: Query, scores: Scores, names: Sequence[str], grid: Grid, *, per_class: bool
-) -> str:
-    context = _summary_context(query, scores, names, grid, per_class=per_class)
-    columns = (averaged_columns if per_class else binary_columns)(query.dialect, names)
-    return query.finish("scores", "score_summary", context, columns)
-
-
-def score_per_class(query: Query, scores: Scores, names: Sequence[str], grid: Grid) -> str:
-    context = _summary_context(query, scores, names, grid, per_class=True)
-    columns = one_vs_rest_columns(query.dialect, names, count_type(query))
-    return query.finish("scores", "score_per_class", context, columns)
-
-
-def threshold_curve(query: Query, scores: Scores, options: MetricOptions, grid: Grid) -> str:
+def score_summary(query: Query, options: ScoreOptions) -> str:
     d = query.dialect
-    columns = cut_columns(d, curve_columns(options), options.calculator(OPS), count_type(query))
-    context = _context(query, scores, grid) | _grid(d, grid, beyond=False)
+    columns = averaged_columns(d, options) if options.per_class else binary_columns(d, options)
+    return query.finish("scores", "score_summary", _summary_context(query, options), columns)
+
+
+def score_per_class(query: Query, options: ScoreOptions) -> str:
+    columns = one_vs_rest_columns(query.dialect, options, count_type(query))
+    return query.finish("scores", "score_per_class", _summary_context(query, options), columns)
+
+
+def threshold_curve(query: Query, options: ScoreOptions) -> str:
+    d, calculator = query.dialect, options.of_curve.calculator(OPS)
+    columns = cut_columns(d, curve_columns(options.of_curve), calculator, count_type(query))
+    context = _context(query, options) | _grid(d, options.grid, beyond=False)
     return query.finish("scores", "threshold_curve", context, columns)
 
 
-def best_threshold(
-    query: Query, scores: Scores, options: MetricOptions, grid: Grid, goal: Goal
-) -> str:
-    d, wanted = query.dialect, curve_columns(options, *goal.columns)
-    columns = cut_columns(d, wanted, options.calculator(OPS), count_type(query))
+def best_threshold(query: Query, options: ScoreOptions) -> str:
+    d, grid, goal = query.dialect, options.grid, options.goal or Goal.of()
+    wanted = curve_columns(options.of_curve, *goal.columns)
+    columns = cut_columns(d, wanted, options.of_curve.calculator(OPS), count_type(query))
     if goal.costs:
         fp, fn = (Sql(f"({columns[name]})") for name in ("fp", "fn"))
         columns["cost"] = d("double", cost(fp, fn, *goal.costs))
     floors = [f"{columns[column.name]} >= {text(floor)}" for column, floor in goal.floors]
-    context = _context(query, scores, grid) | _grid(d, grid, beyond=not grid.thresholds)
+    context = _context(query, options) | _grid(d, grid, beyond=not grid.thresholds)
     context |= {
         "allowed": " AND ".join(floors) or "TRUE",
         "loss": f"{'-' if goal.higher_is_better else ''}({columns[goal.target]})",
@@ -60,71 +56,81 @@ def best_threshold(
     return query.finish("scores", "best_threshold", context, if_reachable(columns))
 
 
-def calibration(query: Query, scores: Scores, grid: Grid) -> str:
-    context = _context(query, scores, grid) | calibration_context(query.dialect, str(grid.bins))
-    columns = calibration_columns(query.dialect, str(grid.bins))
-    return query.finish("scores", "calibration", context, columns)
+def calibration(query: Query, options: ScoreOptions) -> str:
+    d, bins = query.dialect, str(options.grid.bins)
+    context = _context(query, options) | calibration_context(d, bins)
+    return query.finish("scores", "calibration", context, calibration_columns(d, bins))
 
 
-def top_k_accuracy(query: Query, scores: Scores, k: int) -> str:
-    hits = f"SUM(CASE WHEN own_score IS NOT NULL AND ahead < {k} THEN amount ELSE 0 END)"
+def top_k_accuracy(query: Query, options: ScoreOptions) -> str:
+    hits = f"SUM(CASE WHEN own_score IS NOT NULL AND ahead < {options.k} THEN amount ELSE 0 END)"
     rows = "SUM(CASE WHEN truth IS NOT NULL THEN amount END)"
-    accuracy = OPS.ratio(Sql(query.dialect("double", hits)), Sql(rows))
-    context = _context(query, scores, Grid(), per_class=True)
-    return query.finish("scores", "top_k_accuracy", context, {f"top_{k}_accuracy": str(accuracy)})
+    columns = {
+        f"top_{options.k}_accuracy": str(OPS.ratio(Sql(query.dialect("double", hits)), Sql(rows)))
+    }
+    return query.finish("scores", "top_k_accuracy", _context(query, options), columns)
 
 
-def score_extent(query: Query, scores: Scores) -> str:
+def extent(query: Query, options: ScoreOptions) -> str:
     """The lowest and highest score of each column, among the labelled rows."""
-    d = query.dialect
+    d, scores = query.dialect, query.scores
     scored = render("labels", "scored", {"d": dict(d.fragments), "truth": as_sql(d, query.truth)})
     values = [f"CASE WHEN {scored} THEN {as_score(d, as_sql(d, x))} END" for x in scores.values()]
     ends = (f"MIN({x}) AS low_{i}, MAX({x}) AS high_{i}" for i, x in enumerate(values))
     return f"SELECT {', '.join(ends)} FROM {query.source}"
 
 
-def metric_context(d: Dialect, names: Sequence[str]) -> Context:
-    """What the template needs to compute the score metrics `names`."""
+_VERBS = (score_summary, score_per_class, threshold_curve, best_threshold, calibration)
+TABLES = {table.__name__: table for table in (*_VERBS, top_k_accuracy, extent)}
+
+
+def metric_context(metrics: Sequence[Metric]) -> Context:
+    """What the template needs to compute `metrics`."""
     step = Step(*map(Sql, Step._fields))
     sums = {
         "unlabelled": "COUNT(*) - COUNT(actual)",
         "unscored": "COUNT(actual) - COUNT(score)",
     }
     scores = {}
-    for name in names:
-        if name in RANKING:
-            terms = step.positives * RANKING[name](step, Sql("all_negatives"), OPS)
+    for metric in metrics:
+        name = metric.name
+        if metric.needs == "ranking":
+            terms = step.positives * metric.formula(step, Sql("all_negatives"), OPS)
             mean = OPS.ratio(Sql(f"SUM({terms})"), Sql("SUM(positives)"))
             scores[name] = f"CASE WHEN SUM(negatives) > 0 THEN {mean} END"
         else:
-            loss = Sql("amount") * LOSSES[name](Outcome(Sql("actual"), Sql("score")), OPS)
+            loss = Sql("amount") * metric.formula(Outcome(Sql("actual"), Sql("score")), OPS)
             sums[f"{name}_sum"] = f"SUM(CASE WHEN score IS NOT NULL THEN {loss} END)"
             mean = OPS.ratio(Sql(f"SUM({name}_sum)"), Sql("SUM(positives + negatives)"))
             scores[name] = f"CASE WHEN SUM(unscored) = 0 THEN {mean} END"
     return {
         "sums": sums,
         "scores": scores,
-        "ranked": any(name in RANKING for name in names),
-        "probabilities": NOT_PROBABILITY if any(name in LOSSES for name in names) else "",
+        "ranked": bool(needing(metrics, "ranking")),
+        "probabilities": NOT_PROBABILITY if needing(metrics, "losses") else "",
         "keep_unlabelled": True,
     }
 
 
-def binary_columns(d: Dialect, names: Sequence[str]) -> dict[str, str]:
-    return {name: d("bigint", x) for name, x in _ROW_TOTALS.items()} | {n: n for n in names}
+def binary_columns(d: Dialect, options: ScoreOptions) -> dict[str, str]:
+    return {name: d("bigint", x) for name, x in _ROW_TOTALS.items()} | {
+        n: n for n in options.names()
+    }
 
 
-def one_vs_rest_columns(d: Dialect, names: Sequence[str], count: Cast) -> dict[str, str]:
+def one_vs_rest_columns(d: Dialect, options: ScoreOptions, count: Cast) -> dict[str, str]:
     counts = {"support": count("members"), "abstained": d("bigint", "unanswered")}
-    return {"label": "label"} | counts | {name: name for name in names}
+    return {"label": "label"} | counts | {name: name for name in options.names()}
 
 
-def averaged_columns(d: Dialect, names: Sequence[str]) -> dict[str, str]:
+def averaged_columns(d: Dialect, options: ScoreOptions) -> dict[str, str]:
     columns = {name: d("bigint", f"COALESCE(MAX({x}), 0)") for name, x in _ROW_TOTALS.items()}
     members = Sql(d("double", "members"))
-    for output, (name, average) in averaged_names(names).items():
-        mean = class_average(average, Sql(name), members, lambda x: Sql(f"SUM({x})"), OPS)
-        columns[output] = str(mean)
+    for output in options.averages():
+        mean = class_average(
+            output, Sql(output.metric.name), members, lambda x: Sql(f"SUM({x})"), OPS
+        )
+        columns[output.name] = str(mean)
     return columns
 
 
@@ -210,8 +216,8 @@ def _grid(d: Dialect, grid: Grid, *, beyond: bool) -> Context:
     }
 
 
-def _context(query: Query, scores: Scores, grid: Grid, *, per_class: bool = False) -> Context:
-    d = query.dialect
+def _context(query: Query, options: ScoreOptions) -> Context:
+    d, scores = query.dialect, query.scores
     columns = [as_sql(d, field) for field in scores.values()]
     inputs = {f"score_{i}": as_score(d, column) for i, column in enumerate(columns)}
     inputs["is_single"] = " AND ".join(d("is_single", column) for column in columns)
@@ -219,8 +225,8 @@ def _context(query: Query, scores: Scores, grid: Grid, *, per_class: bool = Fals
     names = " or ".join(f'"{field.name}"' for field in list(scores.values())[:3])
     context["faults"]["probabilities"] = d.literal(errors.not_probabilities(names))
     classes = context["named"]
-    context |= {"step": _step(d, grid), "sums": {}, "step_keys": context["group_keys"]}
-    if not per_class:
+    context |= {"step": _step(d, options.grid), "sums": {}, "step_keys": context["group_keys"]}
+    if not options.per_class:
         return context | {"positive": classes[0], "score": "score_0"}
     places = range(len(classes))
     return context | {
@@ -232,9 +238,6 @@ def _context(query: Query, scores: Scores, grid: Grid, *, per_class: bool = Fals
     }
 
 
-def _summary_context(
-    query: Query, scores: Scores, names: Sequence[str], grid: Grid, *, per_class: bool
-) -> Context:
-    context = _context(query, scores, grid, per_class=per_class)
-    context |= metric_context(query.dialect, names)
+def _summary_context(query: Query, options: ScoreOptions) -> Context:
+    context = _context(query, options) | metric_context(options.metrics)
     return context if context["ranked"] else context | {"step": "0"}

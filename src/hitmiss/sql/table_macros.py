@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
-from hitmiss.metrics import Metric
-from hitmiss.metrics.of_scores import (
-    BINNED_METRICS,
-    LOSSES,
-    RANKING,
+from hitmiss.metrics import METRICS, OF_SCORES, Metric, needing, of_labels
+from hitmiss.metrics.cuts import Cut, cost
+from hitmiss.metrics.outputs import (
+    AVERAGES,
     SCORE_AVERAGES,
-    SCORE_METRICS,
-    Cut,
-    cost,
+    Calculator,
+    Group,
+    Output,
+    every_output,
+    with_bounds,
 )
-from hitmiss.metrics.outputs import AVERAGES, Calculator, Group, Output, every_output, with_bounds
 from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize
-from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS
+from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS, ScoreOptions, score_outputs
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.aggregate_macros import as_struct, averaged
 from hitmiss.sql.dialects import DUCKDB as D
@@ -67,7 +67,7 @@ def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
         "tables": [
             _confusion_matrix(),
             _calibration(binary()),
-            *_score_tables(binary(), each_class),
+            *_score_tables(metrics, binary(), each_class),
         ],
     }
 
@@ -77,10 +77,10 @@ def _list(names: Iterable[str | Output]) -> str:
 
 
 def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
-    every = every_output(metrics)
+    every = every_output(of_labels(metrics))
     lists: dict[str, Iterable[str | Output]] = {
         "metrics": every,
-        "class_metrics": (m.name for m in metrics if not m.overall),
+        "class_metrics": map(Output, needing(metrics, "class")),
         "counts": COUNT_OUTPUTS,
         "proportions": (c for c in every if c.is_proportion),
         "bounds": (c for c in with_bounds(every) if c.bound),
@@ -89,8 +89,11 @@ def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
         "summary_defaults": MetricOptions().summary_columns(),
         "positive_defaults": MetricOptions(positive=True).summary_columns(),
         "curve_defaults": CURVE_METRICS,
-        "exact_metrics": SCORE_METRICS,
-        "binned_metrics": BINNED_METRICS,
+        "score_defaults": score_outputs(None, None),
+        "exact_metrics": map(Output, needing(metrics, *OF_SCORES)),
+        "binned_defaults": (x for x in score_outputs(None, 1) if x.name in METRICS),
+        "binned_metrics": (m.name for m in metrics if m.needs == "losses" or m.binning_error),
+        "with_binning_error": (m.name for m in metrics if m.binning_error),
     }
     return {name: _list(names) for name, names in lists.items()}
 
@@ -219,20 +222,23 @@ def _calibration(binary: Context) -> Context:
     }
 
 
-def _score_tables(binary: Context, each_class: Context) -> list[Context]:
-    names, asked = [*RANKING, *LOSSES], "hm__score_metrics(metrics, bins)"
-    scored = score_queries.metric_context(D, names) | {
-        "step": f"CASE WHEN NOT list_has_any({asked}, {_list(RANKING)}) THEN 0 "
+def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Context) -> list[Context]:
+    ranked = [x for m in needing(metrics, "ranking") for x in (m, m.binning_error) if x]
+    losses = needing(metrics, "losses")
+    every = ScoreOptions(tuple(map(Output, [*ranked, *losses])))
+    names, asked = every.names(), "hm__score_metrics(metrics, bins)"
+    scored = score_queries.metric_context(every.metrics) | {
+        "step": f"CASE WHEN NOT list_has_any({asked}, {_list(map(Output, ranked))}) THEN 0 "
         f"WHEN bins IS NULL THEN score ELSE {score_queries.bin_step(D, 'bins')} END",
-        "probabilities": f"list_has_any({asked}, {_list(LOSSES)}) "
+        "probabilities": f"list_has_any({asked}, {_list(map(Output, losses))}) "
         f"AND {score_queries.NOT_PROBABILITY}",
     }
     options = f"{_SHARED}, metrics := NULL, bins := NULL"
-    per_class = score_queries.one_vs_rest_columns(D, names, lambda x: f"hm__count({x}, {x})")
-    averages = score_queries.averaged_columns(D, names)
+    per_class = score_queries.one_vs_rest_columns(D, every, lambda x: f"hm__count({x}, {x})")
+    averages = score_queries.averaged_columns(D, every)
     means = " || ".join(f"[x || '_{average}' FOR x IN {asked}]" for average in SCORE_AVERAGES)
     return [
-        _table("scores", "score_summary", binary | scored, score_queries.binary_columns(D, names))
+        _table("scores", "score_summary", binary | scored, score_queries.binary_columns(D, every))
         | {
             "meaning": "A row per group with roc_auc, average_precision, log_loss and brier.",
             "parameters": f"score_column, positive, {options}",
