@@ -20,23 +20,23 @@ _LAZY = {
     "Comparison": "results.comparison",
     "Evaluation": "results.evaluation",
     "GateFailure": "gates",
-    "Tally": "tally",
-    "compare": "batch",
-    "compare_in_detail": "batch",
-    "count": "batch",
-    "evaluate": "batch",
+    "Tally": "tally.counts",
+    "compare": "api",
+    "compare_in_detail": "api",
+    "count": "api",
+    "evaluate": "api",
     "install": "sql.macros",
     "to_sql": "sql.export",
 }
 
 if _TYPE_CHECKING:
-    from hitmiss.batch import compare, compare_in_detail, count, evaluate
+    from hitmiss.api import compare, compare_in_detail, count, evaluate
     from hitmiss.gates import GateFailure
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
     from hitmiss.sql.export import to_sql
     from hitmiss.sql.macros import install
-    from hitmiss.tally import Tally
+    from hitmiss.tally.counts import Tally
 else:
 
     def __getattr__(name: str) -> object:

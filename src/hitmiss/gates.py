@@ -14,7 +14,7 @@ from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames.columns import column
 from hitmiss.metrics.outputs import BOUNDS
 from hitmiss.options import Label
-from hitmiss.spelling import Spelled
+from hitmiss.tally.spelling import Spelled
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _GATE = re.compile(

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypedDict
 
 import polars as pl
 
+from hitmiss.engines.limits import MAX_DISTINCT, OverLimit
+from hitmiss.engines.planner import Cells, Engine, Method, count_cells
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.fields import ArgMax, Passes, Value, split_unit
 from hitmiss.frames.columns import By, IntoColumn
 from hitmiss.options import Label, one_of, several
 from hitmiss.sources import counts_files
-from hitmiss.sources.engines import Cells, Engine, Method, count_cells
 from hitmiss.sources.failures import culprit, reading
-from hitmiss.sources.limits import MAX_DISTINCT, OverLimit
 from hitmiss.sources.opening import Access, open_source
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.paths import Format
@@ -23,7 +23,7 @@ from hitmiss.sources.plan import Plan, conventional, find, find_group
 from hitmiss.sources.source import Source
 from hitmiss.sources.tables import with_expressions
 from hitmiss.sources.workspace import Workspace
-from hitmiss.tally import Tally, merge
+from hitmiss.tally.counts import Tally, merge
 
 
 class Reading(TypedDict, total=False):

@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import hitmiss as hm
-from hitmiss.sources import arrow_counter
+from hitmiss.engines.native import counter as arrow_counter
 from tests import oracle
 from tests.oracle import assert_same
 

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import polars as pl
 import typer
 
-from hitmiss import batch, spelling
+from hitmiss import api
 from hitmiss.cli import flags as f
 from hitmiss.cli.running import exit_status, patiently
+from hitmiss.engines.limits import MAX_DISTINCT
 from hitmiss.errors import HitmissError
 from hitmiss.frames.labels import classes_in
 from hitmiss.gates import Gate, GateFailure
 from hitmiss.report import formats
-from hitmiss.sources.limits import MAX_DISTINCT
+from hitmiss.tally import spelling
 from hitmiss.writing import check_output, write_whole
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def report(
             matrix = False
         options = f.keywords(flags | {"matrix": matrix})
         options.setdefault("matrix", None)
-        result = patiently(lambda: batch.evaluate(files, **options))
+        result = patiently(lambda: api.evaluate(files, **options))
         _check_case(result.counts.cells, result.counts.how.labels, flags)
         _deliver(result, kind, flags)
 
@@ -116,7 +117,7 @@ def count(
     flags = dict(locals())
     with exit_status():
         check_output(output, files)
-        counts = patiently(lambda: batch.count(files, **f.keywords(flags)))
+        counts = patiently(lambda: api.count(files, **f.keywords(flags)))
         _check_case(counts.cells, counts.how.labels, flags)
         counts.save(output)
 
@@ -156,7 +157,7 @@ def compare(
     with exit_status():
         kind, options = _output_format(flags), f.keywords(flags)
         options.setdefault("truth", None)
-        result = patiently(lambda: batch.compare_in_detail(files, **options))
+        result = patiently(lambda: api.compare_in_detail(files, **options))
         _check_case(result.cells, ["truth", "baseline", "candidate"], flags)
         _deliver(result, kind, flags)
 
@@ -211,7 +212,7 @@ def sql(
         names = {"score": "prediction", "top_k": "k", "optimize": "metric"}
         options = {names.get(name, name): x for name, x in f.keywords(flags, literal).items()}
         if score and len(score) == 1 and "threshold" in VERBS.get(verb, ()):
-            options.setdefault("threshold", batch.DEFAULT_THRESHOLD)
+            options.setdefault("threshold", api.DEFAULT_THRESHOLD)
         print(to_sql(**options))
 
 

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from hitmiss.engines.planner import Engine as EngineName
 from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
 from hitmiss.options import Normalize as Shares
 from hitmiss.report.formats import Format as ReportFormat
-from hitmiss.sources.engines import Engine as EngineName
 from hitmiss.sources.paths import Format as FileFormat
-from hitmiss.spelling import Spelled
+from hitmiss.tally.spelling import Spelled
 
 
 def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import polars as pl
 
-from hitmiss import gates, spelling
+from hitmiss import gates
 from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import classes_in, label_type
@@ -23,6 +23,7 @@ from hitmiss.options import (
 from hitmiss.report.findings import Findings
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
+from hitmiss.tally import spelling
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,10 +27,10 @@ from hitmiss.options import (
 from hitmiss.report.findings import Findings
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats.slices import largest_gap, worst_first
-from hitmiss.tally import Tally
+from hitmiss.tally.counts import Tally
 
 if TYPE_CHECKING:
-    from hitmiss.sources.scores import ScoreTables
+    from hitmiss.engines.scores import ScoreTables
 
 _NO_PAIRS = "needs counts of (truth, prediction) pairs. Evaluate, or count, with matrix=True."
 

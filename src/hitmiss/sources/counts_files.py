@@ -7,7 +7,8 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.sources.failures import reading
 from hitmiss.sources.parquet import ParquetFiles
-from hitmiss.tally import METADATA_KEY, Counted, Tally, merge, stored
+from hitmiss.tally.counts import Tally, merge, stored
+from hitmiss.tally.storage import METADATA_KEY, HowCounted
 
 
 def holds_counts(source: ParquetFiles) -> bool:
@@ -30,6 +31,6 @@ def read_counts(source: ParquetFiles) -> Tally:
     parts = []
     for (options, _), files in alike.items():
         with reading(source.work, files[0]):
-            how = Counted.from_json(options)
+            how = HowCounted.from_json(options)
         parts.append(stored(source.scan(files).collect(), how, files))
     return merge(parts)

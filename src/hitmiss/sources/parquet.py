@@ -15,9 +15,9 @@ from hitmiss.frames.columns import column
 from hitmiss.sources.paths import exactly, is_url, partitions
 from hitmiss.sources.plan import Plan, Schema, type_of
 from hitmiss.sources.source import Source, Table
-from hitmiss.spelling import case_twins
 from hitmiss.sql.dialects import DUCKDB
-from hitmiss.tally import METADATA_KEY
+from hitmiss.tally.spelling import case_twins
+from hitmiss.tally.storage import METADATA_KEY
 
 # Up to this many rows, Polars is done before the tuned path has loaded PyArrow.
 FEW_ROWS = 200_000

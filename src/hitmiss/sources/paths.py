@@ -17,7 +17,7 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.options import one_of
 from hitmiss.sources.workspace import Workspace
-from hitmiss.spelling import read_group
+from hitmiss.tally.spelling import read_group
 
 Format = Literal["parquet", "csv", "jsonl", "arrow", "xlsx", "duckdb"]
 _ENDINGS: dict[Format, tuple[str, ...]] = {

@@ -16,8 +16,8 @@ from hitmiss.frames.columns import column
 from hitmiss.frames.predictions import argmax, passes
 from hitmiss.sources.plan import Plan, Schema, type_of
 from hitmiss.sources.workspace import Workspace
-from hitmiss.spelling import case_twins
 from hitmiss.sql.dialects import DUCKDB, Dialect
+from hitmiss.tally.spelling import case_twins
 
 if TYPE_CHECKING:
     from hitmiss.sql.query import Query

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Unpack
 
+from hitmiss.engines.planner import Cells
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Passes
 from hitmiss.frames.columns import By, IntoColumn
@@ -32,14 +33,14 @@ from hitmiss.score_options import (
     score_columns,
     two_classes,
 )
-from hitmiss.sources.engines import Cells
-from hitmiss.tally import Counted, Cutoff, Tally
+from hitmiss.tally.counts import Tally
+from hitmiss.tally.storage import Cutoff, HowCounted
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from hitmiss.engines.scores import ScoreTables
     from hitmiss.results.comparison import Comparison
-    from hitmiss.sources.scores import ScoreTables
 
 DEFAULT_THRESHOLD = 0.5
 _DEFAULT_METRICS = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
@@ -147,7 +148,7 @@ def evaluate(
             cells = job.count(method)
             tally = _tally(job, cells, positive, negative)
         if score is not None and request.is_needed:
-            from hitmiss.sources.scores import score_tables
+            from hitmiss.engines.scores import score_tables
 
             classes = [tally.named(label, ignore_case=ignore_case) for label in job.plan.scores]
 
@@ -267,7 +268,7 @@ def _wanted(
 
 def _tally(job: Job, cells: Cells, positive: Label | None, negative: Label | None) -> Tally:
     plan, prediction = job.plan, job.plan.predictions["prediction"]
-    how = Counted(
+    how = HowCounted(
         by=tuple(group.name for group in plan.by),
         truth=plan.truth.name,
         prediction=prediction.name,

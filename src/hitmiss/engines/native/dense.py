@@ -12,9 +12,9 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hitmiss.sources.buffers import BATCH_ROWS, Floats, Ints, copied, gather, only, pooled
-from hitmiss.sources.codebooks import Codebook, Coded, Declined
-from hitmiss.sources.histograms import MOST_ROWS, histogram, histogram_of_few
+from hitmiss.engines.native.buffers import BATCH_ROWS, Floats, Ints, copied, gather, only, pooled
+from hitmiss.engines.native.codebooks import Codebook, Coded, Declined
+from hitmiss.engines.native.histograms import MOST_ROWS, histogram, histogram_of_few
 
 # Up to this many cells, a batch is counted by place, and only its counts are turned into codes.
 _FEW_CELLS = 1 << 14

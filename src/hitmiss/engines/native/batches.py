@@ -12,12 +12,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hitmiss.engines.native.buffers import BATCH_ROWS, as_arrow
+from hitmiss.engines.native.codebooks import Declined
 from hitmiss.frames import labels as rules
-from hitmiss.sources.buffers import BATCH_ROWS, as_arrow
-from hitmiss.sources.codebooks import Declined
 from hitmiss.sources.parquet import ParquetFiles, go_together
 from hitmiss.sources.workspace import threads
-from hitmiss.tally import METADATA_KEY
+from hitmiss.tally.storage import METADATA_KEY
 
 Batch = list[pa.Array]
 # A thread takes about this many rows at a time.

@@ -14,7 +14,15 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hitmiss.sources.buffers import Ints, all_below, copied, gather, null_places, pooled, values_of
+from hitmiss.engines.native.buffers import (
+    Ints,
+    all_below,
+    copied,
+    gather,
+    null_places,
+    pooled,
+    values_of,
+)
 from hitmiss.sources.workspace import threads
 
 # Beyond these, hashing in Polars or DuckDB is quicker.

@@ -7,16 +7,16 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from hitmiss import spelling
+from hitmiss.engines import limits
 from hitmiss.errors import HitmissError, not_labels
 from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value
 from hitmiss.frames import counting
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, column
-from hitmiss.sources import limits
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan, type_of
 from hitmiss.sources.source import Source, bucket_type, check_types, standard_rows
+from hitmiss.tally import spelling
 
 Engine = Literal["auto", "polars", "duckdb"]
 # Polars counts text in memory, Categorical too, quicker than it could hand it over.
@@ -113,7 +113,7 @@ def _by_codes(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None
             return None
     else:
         return None
-    from hitmiss.sources.arrow_counter import count_codes
+    from hitmiss.engines.native.counter import count_codes
 
     table = count_codes(rows, plan, keep_pairs=method.pairs is not False)
     if table is not None and "label" in table and plan.weight:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hitmiss.sources.buffers import Floats, Ints, copied
+from hitmiss.engines.native.buffers import Floats, Ints, copied
 
 MOST_ROWS = 1 << 21
 _ONES = np.ones(MOST_ROWS, np.int32)

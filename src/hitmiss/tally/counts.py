@@ -3,82 +3,21 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from hitmiss import spelling
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.frames.ops import barely_optimised
-from hitmiss.options import Label, check_group_names, key_names
+from hitmiss.options import Label, check_group_names
+from hitmiss.tally import spelling
+from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
 from hitmiss.writing import write_whole
-
-FORMAT_VERSION = 1
-METADATA_KEY = "hitmiss"
-
-
-class Cutoff(NamedTuple):
-    """The threshold that made the predictions, which are then true where a score passed it."""
-
-    threshold: float
-    positive: Label
-    negative: Label | None
-
-
-class Counted(NamedTuple):
-    """How counts were made. `from_text` says that types were read off text, such as a CSV's."""
-
-    by: tuple[str, ...]
-    truth: str
-    prediction: str
-    layout: Literal["pairs", "classes"]
-    weighted: bool
-    from_text: bool = False
-    cutoff: Cutoff | None = None
-    weight: str | None = None
-
-    @property
-    def keys(self) -> list[str]:
-        return key_names(len(self.by))
-
-    @property
-    def labels(self) -> list[str]:
-        """The columns that hold classes."""
-        if self.layout == "classes":
-            return ["label"]
-        return ["truth"] if self.cutoff else ["truth", "prediction"]
-
-    @property
-    def cell(self) -> list[str]:
-        """The columns that identify a row of counts."""
-        return [*self.keys, *(["label"] if self.layout == "classes" else ["truth", "prediction"])]
-
-    def to_json(self) -> str:
-        cutoff = self.cutoff and self.cutoff._asdict() | {"threshold": str(self.cutoff.threshold)}
-        return json.dumps({"version": FORMAT_VERSION, **self._asdict(), "cutoff": cutoff})
-
-    @classmethod
-    def from_json(cls, text: str) -> Counted:
-        try:
-            stored: dict[str, Any] = json.loads(text)
-            if (version := stored.pop("version")) > FORMAT_VERSION:
-                raise HitmissError(
-                    f"These counts have format version {version}, but this hitmiss reads up to "
-                    f"version {FORMAT_VERSION}. Upgrade hitmiss."
-                )
-            if cutoff := stored["cutoff"]:
-                stored["cutoff"] = Cutoff(**cutoff | {"threshold": float(cutoff["threshold"])})
-            stored["by"] = tuple(stored["by"])
-            return cls(**stored)
-        except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
-            raise HitmissError(f"The metadata of these counts is damaged: {error}.") from error
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +31,7 @@ class Tally:
     """
 
     cells: pl.DataFrame
-    how: Counted
+    how: HowCounted
     inputs: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -187,11 +126,11 @@ class Tally:
             how=pairs.how._replace(layout="classes"),
         )
 
-    def _summed(self, cells: pl.DataFrame, how: Counted) -> Tally:
+    def _summed(self, cells: pl.DataFrame, how: HowCounted) -> Tally:
         return replace(self, cells=cells.group_by(how.cell).sum(), how=how)
 
 
-def stored(table: pl.DataFrame, how: Counted, inputs: Sequence[str]) -> Tally:
+def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally:
     """Counts as read from files. A cell may occur more than once until they are merged."""
     keys = (column(name).alias(key) for name, key in zip(how.by, how.keys, strict=True))
     rest = (name for name in table.columns if name not in how.by)
@@ -235,7 +174,7 @@ def _origin(tally: Tally) -> str:
 def _check_compatible(one: Tally, other: Tally) -> None:
     are_named = one.how.weight and other.how.weight
 
-    def traits(how: Counted) -> dict[str, object]:
+    def traits(how: HowCounted) -> dict[str, object]:
         cutoff = how.cutoff and tuple(str(x).lower() for x in how.cutoff)
         return {
             "groups": sorted(how.by),

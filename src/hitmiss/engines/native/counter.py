@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from hitmiss.engines.native.batches import FrameBatches, ParquetBatches
+from hitmiss.engines.native.buffers import Floats, null_places, values_of
+from hitmiss.engines.native.codebooks import Codebook, Declined
+from hitmiss.engines.native.dense import DenseCounts
 from hitmiss.frames import labels as rules
-from hitmiss.sources.batches import FrameBatches, ParquetBatches
-from hitmiss.sources.buffers import Floats, null_places, values_of
-from hitmiss.sources.codebooks import Codebook, Declined
-from hitmiss.sources.dense import DenseCounts
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
 from hitmiss.sources.workspace import threads

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hitmiss import spelling
+from hitmiss.engines.planner import Cells, Method
 from hitmiss.fields import Field
 from hitmiss.frames import score_verbs
 from hitmiss.frames.ops import joined
@@ -17,12 +17,12 @@ from hitmiss.frames.score_tables import TABLES
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label
 from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions, ScoreRequest
-from hitmiss.sources.engines import Cells, Method
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
 from hitmiss.sources.source import Source, Table, spilled, standard_rows
 from hitmiss.sql import score_queries
 from hitmiss.sql.query import Query
+from hitmiss.tally import spelling
 
 # Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
 MOST_SCORES_IN_MEMORY = 25_000_000

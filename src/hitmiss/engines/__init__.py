@@ -1,0 +1,1 @@
+"""Rows to a tally: the plan, and the three engines that can carry it out."""

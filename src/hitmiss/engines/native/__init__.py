@@ -1,0 +1,1 @@
+"""The native engine: NumPy counts small codes for the values, a batch of rows to a thread."""

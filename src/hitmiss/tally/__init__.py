@@ -1,0 +1,1 @@
+"""All that adds up: the tables of counts, the rules for their labels, and their files."""
