@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+import polars as pl
 
 from hitmiss.options import Label
 
+IntoColumn = str | pl.Expr
+By = IntoColumn | Sequence[IntoColumn] | None
+ClassScores = Mapping[Label, IntoColumn] | Sequence[str]
 UNITS = ("hour", "day", "week", "month")
 
 

@@ -213,28 +213,3 @@ class ScoreOptions(NamedTuple):
             if output.average in (None, average)
         )
         return list(dict.fromkeys(means))
-
-
-class ScoreRequest(NamedTuple):
-    """What a batch job wants of its scores. `metrics` None means all that the scores allow."""
-
-    per_class: bool
-    metrics: Sequence[Output] | None = None
-    bins: int | None = None
-    thresholds: tuple[float, ...] | None = None
-    top_k: int | None = None
-    goal: Goal | None = None
-    of_curve: MetricOptions = MetricOptions()
-
-    @property
-    def is_needed(self) -> bool:
-        return self.metrics != [] or any((self.bins, self.thresholds, self.top_k, self.goal))
-
-    def checked(self, *, has_score: bool) -> ScoreRequest:
-        if not has_score and any((self.metrics, self.bins, self.thresholds, self.top_k, self.goal)):
-            raise HitmissError("Score metrics, curves and thresholds need a `score` column.")
-        if self.per_class and (self.thresholds or self.goal):
-            raise HitmissError("Thresholds need one score column, and its `positive` class.")
-        if self.top_k and not self.per_class:
-            raise HitmissError("top_k needs a score column for each class.")
-        return self

@@ -1,20 +1,22 @@
-"""The subcommands. Each passes its flags on to the Python function that does the work."""
+"""The subcommands. Each makes a request of its flags, and hands it to a job."""
 
+import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import polars as pl
 import typer
+from typer import Argument, Option
 
-from hitmiss import api
-from hitmiss.cli import flags as f
+from hitmiss import jobs
+from hitmiss.cli import flags
 from hitmiss.cli.running import exit_status, patiently
-from hitmiss.engines.limits import MAX_DISTINCT
 from hitmiss.errors import HitmissError
-from hitmiss.frames.labels import classes_in
 from hitmiss.gates import Gate, GateFailure
 from hitmiss.report import formats
+from hitmiss.request import CompareKeywords, CountKeywords, EvaluateKeywords, Request, SqlKeywords
 from hitmiss.tally import spelling
 from hitmiss.writing import check_output, write_whole
 
@@ -31,200 +33,130 @@ app = typer.Typer(
 )
 
 
-@app.command()
+def _output(text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=text, rich_help_panel="Output", metavar=metavar, show_default=False)
+
+
+def _gates(example: str) -> Any:
+    return _output(f'Exit with 1 unless this holds, as in "{example}". Repeatable.', metavar="GATE")
+
+
+Given = dict[str, Any]
+Files = Annotated[
+    list[str],
+    Argument(help="Files, globs, folders or URLs of predictions or counts; - for standard input."),
+]
+Overall = Annotated[bool, _output("Add up all the groups of saved counts.", "--overall")]
+Format = Annotated[formats.Format | None, _output("By default a table, or what --output ends in.")]
+Output = Annotated[Path | None, _output("Write here, whole or not at all.", "--output", "-o")]
+
+
+def _command(*options: str) -> Callable[[Callable[..., None]], None]:
+    """Add a subcommand with flags for `options`. Its first argument gets those that were given."""
+
+    def add(function: Callable[..., None]) -> None:
+        _, *own = inspect.signature(function).parameters.values()
+
+        def run(**values: Any) -> None:
+            arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
+            given = {k.removeprefix("of_"): x for k, x in values.items() if x is not None}
+            with exit_status():
+                function(given, **arguments)
+
+        own = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
+        vars(run)["__signature__"] = inspect.Signature([*flags.parameters(options), *own])
+        app.command(function.__name__, help=function.__doc__)(run)
+
+    return add
+
+
+@_command("truth", "prediction", *EvaluateKeywords.__annotations__)
 def report(
-    files: f.Files,
-    truth: f.Truth = None,
-    prediction: f.Prediction = None,
-    by: f.By = None,
-    overall: f.Overall = False,
-    weight: f.Weight = None,
-    metrics: f.Metrics = None,
-    labels: f.Labels = None,
-    positive: f.Positive = None,
-    zero_division: f.ZeroDivision = None,
-    beta: f.Beta = None,
-    confidence: f.Confidence = None,
-    resamples: f.Resamples = None,
-    seed: f.Seed = None,
-    score: f.Score = None,
-    threshold: f.Threshold = None,
-    negative: f.Negative = None,
-    bins: f.Bins = None,
-    thresholds: f.Thresholds = None,
-    top_k: f.TopK = None,
-    optimize: f.Optimize = None,
-    min_precision: f.MinPrecision = None,
-    min_recall: f.MinRecall = None,
-    fp_cost: f.FpCost = None,
-    fn_cost: f.FnCost = None,
-    where: f.Where = None,
-    input_format: f.InputFormat = None,
-    table: f.Table = None,
-    encoding: f.Encoding = None,
-    null: f.Null = None,
-    case: f.Case = None,
-    truth_from: f.TruthFrom = None,
-    on: f.On = None,
-    engine: f.Engine = "auto",
-    max_distinct: f.MaxDistinct = MAX_DISTINCT,
-    matrix: f.Matrix = None,
-    require: f.Require = None,
-    format: f.Format = None,
-    output: f.Output = None,
+    given: Given,
+    files: Files,
+    overall: Overall = False,
+    require: Annotated[list[str] | None, _gates("f1_macro>=0.9")] = None,
+    format: Format = None,
+    output: Output = None,
 ) -> None:
     """Score predictions, or saved counts."""
-    flags = dict(locals())
-    with exit_status():
-        kind, gates = _output_format(flags), [Gate.parse(text) for text in require or ()]
-        if matrix is None and any(gate.bound for gate in gates):
-            matrix = True
-        elif matrix is None and kind in ("json", "csv"):
-            matrix = False
-        options = f.keywords(flags | {"matrix": matrix})
-        options.setdefault("matrix", None)
-        result = patiently(lambda: api.evaluate(files, **options))
-        _check_case(result.counts.cells, result.counts.how.labels, flags)
-        _deliver(result, kind, flags)
+    kind, gates = _output_format(format, output, files), list(map(Gate.parse, require or ()))
+    for_people = None if kind not in ("json", "csv") else "few"
+    matrix = True if any(gate.bound for gate in gates) else for_people
+    request = _request({"matrix": matrix} | given, overall=overall)
+    result = patiently(lambda: jobs.evaluate(files, request))
+    _check_case(result.classes, request)
+    # A gate on a bound also keeps the matrix, but only the flag asks to see it.
+    _deliver(result, require, kind, output, lists_matrix=bool(given.get("matrix")))
 
 
-@app.command()
+@_command("truth", "prediction", *CountKeywords.__annotations__)
 def count(
-    files: f.Files,
-    output: f.CountsOutput,
-    truth: f.Truth = None,
-    prediction: f.Prediction = None,
-    by: f.By = None,
-    overall: f.Overall = False,
-    weight: f.Weight = None,
-    score: f.Score = None,
-    positive: f.Positive = None,
-    threshold: f.Threshold = None,
-    negative: f.Negative = None,
-    where: f.Where = None,
-    input_format: f.InputFormat = None,
-    table: f.Table = None,
-    encoding: f.Encoding = None,
-    null: f.Null = None,
-    case: f.Case = None,
-    truth_from: f.TruthFrom = None,
-    on: f.On = None,
-    engine: f.Engine = "auto",
-    max_distinct: f.MaxDistinct = MAX_DISTINCT,
-    matrix: f.Matrix = None,
+    given: Given,
+    files: Files,
+    output: Annotated[Path, _output("The Parquet file to write.", "--output", "-o")],
+    overall: Overall = False,
 ) -> None:
     """Save a small table of counts, to merge and score later with `report`."""
-    flags = dict(locals())
-    with exit_status():
-        check_output(output, files)
-        counts = patiently(lambda: api.count(files, **f.keywords(flags)))
-        _check_case(counts.cells, counts.how.labels, flags)
-        counts.save(output)
+    check_output(output, files)
+    request = _request({"matrix": True} | given, overall=overall)
+    counts = patiently(lambda: jobs.count(files, request))
+    _check_case(counts.classes, request)
+    counts.save(output)
 
 
-@app.command()
+@_command("truth", "baseline", "candidate", *CompareKeywords.__annotations__)
 def compare(
-    files: f.Files,
-    baseline: f.Baseline,
-    candidate: f.Candidate,
-    truth: f.Truth = None,
-    by: f.By = None,
-    metrics: f.Metrics = None,
-    labels: f.Labels = None,
-    positive: f.Positive = None,
-    zero_division: f.ZeroDivision = None,
-    beta: f.Beta = None,
-    confidence: f.Confidence = None,
-    resamples: f.Resamples = None,
-    seed: f.Seed = None,
-    where: f.Where = None,
-    input_format: f.InputFormat = None,
-    table: f.Table = None,
-    encoding: f.Encoding = None,
-    null: f.Null = None,
-    case: f.Case = None,
-    truth_from: f.TruthFrom = None,
-    on: f.On = None,
-    engine: f.Engine = "auto",
-    max_distinct: f.MaxDistinct = MAX_DISTINCT,
-    require: f.RequireDrop = None,
-    format: f.Format = None,
-    output: f.Output = None,
+    given: Given,
+    files: Files,
+    require: Annotated[list[str] | None, _gates("f1_macro_drop<=0.01")] = None,
+    format: Format = None,
+    output: Output = None,
 ) -> None:
     """Test whether one prediction column is really better than another."""
-    flags = dict(locals())
-
-    with exit_status():
-        kind, options = _output_format(flags), f.keywords(flags)
-        options.setdefault("truth", None)
-        result = patiently(lambda: api.compare_in_detail(files, **options))
-        _check_case(result.cells, ["truth", "baseline", "candidate"], flags)
-        _deliver(result, kind, flags)
+    kind, request = _output_format(format, output, files), _request(given)
+    result = patiently(lambda: jobs.compare(files, request))
+    _check_case(result.classes, request)
+    _deliver(result, require, kind, output)
 
 
-@app.command()
+@_command("truth", "prediction", "score", "top_k", "optimize", *SqlKeywords.__annotations__)
 def sql(
-    verb: Annotated[
-        str, typer.Argument(help="summary, per_class, confusion_matrix or another verb.")
-    ],
-    table: Annotated[str, typer.Argument(help="A table's name, or a query.")],
-    truth: Annotated[str, typer.Option(metavar="COLUMN", help="The true class.")],
-    prediction: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The predicted class.")
-    ] = None,
-    dialect: Annotated[
-        str, typer.Option(help="duckdb, postgres, spark, clickhouse, bigquery, snowflake or trino.")
-    ] = "duckdb",
+    given: Given,
+    verb: Annotated[str, Argument(help="summary, per_class, confusion_matrix or another verb.")],
+    table: Annotated[str, Argument(help="A table's name, or a query.")],
+    dialect: Annotated[str, Option(help="Such as postgres, spark or bigquery.")] = "duckdb",
     text_labels: Annotated[
-        bool, typer.Option("--text-labels", help="Write a class like 7 or true as text.")
+        bool, Option("--text-labels", help="Write a class like 7 or true as text.")
     ] = False,
-    by: f.By = None,
-    weight: f.Weight = None,
-    metrics: f.Metrics = None,
-    labels: f.Labels = None,
-    positive: f.Positive = None,
-    zero_division: f.ZeroDivision = None,
-    beta: f.Beta = None,
-    confidence: f.Confidence = None,
-    normalize: f.Normalize = None,
-    score: f.Score = None,
-    threshold: f.Threshold = None,
-    negative: f.Negative = None,
-    bins: f.Bins = None,
-    thresholds: f.Thresholds = None,
-    top_k: f.TopK = None,
-    optimize: f.Optimize = None,
-    min_precision: f.MinPrecision = None,
-    min_recall: f.MinRecall = None,
-    fp_cost: f.FpCost = None,
-    fn_cost: f.FnCost = None,
 ) -> None:
     """Print a verb as one SELECT for a warehouse."""
-    flags = {name: value for name, value in locals().items() if name != "text_labels"}
-    from hitmiss.sql.export import VERBS, to_sql
+    from hitmiss.sql.export import select
 
     def literal(text: str) -> object:
         return text if text_labels else spelling.resolve(text, pl.Int64(), inferred=True)
 
-    with exit_status():
-        if (prediction is None) == (score is None):
-            raise HitmissError("Give one of --prediction and --score.")
-        names = {"score": "prediction", "top_k": "k", "optimize": "metric"}
-        options = {names.get(name, name): x for name, x in f.keywords(flags, literal).items()}
-        if score and len(score) == 1 and "threshold" in VERBS.get(verb, ()):
-            options.setdefault("threshold", api.DEFAULT_THRESHOLD)
-        print(to_sql(**options))
+    if "truth" not in given or ("prediction" in given) == ("score" in given):
+        raise HitmissError("Give --truth, and one of --prediction and --score.")
+    print(select(verb, table, dialect, flags.options(given, literal)))
 
 
-def _output_format(flags: Mapping[str, Any]) -> formats.Format:
-    if flags["output"]:
-        check_output(flags["output"], flags["files"])
-    kind: formats.Format | None = flags["format"]
-    return kind or (formats.format_of(flags["output"]) if flags["output"] else "table")
+def _request(given: Given, *, overall: bool = False) -> Request:
+    if overall and "by" in given:
+        raise HitmissError("Give --overall or --by, not both.")
+    return Request(**flags.options(given | {"by": []} if overall else given))
 
 
-def _check_case(cells: pl.DataFrame, columns: list[str], flags: Mapping[str, Any]) -> None:
-    if flags["case"] is None and (twins := spelling.case_twins(classes_in(cells, columns))):
+def _output_format(
+    kind: formats.Format | None, output: Path | None, files: list[str]
+) -> formats.Format:
+    if output:
+        check_output(output, files)
+    return kind or (formats.format_of(output) if output else "table")
+
+
+def _check_case(classes: pl.Series, request: Request) -> None:
+    if request.ignore_case is None and (twins := spelling.case_twins(classes)):
         raise HitmissError(
             f'The labels "{twins[0]}" and "{twins[1]}" differ only by letter case. Add '
             "--ignore-case if they are one class, or --match-case if they are two."
@@ -232,17 +164,21 @@ def _check_case(cells: pl.DataFrame, columns: list[str], flags: Mapping[str, Any
 
 
 def _deliver(
-    result: "Evaluation | Comparison", kind: formats.Format, flags: Mapping[str, Any]
+    result: "Evaluation | Comparison",
+    gates: list[str] | None,
+    kind: formats.Format,
+    output: Path | None,
+    *,
+    lists_matrix: bool = False,
 ) -> None:
     """Gates are checked first, so that a misspelt one leaves no report. A failed one does."""
     failure = None
     try:
-        patiently(lambda: result.require(*flags["require"] or ()))
+        patiently(lambda: result.require(*gates or ()))
     except GateFailure as failed:
         failure = failed
-    # A gate on a bound also keeps the matrix, but only the flag asks to see it.
-    findings = patiently(result.findings)._replace(lists_matrix=bool(flags.get("matrix")))
-    if kind == "table" and sys.stdout.isatty() and not flags["output"]:
+    findings = patiently(result.findings)._replace(lists_matrix=lists_matrix)
+    if kind == "table" and sys.stdout.isatty() and not output:
         from rich.console import Console
 
         from hitmiss.report.terminal import show
@@ -250,8 +186,8 @@ def _deliver(
         show(findings, Console())
     else:
         content = patiently(lambda: formats.write(findings, kind)).encode()
-        if flags["output"]:
-            write_whole(flags["output"], content, findings.inputs)
+        if output:
+            write_whole(output, content, findings.inputs)
         else:
             sys.stdout.buffer.write(content)
             sys.stdout.flush()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,12 +13,12 @@ from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value
 from hitmiss.frames import counting
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, column
+from hitmiss.request import Engine
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan, type_of
 from hitmiss.sources.source import Source, bucket_type, check_types, standard_rows
 from hitmiss.tally import spelling
 
-Engine = Literal["auto", "polars", "duckdb"]
 # Polars counts text in memory, Categorical too, quicker than it could hand it over.
 _CODED_TYPES = (
     *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),

@@ -15,8 +15,9 @@ from hitmiss.frames.ops import joined
 from hitmiss.frames.score_rows import ScoredFrame
 from hitmiss.frames.score_tables import TABLES
 from hitmiss.metrics.outputs import Output
-from hitmiss.options import ROW_COLUMNS, Label
-from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions, ScoreRequest
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
+from hitmiss.request import Request
+from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions
 from hitmiss.sources.parquet import ParquetFiles
 from hitmiss.sources.plan import Plan
 from hitmiss.sources.source import Source, Table, spilled, standard_rows
@@ -45,7 +46,7 @@ def score_tables(
     classes: Sequence[Label],
     cells: Cells,
     method: Method,
-    asked: ScoreRequest,
+    asked: Request,
 ) -> ScoreTables:
     table_of = _engine(source, plan, classes, cells, method)
 
@@ -57,18 +58,23 @@ def score_tables(
     ends = [x for x in table_of("extent", ScoreOptions()).row(0) if x is not None] or [0]
     low, high = min(ends), max(ends)
     are_probabilities = low >= 0 and high <= 1
-    options = ScoreOptions.of(asked.metrics, asked.bins, per_class=asked.per_class)
-    if asked.metrics is None and not are_probabilities:
+    options = ScoreOptions.of(asked.score_metrics, asked.bins, per_class=asked.has_class_scores)
+    if asked.score_metrics is None and not are_probabilities:
         options = options._replace(
             outputs=tuple(x for x in options.outputs if x.metric.needs != "losses")
         )
 
-    if not asked.per_class:
+    if not asked.has_class_scores:
         span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
         is_even = are_probabilities or not all(map(math.isfinite, span))
         grid = Grid(_CURVE_BINS) if is_even else Grid.of(None, span)
-        chosen = Grid(thresholds=asked.thresholds) if asked.thresholds else Grid(asked.bins)
-        curve = ScoreOptions((), chosen, asked.of_curve, asked.goal)
+        chosen = asked.curve_grid
+        curve = ScoreOptions(
+            (),
+            chosen,
+            MetricOptions(zero_division=asked.zero_division, beta=asked.of_labels.beta),
+            asked.goal,
+        )
         return ScoreTables(
             table("score_summary", options).drop(ROW_COLUMNS),
             curve=table("threshold_curve", curve if any(chosen) else curve._replace(grid=grid)),

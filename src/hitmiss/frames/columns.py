@@ -8,11 +8,10 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
+from hitmiss.fields import By, IntoColumn
 from hitmiss.frames.guards import plain_errors
 from hitmiss.options import check_group_names, key_names, several
 
-IntoColumn = str | pl.Expr
-By = IntoColumn | Sequence[IntoColumn] | None
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 

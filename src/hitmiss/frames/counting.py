@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hitmiss.fields import By, IntoColumn
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import By, IntoColumn, Selection, described, select
+from hitmiss.frames.columns import Selection, described, select
 from hitmiss.frames.ops import byte
 from hitmiss.options import Label
 

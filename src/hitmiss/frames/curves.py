@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from hitmiss.errors import not_probabilities
-from hitmiss.frames.columns import By, Frame, IntoColumn, like, tidy
+from hitmiss.fields import By, IntoColumn
+from hitmiss.frames.columns import Frame, like, tidy
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, per_group
 from hitmiss.frames.score_expressions import is_outside

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 import polars as pl
 
 from hitmiss.errors import HitmissError
+from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import IntoColumn
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, field
 from hitmiss.frames.score_expressions import score_expression

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from hitmiss.frames.columns import IntoColumn
+from hitmiss.fields import IntoColumn
 from hitmiss.frames.expressions import expression
 from hitmiss.metrics.outputs import Average
 from hitmiss.options import Label, ZeroDivision

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import polars as pl
 
 from hitmiss import errors
+from hitmiss.fields import ClassScores, IntoColumn
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import IntoColumn, described
+from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
 from hitmiss.score_options import checked_k, checked_threshold, class_scores, two_classes
-
-ClassScores = Mapping[Label, IntoColumn] | Sequence[str]
 
 
 def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:

@@ -8,8 +8,9 @@ from functools import reduce
 import polars as pl
 
 from hitmiss import errors
+from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import IntoColumn, described
+from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
 from hitmiss.frames.predictions import as_score

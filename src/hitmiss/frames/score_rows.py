@@ -9,8 +9,9 @@ from typing import NamedTuple
 import polars as pl
 
 from hitmiss import errors
+from hitmiss.fields import By, IntoColumn
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import By, IntoColumn, described, select
+from hitmiss.frames.columns import described, select
 from hitmiss.frames.counting import labelled
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import amount, count

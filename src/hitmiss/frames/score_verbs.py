@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
-from hitmiss.frames.columns import By, Frame, IntoColumn, like, tidy
+from hitmiss.fields import By, ClassScores, IntoColumn
+from hitmiss.frames.columns import Frame, like, tidy
 from hitmiss.frames.ops import OPS, aggregate, amount, per_group
-from hitmiss.frames.predictions import ClassScores
 from hitmiss.frames.score_expressions import (
     if_probabilities,
     is_outside,

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
+from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import IntoColumn, column, described
+from hitmiss.frames.columns import column, described
 from hitmiss.frames.ops import amount
 from hitmiss.metrics.algebra import Counts
 from hitmiss.options import Label

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from hitmiss.frames.columns import By, Frame, IntoColumn, like
+from hitmiss.fields import By, IntoColumn
+from hitmiss.frames.columns import Frame, like
 from hitmiss.frames.counting import Labelled, count_classes, count_pairs, labelled_rows
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (

@@ -73,7 +73,7 @@ class Comparison(Reportable):
         gates.require(conditions, self._failures)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
-        gates.check_labels(self._classes, self._resolved.labels or ())
+        gates.check_labels(self.classes, self._resolved.labels or ())
         if not gate.metric.endswith("_drop"):
             raise HitmissError(f'A comparison gates on a drop, as in "{gate.metric}_drop<=0.01".')
         wanted = self._options.output_named(gate.metric.removesuffix("_drop"))
@@ -100,11 +100,11 @@ class Comparison(Reportable):
     def _resolved(self) -> MetricOptions:
         options = self._options.resolved(self._named)
         if options.positive is not None:
-            gates.check_positive(self._classes, options.positive, options.labels)
+            gates.check_positive(self.classes, options.positive, options.labels)
         return options
 
     @cached_property
-    def _classes(self) -> pl.Series:
+    def classes(self) -> pl.Series:
         return classes_in(self.cells, ["truth", *paired.ROLES])
 
     def _named(self, label: Label) -> Label:

@@ -111,7 +111,7 @@ class Evaluation(Reportable):
         gates.require(conditions, self._failures)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
-        gates.check_labels(self._classes, self._options.labels or ())
+        gates.check_labels(self.classes, self._options.labels or ())
         result = self._holding(gate)
         table = result.summary if gate.label is None else result.per_class
         return gate.failures(table, result.summary, result.by, self._named)
@@ -144,12 +144,12 @@ class Evaluation(Reportable):
         labels = self._options.labels
         if gate.label is not None and is_one_class:
             labels = (self._named(gate.label),)
-            if labels[0] not in self._classes.to_list():
-                raise unknown("class", gate.label, self._classes)
+            if labels[0] not in self.classes.to_list():
+                raise unknown("class", gate.label, self.classes)
         return self._with(wanted, bounds=bool(gate.bound), by=by, labels=labels)
 
     @cached_property
-    def _classes(self) -> pl.Series:
+    def classes(self) -> pl.Series:
         return classes_in(self._decided.cells, self._decided.how.labels)
 
     def _score_names(self) -> list[str]:

@@ -21,7 +21,7 @@ class Access(NamedTuple):
     """How to get at a source's rows. `wanted` are the columns that the caller named."""
 
     wanted: Collection[str] = ()
-    format: Format | None = None
+    format: Any = None
     table: str | None = None
     encoding: str | None = None
     nulls: Sequence[str] = ()

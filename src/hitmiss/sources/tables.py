@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from hitmiss.errors import HitmissError, listing, unknown
-from hitmiss.frames.columns import IntoColumn, column, described
+from hitmiss.fields import IntoColumn
+from hitmiss.frames.columns import column, described
 from hitmiss.sources.plan import Plan, Schema, find, find_group, matching
 from hitmiss.sources.source import SMALL, Source, Table, filtered
 from hitmiss.sources.workspace import Workspace

@@ -2,54 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
-from hitmiss.errors import HitmissError
+from hitmiss.errors import HitmissError, broken
 from hitmiss.fields import ArgMax, Bucket, Field, Passes, split_unit
-from hitmiss.options import (
-    Label,
-    MetricLike,
-    MetricOptions,
-    Metrics,
-    Normalize,
-    ZeroDivision,
-    check_normalize,
-    one_of,
-    several,
-)
-from hitmiss.score_options import (
-    Goal,
-    Grid,
-    ScoreOptions,
-    checked_k,
-    checked_threshold,
-    class_scores,
-    has_class_scores,
-    needs_positive,
-    score_columns,
-    two_classes,
-)
+from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
+from hitmiss.request import DEFAULT_THRESHOLD, Request, SqlKeywords
+from hitmiss.score_options import Grid, ScoreOptions, has_class_scores, score_columns, two_classes
 from hitmiss.sql import label_queries, score_queries
-from hitmiss.sql.dialects import Dialect, dialect_named
+from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_sql
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
-_SCORING = {"metrics", "zero_division", "beta"}
-_CURVE = {"positive", "bins", "thresholds", *_SCORING}
-_GOAL = ("metric", "min_precision", "min_recall", "fp_cost", "fn_cost")
+_OF_METRICS = {"metrics", "zero_division", "beta"}
+_CURVE = {"positive", "bins", "thresholds", *_OF_METRICS}
 VERBS = {
-    "per_class": {"labels", "confidence", *_SCORING, *_FROM_SCORE},
-    "summary": {"labels", "confidence", *_SCORING, *_FROM_SCORE},
+    "per_class": {"labels", "confidence", *_OF_METRICS, *_FROM_SCORE},
+    "summary": {"labels", "confidence", *_OF_METRICS, *_FROM_SCORE},
     "confusion_matrix": {"normalize", *_FROM_SCORE},
     "threshold_curve": _CURVE,
-    "best_threshold": {*_CURVE, *_GOAL},
+    "best_threshold": {*_CURVE, "optimize", "min_precision", "min_recall", "fp_cost", "fn_cost"},
     "calibration": {"positive", "bins"},
     "score_summary": {"positive", "metrics", "bins"},
     "score_per_class": {"metrics", "bins"},
-    "top_k_accuracy": {"k"},
+    "top_k_accuracy": {"top_k"},
 }
+_OF_EVERY_VERB = {"truth", "prediction", "score", "by", "weight"}
 
 
 def to_sql(
@@ -59,25 +39,9 @@ def to_sql(
     prediction: str | Sequence[str] | Mapping[Label, str],
     *,
     dialect: str = "duckdb",
-    by: str | Sequence[str] | None = None,
-    weight: str | None = None,
-    labels: Iterable[Label] | None = None,
-    positive: Label | None = None,
-    metrics: Metrics | None = None,
-    zero_division: ZeroDivision = None,
-    beta: float | None = None,
-    confidence: float | None = None,
-    normalize: Normalize | None = None,
-    threshold: float | None = None,
-    negative: Label | None = None,
-    bins: int | None = None,
-    thresholds: Iterable[float] | None = None,
     metric: MetricLike | None = None,
-    min_precision: float | None = None,
-    min_recall: float | None = None,
-    fp_cost: float | None = None,
-    fn_cost: float | None = None,
     k: int | None = None,
+    **options: Unpack[SqlKeywords],
 ) -> str:
     """One SELECT that gives a verb's columns and scans `table` once. The options are the verb's.
 
@@ -90,48 +54,58 @@ def to_sql(
     >>> duckdb.sql(sql).fetchall()
     [(1, 0, 0, 1.0)]
     """
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {k: x for k, x in (options | {"optimize": metric, "top_k": k}).items() if x is not None}
+    if "negative" in given and "threshold" not in given:
+        raise HitmissError("`negative` is what a `threshold` predicts. Give both, or neither.")
+    return select(verb, table, dialect, given | {"truth": truth, "prediction": prediction})
+
+
+def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     one_of("verb", verb, list(VERBS))
-    if stray := set(given) & (set().union(*VERBS.values()) - VERBS[verb]):
+    if stray := set(options) - VERBS[verb] - _OF_EVERY_VERB:
         raise HitmissError(f"{verb} does not take {', '.join(sorted(stray))}.")
-
-    d = dialect_named(dialect)
-    groups = [_group(name) for name in several(by)]
+    is_score = verb in score_queries.TABLES or "threshold" in options
+    if "prediction" in options and (is_score or has_class_scores(options["prediction"])):
+        options = options | {"prediction": None, "score": options["prediction"]}
+    request, d = Request(**options), dialect_named(dialect)
     query = Query(
-        d, d.table(table), _field(truth), groups, None if weight is None else _field(weight)
+        d,
+        d.table(table),
+        _field(request.truth),
+        [_group(name) for name in several(request.by)],
+        None if request.weight is None else _field(request.weight),
+        {label: _field(name) for label, name in request.scores.items()},
     )
-    grid = Grid.of(bins, thresholds)
-    if verb in ("score_summary", "score_per_class", "top_k_accuracy"):
-        may_be_one = "positive" in VERBS[verb]
-        columns = score_columns(prediction, positive) if may_be_one else class_scores(prediction)
-        scores = {label: _field(name) for label, name in columns.items()}
-        asked = ScoreOptions.of(metrics, bins, per_class=positive is None)
-        if verb == "top_k_accuracy":
-            asked = asked._replace(k=checked_k(k or 0))
-        return score_queries.TABLES[verb](query._replace(scores=scores), asked)
+    if verb in score_queries.TABLES:
+        return score_queries.TABLES[verb](query, _score_options(verb, request))
 
-    options = MetricOptions.of(
-        labels=labels,
-        positive=positive if verb == "summary" else None,
-        metrics=metrics,
-        zero_division=zero_division,
-        beta=1.0 if beta is None else beta,
-        confidence=confidence,
-        weighted=weight is not None,
-    )
-    if verb in ("threshold_curve", "best_threshold", "calibration"):
-        scores = {needs_positive(positive): _field(prediction)}
-        goal = Goal.of(metric, min_precision, min_recall, fp_cost, fn_cost)
-        grid = Grid.of_calibration(bins) if verb == "calibration" else grid
-        asked = ScoreOptions((), grid, options, goal)
-        return score_queries.TABLES[verb](query._replace(scores=scores), asked)
-
-    predicted = _prediction(d, prediction, threshold, positive, negative)
+    for asked in request.score_metrics or ():
+        label_output(asked)  # which refuses it
+    predicted, of_labels = _prediction(query, request), request.of_labels
     if verb == "confusion_matrix":
-        check_normalize(normalize)
-        return label_queries.confusion_matrix(query, predicted, normalize)
-    build = label_queries.summary if verb == "summary" else label_queries.per_class
-    return build(query, predicted, options)
+        return label_queries.confusion_matrix(query, predicted, request.normalize)
+    if verb == "per_class":
+        return label_queries.per_class(query, predicted, of_labels._replace(positive=None))
+    return label_queries.summary(query, predicted, of_labels)
+
+
+def _score_options(verb: str, request: Request) -> ScoreOptions:
+    per_class = request.has_class_scores
+    score_columns(request.score, request.positive)  # refuses `positive` beside class scores
+    if per_class and verb in ("threshold_curve", "best_threshold", "calibration"):
+        raise HitmissError(f"{verb} needs one score column, and its `positive` class.")
+    if verb == "calibration":
+        return ScoreOptions(grid=Grid.of_calibration(request.bins))
+    if verb == "top_k_accuracy" and not request.top_k:
+        raise broken("k")
+    if "thresholds" not in VERBS[verb]:
+        options = ScoreOptions.of(request.metrics, request.bins, per_class=per_class)
+        return options._replace(k=request.top_k)
+    of_curve = MetricOptions.of(
+        metrics=request.metrics, zero_division=request.zero_division, beta=request.beta
+    )
+    grid = Grid.of(request.bins, request.curve_grid.thresholds)
+    return ScoreOptions((), grid, of_curve, request.goal)
 
 
 def _field(name: object) -> Field:
@@ -148,18 +122,18 @@ def _group(name: str) -> Field | Bucket:
     return Bucket(_field(column), unit) if unit else _field(column)
 
 
-def _prediction(
-    d: Dialect, column: Any, threshold: float | None, positive: Label | None, negative: Label | None
-) -> Predicted:
-    if threshold is None and negative is not None:
-        raise HitmissError("`negative` is what a `threshold` predicts. Give both, or neither.")
-    if has_class_scores(column):
-        best = ArgMax({label: _field(name) for label, name in class_scores(column).items()})
+def _prediction(query: Query, request: Request) -> Predicted:
+    d = query.dialect
+    if request.has_class_scores:
+        best = ArgMax(dict(query.scores))
         return Predicted(as_sql(d, best), best.name)
-    if threshold is None:
-        return Predicted(as_sql(d, _field(column)), column)
-    passed = as_sql(d, Passes(_field(column), checked_threshold(threshold)))
-    classes = two_classes(positive, negative)
+    if not query.scores:
+        return Predicted(as_sql(d, given := _field(request.prediction)), given.name)
+    [score] = query.scores.values()
+    threshold = DEFAULT_THRESHOLD if request.threshold is None else float(request.threshold)
+    classes = two_classes(request.positive, request.negative)
     yes, no = map(d.literal, classes)
-    sql = f"CASE {passed} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END"
-    return Predicted(sql, column, classes if negative is None else ())
+    sql = (
+        f"CASE {as_sql(d, Passes(score, threshold))} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END"
+    )
+    return Predicted(sql, score.name, classes if request.negative is None else ())

@@ -52,6 +52,10 @@ class Tally:
     def dtype(self) -> pl.DataType:
         return self.cells.schema[self.how.labels[0]]
 
+    @property
+    def classes(self) -> pl.Series:
+        return rules.classes_in(self.cells, self.how.labels)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file, whole or not at all. `hm.evaluate` reads one or many back."""
         buffer = io.BytesIO()

@@ -2,85 +2,140 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, TypedDict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
-from hitmiss.engines.limits import MAX_DISTINCT, OverLimit
-from hitmiss.engines.planner import Cells, Engine, Method, count_cells
-from hitmiss.errors import HitmissError, unknown
+from hitmiss.engines.limits import OverLimit
+from hitmiss.engines.planner import Cells, Method, count_cells
+from hitmiss.errors import HitmissError
 from hitmiss.fields import ArgMax, Passes, Value, split_unit
-from hitmiss.frames.columns import By, IntoColumn
-from hitmiss.options import Label, one_of, several
+from hitmiss.options import DEFAULT_CONFIDENCE, Label, several
+from hitmiss.request import DEFAULT_THRESHOLD, Request
+from hitmiss.results.evaluation import Evaluation
 from hitmiss.sources import counts_files
 from hitmiss.sources.failures import culprit, reading
 from hitmiss.sources.opening import Access, open_source
 from hitmiss.sources.parquet import ParquetFiles
-from hitmiss.sources.paths import Format
 from hitmiss.sources.plan import Plan, conventional, find, find_group
 from hitmiss.sources.source import Source
 from hitmiss.sources.tables import with_expressions
 from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally, merge
+from hitmiss.tally.storage import Cutoff, HowCounted
+
+if TYPE_CHECKING:
+    from hitmiss.results.comparison import Comparison
+
+_COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 
 
-class Reading(TypedDict, total=False):
-    """How to read a source. docs/sources.md explains each."""
-
-    engine: Engine
-    where: str | pl.Expr | None
-    format: Format | None
-    table: str | None
-    encoding: str | None
-    nulls: Sequence[str] | None
-    ignore_case: bool
-    truth_from: Any
-    on: str | Sequence[str] | None
-    connection: Any
-    dialect: str | None
-    max_distinct: int
+def count(source: Any, request: Request) -> Tally:
+    if request.positive is not None and request.score is None:
+        raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
+    with Job(source, request) as job:
+        pairs = False if request.matrix == "few" else request.matrix
+        tally = job.open() or _tally(
+            job, job.count(job.method(pairs=pairs)), request.positive, request.negative
+        )
+    return tally if request.matrix or tally.how.cutoff else tally.by_class()
 
 
-class Wanted(NamedTuple):
-    """The caller's columns. With no prediction, `threshold` or `scores` makes one."""
+def evaluate(source: Any, request: Request) -> Evaluation:
+    ignore_case, scores = bool(request.ignore_case), None
+    matrix = False if request.matrix == "few" else request.matrix
+    with Job(source, request) as job:
+        if not (tally := job.open()):
+            method = job.method(pairs=True if request.confidence else matrix)
+            cells = job.count(method)
+            tally = _tally(job, cells, request.positive, request.negative)
+        if request.needs_score_tables:
+            from hitmiss.engines.scores import score_tables
 
-    truth: IntoColumn | None
-    predictions: Mapping[str, IntoColumn | None]
-    by: By = None
-    weight: IntoColumn | None = None
-    scores: Mapping[Label, IntoColumn] = {}
-    threshold: float | None = None
+            classes = [tally.named(label, ignore_case=ignore_case) for label in job.plan.scores]
 
-    @property
-    def names(self) -> list[str]:
-        given = (self.truth, *self.predictions.values(), self.weight, *self.scores.values())
-        groups = (split_unit(x)[0] for x in several(self.by) if isinstance(x, str))
-        return [*(x for x in given if isinstance(x, str)), *groups]
+            def attempt(source: Any) -> Any:
+                return score_tables(source, job.plan, classes, cells, method, request)
+
+            with job.blaming(attempt):
+                scores = attempt(job.source)
+    return Evaluation(
+        tally,
+        request.of_labels,
+        request.resampling,
+        scores,
+        ignore_case=ignore_case,
+        with_matrix=bool(matrix),
+    )
+
+
+def compare(source: Any, request: Request) -> Comparison:
+    from hitmiss.results.comparison import Comparison
+
+    if request.baseline is None or request.candidate is None:
+        raise HitmissError("Name the two prediction columns, with --baseline and --candidate.")
+    chosen = () if request.positive is None else ("precision", "recall", "f1")
+    request = replace(
+        request,
+        labels=request.of_labels.labels,
+        metrics=[*_COMPARED, *chosen] if request.metrics is None else request.metrics,
+        confidence=request.confidence or DEFAULT_CONFIDENCE,
+    )
+    with Job(source, request) as job:
+        if job.open():
+            raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
+        cells = job.count(job.method(pairs=True)).table
+    names = [job.plan.truth.name, *(x.name for x in job.plan.predictions.values())]
+    spell = {"inferred": job.source.is_text, "ignore_case": bool(request.ignore_case)}
+    groups = [group.name for group in job.plan.by]
+    return Comparison(
+        cells, groups, names, request.of_labels, request.resampling, spell, tuple(job.source.files)
+    )
+
+
+def _tally(job: Job, cells: Cells, positive: Label | None, negative: Label | None) -> Tally:
+    plan, prediction = job.plan, job.plan.predictions["prediction"]
+    how = HowCounted(
+        by=tuple(group.name for group in plan.by),
+        truth=plan.truth.name,
+        prediction=prediction.name,
+        layout="classes" if "label" in cells.table else "pairs",
+        weighted=plan.weight is not None,
+        weight=plan.weight and plan.weight.name,
+        from_text=job.source.is_text,
+    )
+    tally = Tally(cells.table, how, tuple(job.source.files))
+    if not isinstance(prediction, Passes):
+        return tally
+    assert positive is not None
+    ignore_case = job.method(pairs=None).ignore_case
+    yes, no = (
+        x if x is None else tally.named(x, ignore_case=ignore_case) for x in (positive, negative)
+    )
+    assert yes is not None
+    return Tally(
+        cells.table, how._replace(cutoff=Cutoff(prediction.threshold, yes, no)), tally.inputs
+    )
 
 
 class Job(Workspace):
     """A context manager, which holds scratch files until the caller is done with `source`."""
 
-    def __init__(self, given: Any, wanted: Wanted, options: Reading) -> None:
-        for name in options:
-            if name not in Reading.__annotations__:
-                raise unknown("option", name, Reading.__annotations__)
-        one_of("engine", options.get("engine", "auto"), ("auto", "polars", "duckdb"))
+    def __init__(self, given: Any, request: Request) -> None:
         super().__init__()
-        self._given, self._wanted, self._options = given, wanted, options
-        paths = [x for x in (*several(given), options.get("truth_from")) if isinstance(x, str)]
+        self._given, self._request = given, request
+        paths = [x for x in (*several(given), request.truth_from) if isinstance(x, str)]
         self._urls = [path for path in paths if "://" in path]
         self._name = paths[0] if len(paths) == 1 and paths[0] != "-" else ""
         self._access = Access(
-            wanted=[*wanted.names, *several(options.get("on"))],
-            format=options.get("format"),
-            table=options.get("table"),
-            encoding=options.get("encoding"),
-            nulls=several(options.get("nulls")),
-            connection=options.get("connection"),
-            dialect=options.get("dialect"),
+            wanted=request.named_columns,
+            format=self._request.format,
+            table=self._request.table,
+            encoding=self._request.encoding,
+            nulls=several(self._request.nulls),
+            connection=self._request.connection,
+            dialect=self._request.dialect,
         )
         self.source: Source
         self.plan: Plan
@@ -102,10 +157,8 @@ class Job(Workspace):
             with reading(self, "", self._urls):
                 if is_counts:
                     return self._counts(counts_files.read_counts(source))
-        if (truths := self._options.get("truth_from")) is not None:
+        if (truths := self._request.truth_from) is not None:
             self.source = self._joined(truths)
-        elif self._options.get("on"):
-            raise HitmissError("--on joins a second table. Name it with --truth-from.")
         if self._access.nulls and not self.source.is_text:
             raise HitmissError(
                 "nulls (--null) is for files without types. Here, only null is missing."
@@ -116,10 +169,10 @@ class Job(Workspace):
 
     def method(self, *, pairs: bool | None) -> Method:
         return Method(
-            self._options.get("engine", "auto"),
+            self._request.engine,
             pairs,
-            self._options.get("max_distinct", MAX_DISTINCT),
-            self._options.get("ignore_case", False),
+            self._request.max_distinct,
+            bool(self._request.ignore_case),
         )
 
     def count(self, method: Method) -> Cells:
@@ -131,7 +184,7 @@ class Job(Workspace):
 
         def name(error: BaseException) -> str:
             files = self.source.files
-            if isinstance(error, OverLimit) or self._options.get("truth_from") is not None:
+            if isinstance(error, OverLimit) or self._request.truth_from is not None:
                 return ""
             if len(files) < 2:
                 return self._first(error)
@@ -143,9 +196,9 @@ class Job(Workspace):
         return self.source.files[0] if self.source.files else ""
 
     def _counts(self, tally: Tally) -> Tally:
-        wanted = self._wanted
+        wanted = self._request
         for name in ("where", "truth_from", "nulls"):
-            if self._options.get(name) is not None:
+            if getattr(self._request, name) is not None:
                 raise HitmissError(
                     f"These are counts, not rows: `{name}` belongs where they are counted."
                 )
@@ -158,7 +211,7 @@ class Job(Workspace):
         for given, saved in zip(asked, counted, strict=True):
             if isinstance(given, str) and saved and given.casefold() != saved.casefold():
                 raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
-        if self._options.get("ignore_case"):
+        if self._request.ignore_case:
             tally = tally.lower_cased()
         if wanted.by is None:
             return tally
@@ -172,10 +225,10 @@ class Job(Workspace):
         with reading(self, truths if isinstance(truths, str) else "", self._urls):
             other = open_source(self, truths, self._access._replace(format=None))
             other.schema  # noqa: B018 (fail here, under this file's name)
-        return Joined(self.source, other, several(self._options.get("on")))
+        return Joined(self.source, other, several(self._request.on))
 
     def _plan(self) -> Plan:
-        wanted, where = self._wanted, self._options.get("where")
+        wanted, where = self._request, self._request.where
         columns = {"truth": wanted.truth, **wanted.predictions, "weight": wanted.weight}
         columns |= {f"score {i}": x for i, x in enumerate(wanted.scores.values())}
         original = self.source
@@ -188,8 +241,11 @@ class Job(Workspace):
         for role in wanted.predictions:
             if role in names:
                 predictions[role] = find(names[role], schema)
-            elif wanted.threshold is not None:
-                predictions[role] = Passes(next(iter(scores.values())), wanted.threshold)
+            elif wanted.may_cut:
+                threshold = (
+                    DEFAULT_THRESHOLD if wanted.threshold is None else float(wanted.threshold)
+                )
+                predictions[role] = Passes(next(iter(scores.values())), threshold)
             elif scores:
                 predictions[role] = ArgMax(dict(enumerate(scores.values())))
             else:

@@ -1,0 +1,288 @@
+"""What was asked for. Python, the command line and SQL export all make this one value.
+
+To add an option, give `Request` a field, and name it in the keywords of the jobs that take it.
+Its flag follows from the field's type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
+
+import polars as pl
+
+from hitmiss.errors import HitmissError, unknown
+from hitmiss.fields import By, ClassScores, IntoColumn, split_unit
+from hitmiss.options import (
+    Label,
+    MetricLike,
+    MetricOptions,
+    Metrics,
+    Normalize,
+    Resampling,
+    ZeroDivision,
+    check_normalize,
+    one_of,
+    output_named,
+    several,
+)
+from hitmiss.score_options import (
+    Goal,
+    Grid,
+    checked_k,
+    checked_threshold,
+    has_class_scores,
+    score_columns,
+    two_classes,
+)
+
+DEFAULT_THRESHOLD = 0.5
+Engine = Literal["auto", "polars", "duckdb"]
+Matrix = bool | Literal["few"] | None
+Names = str | Sequence[str] | None
+
+
+class Flag(NamedTuple):
+    """How an option shows in `--help`. Unless `spelled` otherwise, it has its own name."""
+
+    panel: str
+    help: str
+    spelled: str = ""
+    metavar: str | None = None
+
+
+_column, _reading, _metric, _score = (
+    partial(Flag, panel) for panel in ("Columns", "Reading", "Metrics", "Scores")
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Every option of a job, checked when it is made. It never touches data."""
+
+    truth: Annotated[
+        IntoColumn | None, _column("The true class. Found if it has a usual name.")
+    ] = None
+    prediction: Annotated[IntoColumn | None, _column("The predicted class. Likewise.")] = None
+    baseline: Annotated[IntoColumn | None, _column("The prediction to beat.")] = None
+    candidate: Annotated[IntoColumn | None, _column("The new prediction.")] = None
+    by: Annotated[By, _column("A group. COLUMN:hour, :day, :week or :month buckets a time.")] = None
+    weight: Annotated[IntoColumn | None, _column("Each row's weight.")] = None
+
+    where: Annotated[
+        str | pl.Expr | None, _reading("Keep the rows that meet it.", metavar="SQL")
+    ] = None
+    format: Annotated[str | None, _reading("Such as parquet or csv.", "--input-format")] = None
+    table: Annotated[str | None, _reading("A database's table or query, or a sheet.")] = None
+    encoding: Annotated[str | None, _reading("Of text that is not UTF-8, such as cp1252.")] = None
+    nulls: Annotated[Names, _reading("Text that means missing, such as NA.", "--null")] = None
+    ignore_case: Annotated[
+        bool | None, _reading("Whether Cat and cat are one class.", "--ignore-case/--match-case")
+    ] = None
+    truth_from: Annotated[object, _reading("Take the truth from this table.")] = None
+    on: Annotated[Names, _reading("The key column to join it on.")] = None
+    connection: object = None
+    dialect: str | None = None
+    engine: Annotated[Engine, _reading("What does the counting.")] = "auto"
+    max_distinct: Annotated[int, _reading("Refuse a label or group with more values.")] = 1_000_000
+
+    metrics: Annotated[Metrics | None, _metric("Such as accuracy, recall or f1_macro.")] = None
+    labels: Annotated[Iterable[Label] | None, _metric("The classes to list and average.")] = None
+    positive: Annotated[Label | None, _metric("The class of interest.")] = None
+    zero_division: Annotated[ZeroDivision, _metric("What 0/0 counts as.")] = None
+    beta: Annotated[float, _metric("For fbeta.")] = 1.0
+    confidence: Annotated[float | None, _metric("The level of the intervals, such as 0.95.")] = None
+    resamples: Annotated[int, _metric("For the bootstrap.")] = 1000
+    seed: Annotated[int, _metric("For the bootstrap.")] = 0
+    normalize: Annotated[Normalize | None, _metric("Add each pair's share of this.")] = None
+    matrix: Annotated[
+        Matrix,
+        _metric("Count pairs, for the confusion matrix and intervals.", "--matrix/--no-matrix"),
+    ] = "few"
+
+    score: Annotated[
+        IntoColumn | ClassScores | None, _score("A score. For one per class, give CLASS=COLUMN.")
+    ] = None
+    threshold: Annotated[float | None, _score("Predict the positive class from here up.")] = None
+    negative: Annotated[Label | None, _score("The class to predict below it.")] = None
+    bins: Annotated[int | None, _score("Bin the scores from 0 to 1, to stream them.")] = None
+    thresholds: Annotated[Iterable[float] | None, _score("The thresholds of the curve.")] = None
+    top_k: Annotated[int | None, _score("Add top-k accuracy.")] = None
+    optimize: Annotated[MetricLike | None, _score("Find the best threshold for this.")] = None
+    min_precision: Annotated[float | None, _score("Or the best with this precision.")] = None
+    min_recall: Annotated[float | None, _score("Or the best with this recall.")] = None
+    fp_cost: Annotated[float | None, _score("Or the cheapest: a false positive's price.")] = None
+    fn_cost: Annotated[float | None, _score("And a false negative's.")] = None
+
+    @classmethod
+    def of(cls, keywords: type, options: Mapping[str, Any], **columns: Any) -> Request:
+        """The request of a job that takes `keywords`. None stands for an option's default."""
+        for name in options:
+            if name not in keywords.__annotations__:
+                raise unknown("option", name, keywords.__annotations__)
+        return cls(
+            **{k: x for k, x in options.items() if x is not None or k == "matrix"}, **columns
+        )
+
+    def __post_init__(self) -> None:
+        one_of("engine", self.engine, get_args(Engine))
+        check_normalize(self.normalize)
+        _ = self.of_labels, self.resampling, Grid.of(self.bins), self.curve_grid
+        if self.top_k is not None:
+            checked_k(self.top_k)
+        if self.threshold is not None:
+            checked_threshold(self.threshold)
+        if (self.threshold is not None or self.negative is not None) and not self.may_cut:
+            raise HitmissError(
+                "A threshold, and `negative`, need one score column in the prediction's place."
+            )
+        if self.negative is not None:
+            two_classes(self.positive, self.negative)
+        if not self.scores and self.names_a_score_table:
+            raise HitmissError("Score metrics, curves and thresholds need a `score` column.")
+        if self.has_class_scores and (self.curve_grid.thresholds or self.goal):
+            raise HitmissError("Thresholds need one score column, and its `positive` class.")
+        if self.top_k and not self.has_class_scores:
+            raise HitmissError("top_k needs a score column for each class.")
+        if self.on and self.truth_from is None:
+            raise HitmissError("--on joins a second table. Name it with --truth-from.")
+
+    @property
+    def predictions(self) -> dict[str, IntoColumn | None]:
+        """The prediction columns by role."""
+        if self.baseline is None and self.candidate is None:
+            return {"prediction": self.prediction}
+        return {"baseline": self.baseline, "candidate": self.candidate}
+
+    @property
+    def has_class_scores(self) -> bool:
+        return has_class_scores(self.score)
+
+    @cached_property
+    def scores(self) -> dict[Label, IntoColumn]:
+        """The score columns, by the class that each points to."""
+        if self.score is None:
+            return {}
+        return score_columns(self.score, None if self.has_class_scores else self.positive)
+
+    @property
+    def may_cut(self) -> bool:
+        """Whether a threshold could make the prediction."""
+        return self.score is not None and not self.has_class_scores and self.prediction is None
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that were given by name, by which a text file's header is found."""
+        given = (self.truth, *self.predictions.values(), self.weight, *self.scores.values())
+        groups = (split_unit(x)[0] for x in several(self.by) if isinstance(x, str))
+        return [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
+
+    @cached_property
+    def score_metrics(self) -> list[MetricLike] | None:
+        """Those of `metrics` that are metrics of scores."""
+        asked = [x for x in several(self.metrics) if output_named(x).metric.is_of_scores]
+        return None if self.metrics is None else asked
+
+    @cached_property
+    def of_labels(self) -> MetricOptions:
+        others = [x for x in several(self.metrics) if x not in (self.score_metrics or ())]
+        return MetricOptions.of(
+            labels=self.labels,
+            positive=self.positive,
+            metrics=None if self.metrics is None else others,
+            zero_division=self.zero_division,
+            beta=self.beta,
+            confidence=self.confidence,
+            weighted=self.weight is not None,
+        )
+
+    @cached_property
+    def resampling(self) -> Resampling:
+        return Resampling.of(self.resamples, self.seed)
+
+    @cached_property
+    def curve_grid(self) -> Grid:
+        return Grid.of(self.bins) if self.thresholds is None else Grid.of(None, self.thresholds)
+
+    @cached_property
+    def goal(self) -> Goal | None:
+        aims = (self.optimize, self.min_precision, self.min_recall, self.fp_cost, self.fn_cost)
+        return Goal.of(*aims) if any(aim is not None for aim in aims) else None
+
+    @property
+    def names_a_score_table(self) -> bool:
+        return any((self.score_metrics, *self.curve_grid, self.top_k, self.goal))
+
+    @property
+    def needs_score_tables(self) -> bool:
+        return bool(self.scores) and (self.metrics is None or self.names_a_score_table)
+
+
+class _ColumnKeywords(TypedDict, total=False):
+    by: By
+    weight: IntoColumn | None
+    positive: Label | None
+
+
+class _ReadingKeywords(TypedDict, total=False):
+    where: str | pl.Expr | None
+    format: str | None
+    table: str | None
+    encoding: str | None
+    nulls: Names
+    ignore_case: bool | None
+    truth_from: object
+    on: Names
+    connection: object
+    dialect: str | None
+    engine: Engine
+    max_distinct: int
+
+
+class _MetricKeywords(TypedDict, total=False):
+    metrics: Metrics | None
+    labels: Iterable[Label] | None
+    zero_division: ZeroDivision
+    beta: float | None
+    confidence: float | None
+
+
+class _ResamplingKeywords(TypedDict, total=False):
+    resamples: int
+    seed: int
+
+
+class _CutKeywords(TypedDict, total=False):
+    threshold: float | None
+    negative: Label | None
+
+
+class _CurveKeywords(TypedDict, total=False):
+    bins: int | None
+    thresholds: Iterable[float] | None
+    min_precision: float | None
+    min_recall: float | None
+    fp_cost: float | None
+    fn_cost: float | None
+
+
+class CountKeywords(_ColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
+    score: IntoColumn | ClassScores | None
+    matrix: Matrix
+
+
+class EvaluateKeywords(
+    CountKeywords, _MetricKeywords, _ResamplingKeywords, _CurveKeywords, total=False
+):
+    top_k: int | None
+    optimize: MetricLike | None
+
+
+class CompareKeywords(_ColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords):
+    pass
+
+
+class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):
+    normalize: Normalize | None
