@@ -64,7 +64,7 @@ def clickhouse(tmp_path_factory):
 @pytest.fixture
 def tuned_path(monkeypatch):
     """Send even tiny Parquet files down the path that big ones take."""
-    monkeypatch.setattr("hitmiss.sources.parquet.FEW_ROWS", -1)
+    monkeypatch.setattr("hitmiss.sources.kinds.parquet.FEW_ROWS", -1)
 
 
 def _database(request, name):

@@ -74,9 +74,8 @@ def count(
     4
     """
     options.setdefault("matrix", True)
-    return jobs.count(
-        source, Request.of(CountKeywords, options, truth=truth, prediction=prediction)
-    )
+    request = Request.of(CountKeywords, options, truth=truth, prediction=prediction, metrics=[])
+    return jobs.count(source, request)
 
 
 @_listing(CompareKeywords, confidence=0.95)

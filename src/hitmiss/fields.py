@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hitmiss.options import Label
+from hitmiss.options import Label, key_names
 
 IntoColumn = str | pl.Expr
 By = IntoColumn | Sequence[IntoColumn] | None
@@ -16,13 +16,14 @@ UNITS = ("hour", "day", "week", "month")
 
 
 class Field(NamedTuple):
-    """A column, or a field inside a struct column."""
+    """A column, or a field inside a struct column. `alias` is the name that it goes by."""
 
     path: tuple[str, ...]
+    alias: str | None = None
 
     @property
     def name(self) -> str:
-        return ".".join(self.path)
+        return self.alias or ".".join(self.path)
 
     @property
     def inputs(self) -> list[Field]:
@@ -74,6 +75,82 @@ class ArgMax(NamedTuple):
 
 
 Value = Field | Bucket | Passes | ArgMax
+
+
+class Scan(NamedTuple):
+    """What to read from a source. Text is parsed for `numbers` and `times`.
+
+    A join takes the `truth` from one table, and the `predicted` fields from the other. Without
+    `whole_rows`, a source need not look at the other columns to find rows that are empty.
+    """
+
+    fields: tuple[Field, ...]
+    numbers: tuple[Field, ...] = ()
+    times: tuple[Field, ...] = ()
+    truth: Field | None = None
+    predicted: tuple[Field, ...] = ()
+    where: str | None = None
+    whole_rows: bool = True
+
+    @property
+    def columns(self) -> list[str]:
+        """The top-level columns."""
+        return list(dict.fromkeys(field.path[0] for field in self.fields))
+
+    @property
+    def groups(self) -> list[Field]:
+        return [x for x in self.fields if x not in (self.truth, *self.predicted, *self.numbers)]
+
+
+class Roles(NamedTuple):
+    """The part that each of a table's fields plays. `scores` is by class.
+
+    `predictions` has "prediction", or else "baseline" and "candidate".
+    """
+
+    truth: Field
+    predictions: Mapping[str, Value] = {}
+    by: Sequence[Field | Bucket] = ()
+    weight: Field | None = None
+    scores: Mapping[Label, Field] = {}
+
+    @property
+    def keys(self) -> list[str]:
+        return key_names(len(self.by))
+
+    @property
+    def groups(self) -> dict[str, Value]:
+        return dict(zip(self.keys, self.by, strict=True))
+
+    @property
+    def counted(self) -> dict[str, Value]:
+        """What rows are counted by, under its standard names."""
+        return {**self.groups, "truth": self.truth, **self.predictions}
+
+    @property
+    def weight_name(self) -> str | None:
+        return quoted(self.weight) if self.weight else None
+
+    def counted_scan(self) -> Scan:
+        """Of plain predictions: their columns without the scores."""
+        return self._replace(scores={}).scan()
+
+    def scan(self, where: str | None = None) -> Scan:
+        numbers = (*self.scores.values(), *([self.weight] if self.weight else []))
+        inputs = (field for value in self.counted.values() for field in value.inputs)
+        return Scan(
+            fields=tuple(dict.fromkeys([*inputs, *numbers])),
+            numbers=numbers,
+            times=tuple(x.field for x in self.by if isinstance(x, Bucket)),
+            truth=self.truth,
+            predicted=tuple(field for x in self.predictions.values() for field in x.inputs),
+            where=where,
+        )
+
+
+def quoted(value: Value) -> str:
+    """A value as error messages call it."""
+    return f'"{value.name}"'
 
 
 def split_unit(name: str) -> tuple[str, str | None]:

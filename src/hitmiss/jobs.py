@@ -1,260 +1,170 @@
-"""One pass over a source: open it, find the columns, count, and name the file if it fails."""
+"""A job from end to end: open the source, make the plan, run it, and wrap up the result."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hitmiss.engines import planner
+from hitmiss.engines.binding import bind
 from hitmiss.engines.limits import OverLimit
-from hitmiss.engines.planner import Cells, Method, count_cells
+from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError
-from hitmiss.fields import ArgMax, Passes, Value, split_unit
-from hitmiss.options import DEFAULT_CONFIDENCE, Label, several
-from hitmiss.request import DEFAULT_THRESHOLD, Request
+from hitmiss.fields import Passes, split_unit
+from hitmiss.options import several
+from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
-from hitmiss.sources import counts_files
 from hitmiss.sources.failures import culprit, reading
-from hitmiss.sources.opening import Access, open_source
-from hitmiss.sources.parquet import ParquetFiles
-from hitmiss.sources.plan import Plan, conventional, find, find_group
+from hitmiss.sources.join import Joined
+from hitmiss.sources.kinds.counts import SavedCounts
+from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
-from hitmiss.sources.tables import with_expressions
 from hitmiss.sources.workspace import Workspace
-from hitmiss.tally.counts import Tally, merge
-from hitmiss.tally.storage import Cutoff, HowCounted
+from hitmiss.tally.counts import Tally, merge, most_pairs_in
+from hitmiss.tally.rules import LabelRules
+from hitmiss.tally.storage import HowCounted
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from hitmiss.engines.scores import ScoreTables
     from hitmiss.results.comparison import Comparison
 
-_COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
+
+class _Outcome(NamedTuple):
+    tally: Tally
+    plan: Plan | Merge
+    scores: ScoreTables | None = None
 
 
-def count(source: Any, request: Request) -> Tally:
+def evaluate(given: Any, request: Request) -> Evaluation:
+    tally, plan, scores = _run(given, request)
+    return Evaluation(tally, request, plan, scores)
+
+
+def count(given: Any, request: Request) -> Tally:
     if request.positive is not None and request.score is None:
         raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
-    with Job(source, request) as job:
-        pairs = False if request.matrix == "few" else request.matrix
-        tally = job.open() or _tally(
-            job, job.count(job.method(pairs=pairs)), request.positive, request.negative
-        )
-    return tally if request.matrix or tally.how.cutoff else tally.by_class()
+    tally = _run(given, request).tally
+    return tally.by_class() if request.matrix is False and not tally.how.cutoff else tally
 
 
-def evaluate(source: Any, request: Request) -> Evaluation:
-    ignore_case, scores = bool(request.ignore_case), None
-    matrix = False if request.matrix == "few" else request.matrix
-    with Job(source, request) as job:
-        if not (tally := job.open()):
-            method = job.method(pairs=True if request.confidence else matrix)
-            cells = job.count(method)
-            tally = _tally(job, cells, request.positive, request.negative)
-        if request.needs_score_tables:
-            from hitmiss.engines.scores import score_tables
-
-            classes = [tally.named(label, ignore_case=ignore_case) for label in job.plan.scores]
-
-            def attempt(source: Any) -> Any:
-                return score_tables(source, job.plan, classes, cells, method, request)
-
-            with job.blaming(attempt):
-                scores = attempt(job.source)
-    return Evaluation(
-        tally,
-        request.of_labels,
-        request.resampling,
-        scores,
-        ignore_case=ignore_case,
-        with_matrix=bool(matrix),
-    )
-
-
-def compare(source: Any, request: Request) -> Comparison:
+def compare(given: Any, request: Request) -> Comparison:
     from hitmiss.results.comparison import Comparison
 
     if request.baseline is None or request.candidate is None:
         raise HitmissError("Name the two prediction columns, with --baseline and --candidate.")
-    chosen = () if request.positive is None else ("precision", "recall", "f1")
-    request = replace(
-        request,
-        labels=request.of_labels.labels,
-        metrics=[*_COMPARED, *chosen] if request.metrics is None else request.metrics,
-        confidence=request.confidence or DEFAULT_CONFIDENCE,
-    )
-    with Job(source, request) as job:
-        if job.open():
-            raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
-        cells = job.count(job.method(pairs=True)).table
-    names = [job.plan.truth.name, *(x.name for x in job.plan.predictions.values())]
-    spell = {"inferred": job.source.is_text, "ignore_case": bool(request.ignore_case)}
-    groups = [group.name for group in job.plan.by]
-    return Comparison(
-        cells, groups, names, request.of_labels, request.resampling, spell, tuple(job.source.files)
-    )
+    tally, plan, _ = _run(given, request)
+    return Comparison(tally, request, plan)
 
 
-def _tally(job: Job, cells: Cells, positive: Label | None, negative: Label | None) -> Tally:
-    plan, prediction = job.plan, job.plan.predictions["prediction"]
+def explain(given: Any, request: Request) -> Plan | Merge:
+    """The plan alone. Nothing is counted."""
+    with Workspace(given, request.truth_from) as work:
+        source = _open(work, given, request)
+        if isinstance(source, SavedCounts):
+            return Merge(str(source))
+        with reading(work, source.files[0] if source.files else ""):
+            return planner.make_plan(request, *bind(request, source))
+
+
+def _run(given: Any, request: Request) -> _Outcome:
+    with Workspace(given, request.truth_from) as work:
+        source = _open(work, given, request)
+        if isinstance(source, SavedCounts):
+            return _Outcome(_as_requested(merge(source.tallies), request), Merge(str(source)))
+
+        def alone(files: Sequence[str]) -> None:
+            if not isinstance(some := _open(work, files, request), SavedCounts):
+                _carry_out(some, request)
+
+        def at_fault(error: BaseException) -> str:
+            is_shared = isinstance(error, OverLimit) or request.truth_from is not None
+            return "" if is_shared else culprit(source.files, alone)
+
+        with reading(work, at_fault):
+            return _carry_out(source, request)
+
+
+def _open(work: Workspace, given: Any, request: Request) -> Source:
+    def opened(given: Any, format: str | None) -> Source:
+        [name] = paths if len(paths := several(given)) == 1 else [None]
+        with reading(work, name if isinstance(name, str) and name != "-" else ""):
+            return open_source(work, given, request, format)
+
+    source = opened(given, request.format)
+    if request.truth_from is not None and not isinstance(source, SavedCounts):
+        source = Joined(source, opened(request.truth_from, None), several(request.on))
+    if request.nulls and not (source.is_text or isinstance(source, SavedCounts)):
+        raise HitmissError("nulls (--null) is for files without types. Here, only null is missing.")
+    return source
+
+
+def _carry_out(source: Source, request: Request) -> _Outcome:
+    source, roles, where = bind(request, source)
+    cells, plan = planner.count(source, planner.make_plan(request, source, roles, where))
+    rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
+    cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
+    tally = _tally(cells, source, plan, request)
+    if not plan.rankers:
+        return _Outcome(tally, plan)
+
+    from hitmiss.engines.scores import rank
+
+    plan = plan._replace(ranked_by=plan.ranker(int(cells["rows"].sum())))
+    return _Outcome(tally, plan, rank(source, plan, request, tally, spellings))
+
+
+def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Tally:
+    roles, most = plan.roles, plan.most_pairs
+    *baseline, prediction = roles.predictions.values()
     how = HowCounted(
-        by=tuple(group.name for group in plan.by),
-        truth=plan.truth.name,
+        by=tuple(group.name for group in roles.by),
+        truth=roles.truth.name,
         prediction=prediction.name,
-        layout="classes" if "label" in cells.table else "pairs",
-        weighted=plan.weight is not None,
-        weight=plan.weight and plan.weight.name,
-        from_text=job.source.is_text,
+        baseline=baseline[0].name if baseline else None,
+        layout="paired" if baseline else "classes" if "label" in cells else "pairs",
+        weighted=roles.weight is not None,
+        weight=roles.weight and roles.weight.name,
+        from_text=source.is_text,
     )
-    tally = Tally(cells.table, how, tuple(job.source.files))
-    if not isinstance(prediction, Passes):
+    tally = Tally(cells, how, tuple(source.files))
+    if isinstance(prediction, Passes):
+        return tally.cut_at(
+            prediction.threshold,
+            request.positive,
+            request.negative,
+            ignore_case=bool(request.ignore_case),
+        )
+    are_many = (
+        most is not None
+        and cells["rows"].sum() > most
+        and how.layout == "pairs"
+        and most_pairs_in(cells, roles.keys) > most
+    )
+    return tally.by_class() if are_many else tally
+
+
+def _as_requested(tally: Tally, request: Request) -> Tally:
+    """Saved counts, with those of the request's options that still apply to them."""
+    if "baseline" in request.predictions:
+        raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
+    for name in ("where", "truth_from", "nulls"):
+        if getattr(request, name) is not None:
+            raise HitmissError(
+                f"These are counts, not rows: `{name}` belongs where they are counted."
+            )
+    if request.scores or (request.weight is not None and not tally.how.weighted):
+        raise HitmissError(
+            "These are counts, not rows: give the weight or score where they are counted."
+        )
+    asked = (request.truth, request.prediction, request.weight)
+    counted = (tally.how.truth, tally.how.prediction, tally.how.weight)
+    for given, saved in zip(asked, counted, strict=True):
+        if isinstance(given, str) and saved and given.casefold() != saved.casefold():
+            raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
+    if request.ignore_case:
+        tally = tally.lower_cased()
+    if request.by is None:
         return tally
-    assert positive is not None
-    ignore_case = job.method(pairs=None).ignore_case
-    yes, no = (
-        x if x is None else tally.named(x, ignore_case=ignore_case) for x in (positive, negative)
-    )
-    assert yes is not None
-    return Tally(
-        cells.table, how._replace(cutoff=Cutoff(prediction.threshold, yes, no)), tally.inputs
-    )
-
-
-class Job(Workspace):
-    """A context manager, which holds scratch files until the caller is done with `source`."""
-
-    def __init__(self, given: Any, request: Request) -> None:
-        super().__init__()
-        self._given, self._request = given, request
-        paths = [x for x in (*several(given), request.truth_from) if isinstance(x, str)]
-        self._urls = [path for path in paths if "://" in path]
-        self._name = paths[0] if len(paths) == 1 and paths[0] != "-" else ""
-        self._access = Access(
-            wanted=request.named_columns,
-            format=self._request.format,
-            table=self._request.table,
-            encoding=self._request.encoding,
-            nulls=several(self._request.nulls),
-            connection=self._request.connection,
-            dialect=self._request.dialect,
-        )
-        self.source: Source
-        self.plan: Plan
-
-    def open(self) -> Tally | None:
-        """Open the source. If it holds counts and not rows, return them."""
-        parts = several(self._given) if isinstance(self._given, list | tuple | Tally) else []
-        if any(isinstance(part, Tally) for part in parts):
-            if not all(isinstance(part, Tally) for part in parts):
-                raise HitmissError(
-                    "Counts cannot be mixed with rows or paths. Use hm.count on those."
-                )
-            return self._counts(merge(parts))
-        with reading(self, self._name, self._urls):
-            self.source = source = open_source(self, self._given, self._access)
-        if isinstance(source, ParquetFiles):
-            with reading(self, self._first, self._urls):
-                is_counts = counts_files.holds_counts(source)
-            with reading(self, "", self._urls):
-                if is_counts:
-                    return self._counts(counts_files.read_counts(source))
-        if (truths := self._request.truth_from) is not None:
-            self.source = self._joined(truths)
-        if self._access.nulls and not self.source.is_text:
-            raise HitmissError(
-                "nulls (--null) is for files without types. Here, only null is missing."
-            )
-        with reading(self, self._first, self._urls):
-            self.plan = self._plan()
-        return None
-
-    def method(self, *, pairs: bool | None) -> Method:
-        return Method(
-            self._request.engine,
-            pairs,
-            self._request.max_distinct,
-            bool(self._request.ignore_case),
-        )
-
-    def count(self, method: Method) -> Cells:
-        with self.blaming(lambda source: count_cells(source, self.plan, method)):
-            return count_cells(self.source, self.plan, method)
-
-    def blaming(self, attempt: Callable[[Source], object]) -> AbstractContextManager[None]:
-        """On failure, try `attempt` on fewer and fewer files, to name the one that is at fault."""
-
-        def name(error: BaseException) -> str:
-            files = self.source.files
-            if isinstance(error, OverLimit) or self._request.truth_from is not None:
-                return ""
-            if len(files) < 2:
-                return self._first(error)
-            return culprit(files, lambda some: attempt(open_source(self, some, self._access)))
-
-        return reading(self, name, self._urls)
-
-    def _first(self, error: BaseException) -> str:
-        return self.source.files[0] if self.source.files else ""
-
-    def _counts(self, tally: Tally) -> Tally:
-        wanted = self._request
-        for name in ("where", "truth_from", "nulls"):
-            if getattr(self._request, name) is not None:
-                raise HitmissError(
-                    f"These are counts, not rows: `{name}` belongs where they are counted."
-                )
-        if wanted.scores or (wanted.weight is not None and not tally.how.weighted):
-            raise HitmissError(
-                "These are counts, not rows: give the weight or score where they are counted."
-            )
-        asked = (wanted.truth, wanted.predictions.get("prediction"), wanted.weight)
-        counted = (tally.how.truth, tally.how.prediction, tally.how.weight)
-        for given, saved in zip(asked, counted, strict=True):
-            if isinstance(given, str) and saved and given.casefold() != saved.casefold():
-                raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
-        if self._request.ignore_case:
-            tally = tally.lower_cased()
-        if wanted.by is None:
-            return tally
-        return tally.roll_up(
-            ["_".join(filter(None, split_unit(str(x)))) for x in several(wanted.by)]
-        )
-
-    def _joined(self, truths: Any) -> Source:
-        from hitmiss.sources.join import Joined
-
-        with reading(self, truths if isinstance(truths, str) else "", self._urls):
-            other = open_source(self, truths, self._access._replace(format=None))
-            other.schema  # noqa: B018 (fail here, under this file's name)
-        return Joined(self.source, other, several(self._request.on))
-
-    def _plan(self) -> Plan:
-        wanted, where = self._request, self._request.where
-        columns = {"truth": wanted.truth, **wanted.predictions, "weight": wanted.weight}
-        columns |= {f"score {i}": x for i, x in enumerate(wanted.scores.values())}
-        original = self.source
-        self.source, names, by = with_expressions(original, columns, several(wanted.by), where)
-        schema = self.source.schema
-        scores = {label: find(names[f"score {i}"], schema) for i, label in enumerate(wanted.scores)}
-
-        truth = find(names.get("truth") or conventional("truth", schema, names.values()), schema)
-        predictions: dict[str, Value] = {}
-        for role in wanted.predictions:
-            if role in names:
-                predictions[role] = find(names[role], schema)
-            elif wanted.may_cut:
-                threshold = (
-                    DEFAULT_THRESHOLD if wanted.threshold is None else float(wanted.threshold)
-                )
-                predictions[role] = Passes(next(iter(scores.values())), threshold)
-            elif scores:
-                predictions[role] = ArgMax(dict(enumerate(scores.values())))
-            else:
-                predictions[role] = find(conventional(role, schema, [truth.name]), schema)
-        return Plan(
-            truth,
-            predictions,
-            tuple(find_group(name, schema) for name in by),
-            find(names["weight"], schema) if "weight" in names else None,
-            scores,
-            where if isinstance(where, str) and self.source is original else None,
-        )
+    return tally.roll_up(["_".join(filter(None, split_unit(str(x)))) for x in several(request.by)])

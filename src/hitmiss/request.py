@@ -16,6 +16,7 @@ import polars as pl
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.fields import By, ClassScores, IntoColumn, split_unit
 from hitmiss.options import (
+    DEFAULT_CONFIDENCE,
     Label,
     MetricLike,
     MetricOptions,
@@ -39,6 +40,7 @@ from hitmiss.score_options import (
 )
 
 DEFAULT_THRESHOLD = 0.5
+_COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 Engine = Literal["auto", "polars", "duckdb"]
 Matrix = bool | Literal["few"] | None
 Names = str | Sequence[str] | None
@@ -117,14 +119,12 @@ class Request:
     fn_cost: Annotated[float | None, _score("And a false negative's.")] = None
 
     @classmethod
-    def of(cls, keywords: type, options: Mapping[str, Any], **columns: Any) -> Request:
+    def of(cls, keywords: type, options: Mapping[str, Any], **fixed: Any) -> Request:
         """The request of a job that takes `keywords`. None stands for an option's default."""
         for name in options:
             if name not in keywords.__annotations__:
                 raise unknown("option", name, keywords.__annotations__)
-        return cls(
-            **{k: x for k, x in options.items() if x is not None or k == "matrix"}, **columns
-        )
+        return cls(**{k: x for k, x in options.items() if x is not None or k == "matrix"}, **fixed)
 
     def __post_init__(self) -> None:
         one_of("engine", self.engine, get_args(Engine))
@@ -187,14 +187,20 @@ class Request:
 
     @cached_property
     def of_labels(self) -> MetricOptions:
-        others = [x for x in several(self.metrics) if x not in (self.score_metrics or ())]
+        metrics, confidence = self.metrics, self.confidence
+        if metrics is not None:
+            metrics = [x for x in several(metrics) if x not in (self.score_metrics or ())]
+        if "baseline" in self.predictions:
+            chosen = () if self.positive is None else ("precision", "recall", "f1")
+            metrics = [*_COMPARED, *chosen] if metrics is None else metrics
+            confidence = DEFAULT_CONFIDENCE if confidence is None else confidence
         return MetricOptions.of(
             labels=self.labels,
             positive=self.positive,
-            metrics=None if self.metrics is None else others,
+            metrics=metrics,
             zero_division=self.zero_division,
             beta=self.beta,
-            confidence=self.confidence,
+            confidence=confidence,
             weighted=self.weight is not None,
         )
 
@@ -210,6 +216,10 @@ class Request:
     def goal(self) -> Goal | None:
         aims = (self.optimize, self.min_precision, self.min_recall, self.fp_cost, self.fn_cost)
         return Goal.of(*aims) if any(aim is not None for aim in aims) else None
+
+    @property
+    def needs_pairs(self) -> bool:
+        return bool(self.matrix and self.matrix != "few") or bool(self.of_labels.confidence)
 
     @property
     def names_a_score_table(self) -> bool:

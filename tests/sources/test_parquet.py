@@ -17,19 +17,6 @@ from tests.oracle import assert_same
 ROWS = 300_000
 
 
-@pytest.fixture
-def tuned(monkeypatch):
-    """Whether each run of the tuned path finished the count by itself."""
-    finished, original = [], arrow_counter.count_codes
-
-    def spy(*arguments, **options):
-        finished.append((result := original(*arguments, **options)) is not None)
-        return result
-
-    monkeypatch.setattr(arrow_counter, "count_codes", spy)
-    return finished
-
-
 def by_duckdb(frame, path):
     duckdb.from_arrow(frame.to_arrow()).to_parquet(str(path))
 
@@ -68,8 +55,9 @@ SHAPES = {
 }
 
 
-def check(source, frame, **options):
+def check(source, frame, counted_by=None, **options):
     result = hm.evaluate(source, "y", "p", **options)
+    assert counted_by in (None, result.plan.engine)
     shared = {name: options[name] for name in ("by", "weight") if name in options}
     for verb in ("summary", "per_class", *(["confusion_matrix"] * options.get("matrix", False))):
         found, expected = getattr(result, verb), getattr(hm, verb)(frame, "y", "p", **shared)
@@ -80,33 +68,31 @@ def check(source, frame, **options):
 
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_tuned_path_agrees_with_the_verbs(tmp_path, tuned, writer, shape):
+def test_the_tuned_path_agrees_with_the_verbs(tmp_path, writer, shape):
     classes, change = SHAPES[shape]
     frame, path = change(oracle.predictions(1, ROWS, classes)), tmp_path / "t.parquet"
     WRITERS[writer](frame, path)
     frame = pl.read_parquet(path)
-    check(path, frame, by=["g", "h"], weight="w")
-    check(path, frame, matrix=shape != "sparse ids")
-    assert tuned == [True, True]
+    check(path, frame, "native", by=["g", "h"], weight="w")
+    check(path, frame, "native", matrix=shape != "sparse ids")
 
 
 @pytest.mark.parametrize("shape", [x for x in SHAPES if "text" not in x and x != "categorical"])
 @pytest.mark.parametrize("threads", [1, 3])
-def test_frames_in_memory_take_the_tuned_path(monkeypatch, tuned, shape, threads):
-    monkeypatch.setattr("hitmiss.sources.tables.SMALL", 0)
+def test_frames_in_memory_take_the_tuned_path(monkeypatch, shape, threads):
+    monkeypatch.setattr("hitmiss.sources.kinds.frames.FEW_ROWS", 0)
     monkeypatch.setattr(arrow_counter, "threads", lambda: threads)
     classes, change = SHAPES[shape]
     parts = [oracle.predictions(seed, ROWS + seed, classes) for seed in (1, 2)]
     frame = change(pl.concat(parts, rechunk=False)).with_columns(g=pl.col("g") == "north")[3:]
     before = frame.hash_rows()
-    check(frame, frame, by=["g", "h"], weight="w")
-    check(frame, frame, by="h")
-    assert tuned == [True, True]
+    check(frame, frame, "native", by=["g", "h"], weight="w")
+    check(frame, frame, "native", by="h")
     assert frame.hash_rows().equals(before)
 
 
 def test_types_that_pandas_hides_are_checked(monkeypatch):
-    monkeypatch.setattr("hitmiss.sources.tables.SMALL", 0)
+    monkeypatch.setattr("hitmiss.sources.kinds.frames.FEW_ROWS", 0)
     frame = pl.DataFrame({"y": [0, 1], "p": [0, 1], "w": [dt.date(2027, 1, 1)] * 2})
     with pytest.raises(hm.HitmissError, match=r'"w".* must be numbers'):
         hm.evaluate(frame.to_pandas(), "y", "p", weight="w")
@@ -119,19 +105,17 @@ def test_types_that_pandas_hides_are_checked(monkeypatch):
         pl.when(pl.col("y") > 0).then(pl.lit(2**64 - 1, pl.UInt64)).otherwise(1),
     ],
 )
-def test_the_tuned_path_hands_over_what_it_cannot_count(tmp_path, tuned, change):
+def test_the_tuned_path_hands_over_what_it_cannot_count(tmp_path, change):
     frame = oracle.predictions(2, ROWS).with_columns(labels.abs().cast(pl.UInt64))
     (frame := frame.with_columns(y=change)).write_parquet(path := tmp_path / "t.parquet")
-    check(path, frame)
-    assert tuned == [False]
+    check(path, frame, "polars")
 
 
-def test_long_dictionaries_and_tiny_row_groups(tmp_path, tuned):
+def test_long_dictionaries_and_tiny_row_groups(tmp_path):
     frame = oracle.predictions(5, ROWS, 20_000, text=True).with_columns(labels + "-" * 200)
     for rows in (ROWS, 999):
         pq.write_table(frame.to_arrow(), path := tmp_path / "t.parquet", row_group_size=rows)
-        check(path, frame, by="g")
-    assert tuned == [True, True]
+        check(path, frame, "native", by="g")
 
 
 def test_a_thousand_small_files(tmp_path, engine):

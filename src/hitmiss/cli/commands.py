@@ -16,6 +16,7 @@ from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
 from hitmiss.gates import Gate, GateFailure
 from hitmiss.report import formats
+from hitmiss.report.shown import printable
 from hitmiss.request import CompareKeywords, CountKeywords, EvaluateKeywords, Request, SqlKeywords
 from hitmiss.tally import spelling
 from hitmiss.writing import check_output, write_whole
@@ -47,6 +48,7 @@ Files = Annotated[
     Argument(help="Files, globs, folders or URLs of predictions or counts; - for standard input."),
 ]
 Overall = Annotated[bool, _output("Add up all the groups of saved counts.", "--overall")]
+Explain = Annotated[bool, _output("Print the plan, and count nothing.", "--explain")]
 Format = Annotated[formats.Format | None, _output("By default a table, or what --output ends in.")]
 Output = Annotated[Path | None, _output("Write here, whole or not at all.", "--output", "-o")]
 
@@ -78,12 +80,15 @@ def report(
     require: Annotated[list[str] | None, _gates("f1_macro>=0.9")] = None,
     format: Format = None,
     output: Output = None,
+    explain: Explain = False,
 ) -> None:
     """Score predictions, or saved counts."""
     kind, gates = _output_format(format, output, files), list(map(Gate.parse, require or ()))
     for_people = None if kind not in ("json", "csv") else "few"
     matrix = True if any(gate.bound for gate in gates) else for_people
     request = _request({"matrix": matrix} | given, overall=overall)
+    if explain:
+        return _explain(files, request, require)
     result = patiently(lambda: jobs.evaluate(files, request))
     _check_case(result.classes, request)
     # A gate on a bound also keeps the matrix, but only the flag asks to see it.
@@ -96,10 +101,13 @@ def count(
     files: Files,
     output: Annotated[Path, _output("The Parquet file to write.", "--output", "-o")],
     overall: Overall = False,
+    explain: Explain = False,
 ) -> None:
     """Save a small table of counts, to merge and score later with `report`."""
     check_output(output, files)
-    request = _request({"matrix": True} | given, overall=overall)
+    request = _request({"matrix": True, "metrics": []} | given, overall=overall)
+    if explain:
+        return _explain(files, request)
     counts = patiently(lambda: jobs.count(files, request))
     _check_case(counts.classes, request)
     counts.save(output)
@@ -112,9 +120,12 @@ def compare(
     require: Annotated[list[str] | None, _gates("f1_macro_drop<=0.01")] = None,
     format: Format = None,
     output: Output = None,
+    explain: Explain = False,
 ) -> None:
     """Test whether one prediction column is really better than another."""
     kind, request = _output_format(format, output, files), _request(given)
+    if explain:
+        return _explain(files, request, require)
     result = patiently(lambda: jobs.compare(files, request))
     _check_case(result.classes, request)
     _deliver(result, require, kind, output)
@@ -145,6 +156,13 @@ def _request(given: Given, *, overall: bool = False) -> Request:
     if overall and "by" in given:
         raise HitmissError("Give --overall or --by, not both.")
     return Request(**flags.options(given | {"by": []} if overall else given))
+
+
+def _explain(files: list[str], request: Request, gates: list[str] | None = None) -> None:
+    if gates:
+        raise HitmissError("--explain counts nothing, so it cannot check a gate. Leave one out.")
+    for line in str(patiently(lambda: jobs.explain(files, request))).splitlines():
+        print(printable(line))
 
 
 def _output_format(

@@ -1,246 +1,122 @@
-"""Choosing an engine, and counting a source's rows with it."""
+"""Making the plan, and carrying it out with its one fallback."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import NamedTuple
+from importlib import import_module
+from typing import Protocol, cast
 
 import polars as pl
 
 from hitmiss.engines import limits
-from hitmiss.errors import HitmissError, not_labels
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value
-from hitmiss.frames import counting
-from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import Selection, column
-from hitmiss.request import Engine
-from hitmiss.sources.parquet import ParquetFiles
-from hitmiss.sources.plan import Plan, type_of
-from hitmiss.sources.source import Source, bucket_type, check_types, standard_rows
-from hitmiss.tally import spelling
+from hitmiss.engines.plan import EngineName, Plan, Route
+from hitmiss.errors import HitmissError
+from hitmiss.fields import Field, Passes, Roles, Scan
+from hitmiss.request import Request
+from hitmiss.sources.source import Declined, Source
+from hitmiss.tally.counts import most_pairs_in
 
-# Polars counts text in memory, Categorical too, quicker than it could hand it over.
-_CODED_TYPES = (
-    *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
-    *(pl.Float32, pl.Float64, pl.Boolean, pl.Date),
-)
+# For each value of `matrix` but True, how many pairs may be kept.
+_MOST_PAIRS = {False: 0, "few": 20_000, None: limits.FEW_PAIRS}
 
 
-class Method(NamedTuple):
-    """`pairs` is True if they are needed, False if not, and None to keep them if they are few."""
-
-    engine: Engine = "auto"
-    pairs: bool | None = False
-    max_distinct: int = limits.MAX_DISTINCT
-    ignore_case: bool = False
+class Engine(Protocol):
+    def count(self, source: Source, plan: Plan, route: Route) -> pl.DataFrame:
+        """Counts in either layout of `frames.counting`. Pairs are of raw values, unchecked."""
 
 
-class Cells(NamedTuple):
-    """Checked counts, and what the raw values of a text source turned out to mean."""
+def make_plan(request: Request, source: Source, roles: Roles, where: str | None) -> Plan:
+    if source.home == "warehouse" and request.engine != "auto":
+        raise HitmissError(f'A warehouse counts its own rows. Leave out engine="{request.engine}".')
+    prediction = roles.predictions.get("prediction")
+    # Counts at a threshold are small, and keep their pairs so that shards can merge.
+    needs_pairs = request.needs_pairs or prediction is None or isinstance(prediction, Passes)
+    most_pairs = None if needs_pairs else _MOST_PAIRS[request.matrix]
+    # Otherwise the labels are not known until their raw values have been counted.
+    are_final = isinstance(prediction, Field) and not (source.is_text or request.ignore_case)
+    may_fold = are_final and not needs_pairs
 
-    table: pl.DataFrame
-    spellings: spelling.Spellings
+    scan = roles.scan(where)
+    engine, reason = _general_engine(request, source, scan, many_pairs=not may_fold)
+    route = Route(engine, reason, "either" if may_fold else "pairs", scan)
+    fallback = None
+    if request.engine == "auto" and _suits_native(source, roles, where):
+        reason = "the columns can be counted as small codes"
+        fallback = route._replace(reason="it takes what the native engine cannot")
+        route = route._replace(engine="native", reason=reason)
+    elif source.may_have_empty_rows:
+        fallback = route._replace(reason="it reads every column, to find the rows that are empty")
+        route = route._replace(scan=scan._replace(whole_rows=False))
+    elif engine == "sql" and may_fold and source.home != "warehouse":
+        fallback = Route("polars", "it counts by class where pairs are too many", "classes", scan)
 
-
-def count_cells(source: Source, plan: Plan, method: Method) -> Cells:
-    if source.engine == "warehouse" and method.engine != "auto":
-        raise HitmissError(f'A warehouse counts its own rows. Leave out engine="{method.engine}".')
-    if not source.is_text:
-        check_types(plan, source.schema)
-    plain = [isinstance(x, Field) for x in plan.predictions.values()] == [True]
-    if source.is_text or method.ignore_case or not plain:
-        method = method._replace(pairs=True)  # labels are not final until they are counted
-
-    table = _by_codes(source, plan, method)
-    if (
-        table is None
-        and isinstance(source, ParquetFiles)
-        and _can_skip_footers(source, plan, method)
-    ):
-        with suppress(pl.exceptions.PolarsError):  # a file differs from the first
-            table = _by_engine(source.assumed_alike(), plan, method)
-    if table is None:
-        table = _by_engine(source, plan, method)
-    limits.check(table, plan, method.max_distinct)
-    return Cells(table, {}) if "label" in table else _under_rules(table, source, plan, method)
-
-
-def _can_skip_footers(source: ParquetFiles, plan: Plan, method: Method) -> bool:
-    """Reading them first would double the time. DuckDB, unlike Polars, casts a file in silence."""
-    return source.are_many and not plan.scores and not _uses_sql(source, plan, method)
+    rankers = _rankers(request, source, scan) if request.needs_score_tables else ()
+    sql_engine = source.kind.removeprefix("a table in ") if source.home == "warehouse" else "duckdb"
+    return Plan(
+        str(source), roles, route, fallback, most_pairs, request.max_distinct, rankers, sql_engine
+    )
 
 
-def _by_engine(source: Source, plan: Plan, method: Method) -> pl.DataFrame:
-    has_few_pairs = limits.probe(source, plan, method.max_distinct)
-    table = _pairs(source, plan, method)
-    if table is None:
-        return _classes(source, plan, via_pairs=has_few_pairs)
-    if source.is_text and _has_blanks(table, plan) and source.skip_empty_rows():
-        return _by_engine(source, plan, method)
-    for name, value in plan.counted.items():
-        for field in value.inputs if table[name].has_nulls() else ():
+def count(source: Source, plan: Plan) -> tuple[pl.DataFrame, Plan]:
+    """The raw counts, and the plan with the route that made them."""
+    try:
+        return _by_route(source, plan, plan.route)
+    except Declined:
+        assert plan.fallback
+        return _by_route(source, plan, plan.fallback)
+
+
+def _by_route(source: Source, plan: Plan, route: Route) -> tuple[pl.DataFrame, Plan]:
+    engine = cast(Engine, import_module(f"hitmiss.engines.{route.engine}"))
+    cells = engine.count(source, plan, route)
+    limits.check(cells, plan)
+    if plan.fallback and route is plan.route and _is_incomplete(cells, plan):
+        raise Declined
+    for name, value in plan.roles.counted.items():
+        for field in value.inputs if name in cells and cells[name].has_nulls() else ():
             source.check_missing(field)
-    return table
+    return cells, plan._replace(counted_by=route)
 
 
-def _uses_sql(source: Source, plan: Plan, method: Method) -> bool:
-    if method.engine != "auto":
-        return method.engine == "duckdb"
-    if source.engine != "polars" or plan.where:
-        return True
-    # With many distinct pairs, Polars' memory grows with the rows. DuckDB's does not.
-    is_big_parquet = (
-        isinstance(source, ParquetFiles) and not source.is_small and source.suits_duckdb
+def _general_engine(
+    request: Request, source: Source, scan: Scan, *, many_pairs: bool
+) -> tuple[EngineName, str]:
+    if request.engine != "auto":
+        return "sql" if request.engine == "duckdb" else "polars", "it was asked for"
+    if source.home != "polars":
+        return "sql", "it reads the rows"
+    if scan.where:
+        return "sql", "it runs the filter"
+    if many_pairs and source.suits_duckdb and not source.is_small:
+        return "sql", "it counts many pairs in flat memory"
+    return "polars", "the source is small" if source.is_small else "it streams the rows"
+
+
+def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
+    values = [x for x in (*roles.counted.values(), roles.weight) if x]
+    are_columns = all(isinstance(x, Field) and len(x.path) == 1 for x in values)
+    return (
+        are_columns
+        and not where
+        and not source.is_small
+        and source.has_batches(roles.counted_scan())
     )
-    return is_big_parquet and method.pairs is not False
 
 
-def _by_codes(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None:
-    values = [x for x in (*plan.counted.values(), plan.weight) if x]
-    is_plain = all(isinstance(x, Field) and len(x.path) == 1 for x in values)
-    if method.engine != "auto" or plan.where or not is_plain or source.is_small:
-        return None
-    rows: ParquetFiles | pl.DataFrame
-    if isinstance(source, ParquetFiles):
-        labels = (plan.truth, *plan.predictions.values(), plan.weight)
-        if not source.is_local or any(x.name not in source.stored for x in labels if x):
-            return None
-        rows = source
-    elif source.is_in_memory:
-        rows = source.frame(plan).select(map(column, plan.columns)).collect(engine="in-memory")
-        check_types(plan, rows.schema)  # a pandas frame's types are known only now
-        if not all(dtype in _CODED_TYPES for dtype in rows.dtypes):
-            return None
-    else:
-        return None
-    from hitmiss.engines.native.counter import count_codes
-
-    table = count_codes(rows, plan, keep_pairs=method.pairs is not False)
-    if table is not None and "label" in table and plan.weight:
-        return table.filter(rules.sound_weights(pl.col("tp") + pl.col("fn"), _name(plan.weight)))
-    return table
+def _rankers(request: Request, source: Source, scan: Scan) -> tuple[EngineName, ...]:
+    if request.engine != "auto":
+        return ("sql" if request.engine == "duckdb" else "polars",)
+    # Labels that are respelled, as those of text are, pass through Polars.
+    is_respelled = source.is_text or request.ignore_case
+    is_in_sql = (source.home == "duckdb" or scan.where) and not is_respelled
+    return ("sql",) if is_in_sql or source.home == "warehouse" else ("polars", "sql")
 
 
-def _pairs(source: Source, plan: Plan, method: Method) -> pl.DataFrame | None:
-    """Counts of raw values, or None if counting by class is the better way."""
-    most = limits.MAX_PAIRS if method.pairs or source.engine == "warehouse" else limits.FEW_PAIRS
-    if _uses_sql(source, plan, method):
-        from hitmiss.sql.label_queries import cells
-
-        table = source.table(plan)
-        counts = table.run(cells(table.query(plan), plan.predictions, limit=most + 1))
-        for role, value in plan.counted.items():
-            if f"{role}_is_nested" in counts and counts[f"{role}_is_nested"].cast(pl.Int8).max():
-                raise HitmissError(not_labels(_name(value)))
-        weight = {"weight": pl.col("amount").cast(pl.Float64)} if plan.weight else {}
-        counts = counts.select(*plan.counted, rows=pl.col("n").cast(pl.Int64), **weight)
-        counts = counts.with_columns(
-            counts[k].cast(t) for k, t in _source_types(counts, source, plan).items()
-        )
-    elif method.pairs is False:
-        return None
-    else:
-        rows = _rows(source, plan)
-        rows = rows.with_columns(
-            **counting.amounts(rows.collect_schema(), plan.weight and _name(plan.weight))
-        )
-        counts = counting.add_up(rows, list(plan.counted), weighted=bool(plan.weight)).collect()
-    if len(counts) <= most:
-        return counts
-    if most == limits.MAX_PAIRS:
-        raise limits.too_many_pairs()
-    return None
-
-
-def _has_blanks(raw: pl.DataFrame, plan: Plan) -> bool:
-    blank = (
-        pl.col(name).cast(pl.String).str.strip_chars().fill_null("") == "" for name in plan.counted
-    )
-    return not raw.filter(blank).is_empty()
-
-
-def _classes(source: Source, plan: Plan, *, via_pairs: bool) -> pl.DataFrame:
-    names = {"truth": _name(plan.truth), "prediction": _name(plan.predictions["prediction"])}
-    rows = _labelled(_rows(source, plan), plan, names)
-    return counting.count_classes(rows, via_pairs=via_pairs).collect()
-
-
-def _rows(source: Source, plan: Plan) -> pl.LazyFrame:
-    weight = {"weight": plan.weight} if plan.weight else {}
-    return standard_rows(source.frame(plan), plan.counted | weight)
-
-
-def _labelled(rows: pl.LazyFrame, plan: Plan, names: dict[str, str]) -> counting.Labelled:
-    selection = Selection(rows, rows.collect_schema(), [group.name for group in plan.by])
-    return counting.labelled(selection, names, plan.weight and _name(plan.weight))
-
-
-def _name(value: Value) -> str:
-    return f'"{value.name}"'
-
-
-def _source_types(counts: pl.DataFrame, source: Source, plan: Plan) -> dict[str, pl.DataType]:
-    """The types that a trip through SQL loses."""
-    types: dict[str, pl.DataType] = {}
-    for name, value in plan.counted.items():
-        if isinstance(value, Bucket):
-            types[name] = bucket_type(value.unit)
-        elif isinstance(value, Passes):
-            types[name] = pl.Boolean()
-        elif isinstance(value, Field):
-            dtype, found = type_of(value, source.schema), counts[name]
-            if found.dtype.is_decimal() and dtype and (dtype.is_integer() or dtype == pl.Null):
-                types[name] = pl.Int128()  # signed in one file and unsigned in another
-            elif isinstance(dtype, pl.Enum | pl.Categorical | pl.Datetime):
-                if found.cast(dtype, strict=False).count() == found.count():
-                    types[name] = dtype
-            elif isinstance(dtype, pl.Null) and not found.count():
-                types[name] = dtype
-    return types
-
-
-def _under_rules(raw: pl.DataFrame, source: Source, plan: Plan, method: Method) -> Cells:
-    """Apply the label rules to counts of raw values."""
-    names = {"truth": _name(plan.truth)}
-    names |= {role: _name(x) for role, x in plan.predictions.items() if isinstance(x, Field)}
-    spellings: spelling.Spellings = {}
-    if source.is_text:
-        _refuse_repeated_header(raw, plan)
-        spellings = spelling.read_labels(raw, names, source.nulls)
-        groups = (key for key in plan.keys if raw.schema[key] == pl.String)
-        spellings |= {key: spelling.read_group(raw[key], source.nulls) for key in groups}
-    if method.ignore_case:
-        spellings = spelling.lower_case(raw, list(names), spellings)
-    table = raw.with_columns(spelling.apply(spellings)) if spellings else raw
-
-    for role, value in plan.predictions.items():
-        if isinstance(value, ArgMax):  # counted as places in the list of classes
-            classes = [
-                spelling.resolve(
-                    x,
-                    table.schema["truth"],
-                    inferred=source.is_text,
-                    ignore_case=method.ignore_case,
-                )
-                for x in plan.scores
-            ]
-            table = table.with_columns(pl.Series(role, classes).gather(table[role].cast(pl.Int64)))
-            names[role] = "the classes of the score columns"
-
-    rows = _labelled(table.lazy(), plan, names)
-    pairs = rows.rows
-    if spellings or rows.fractional:  # two raw values may have become one
-        pairs = counting.add_up(pairs, list(plan.counted), weighted=bool(plan.weight))
-    return Cells(counting.checked_pairs(rows, pairs).collect(), spellings)
-
-
-def _refuse_repeated_header(raw: pl.DataFrame, plan: Plan) -> None:
-    """Refuse a truth and a prediction that spell their columns' names, and meet nothing else."""
-    labels = {"truth": plan.truth, **plan.predictions}
-    is_name = [pl.col(role).cast(pl.String).eq_missing(x.name) for role, x in labels.items()]
-    suspects = raw.filter(pl.any_horizontal(is_name))
-    if len(suspects) and len(raw) > 1 and len(suspects.filter(is_name)) == len(suspects):
-        raise HitmissError(
-            "The header appears again among the rows, as when files are joined end to end. "
-            "Pass the files separately."
-        )
+def _is_incomplete(cells: pl.DataFrame, plan: Plan) -> bool:
+    if "label" in cells:  # the engine went over to classes, but the pairs may have been few
+        most = plan.most_pairs or 0
+        return len(cells) <= 2 * most and most_pairs_in(cells, plan.roles.keys) <= most
+    if plan.route.scan.whole_rows:
+        return False
+    # A cell that is all blank may hold rows that are empty, and not only unlabelled.
+    counted = (pl.col(name).cast(pl.String).str.strip_chars() for name in plan.roles.counted)
+    return not cells.filter(x.fill_null("") == "" for x in counted).is_empty()

@@ -1,32 +1,29 @@
-"""The metrics, curve and calibration of a source's scores, in the engine that suits its size."""
+"""The tables of a source's scores: their metrics, curve and calibration, from either engine."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
 
-from hitmiss.engines.planner import Cells, Method
-from hitmiss.fields import Field
-from hitmiss.frames import score_verbs
+from hitmiss.engines.plan import Plan
+from hitmiss.engines.polars import standard_rows
+from hitmiss.fields import Field, Roles, Value
+from hitmiss.frames import score_tables, score_verbs
 from hitmiss.frames.ops import joined
 from hitmiss.frames.score_rows import ScoredFrame
-from hitmiss.frames.score_tables import TABLES
 from hitmiss.metrics.outputs import Output
-from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
+from hitmiss.options import ROW_COLUMNS, MetricOptions
 from hitmiss.request import Request
 from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions
-from hitmiss.sources.parquet import ParquetFiles
-from hitmiss.sources.plan import Plan
-from hitmiss.sources.source import Source, Table, spilled, standard_rows
-from hitmiss.sql import score_queries
-from hitmiss.sql.query import Query
+from hitmiss.sources.source import Source, Table, spilled
 from hitmiss.tally import spelling
+from hitmiss.tally.counts import Tally
 
-# Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
-MOST_SCORES_IN_MEMORY = 25_000_000
+# One table of `frames.score_tables` or `sql.score_queries`, by its verb.
+TableOf = Callable[[str, ScoreOptions], pl.DataFrame]
 _CURVE_BINS = 100
 
 
@@ -40,110 +37,93 @@ class ScoreTables(NamedTuple):
     best_threshold: pl.DataFrame | None = None
 
 
-def score_tables(
-    source: Source,
-    plan: Plan,
-    classes: Sequence[Label],
-    cells: Cells,
-    method: Method,
-    asked: Request,
+def rank(
+    source: Source, plan: Plan, request: Request, tally: Tally, spellings: spelling.Spellings
 ) -> ScoreTables:
-    table_of = _engine(source, plan, classes, cells, method)
+    """`tally` and `spellings` are what counting found: they say how the classes are spelled."""
+    ignore_case, keys = bool(request.ignore_case), plan.roles.keys
+    scores = {tally.named(k, ignore_case=ignore_case): x for k, x in plan.roles.scores.items()}
+    run = _engine(source, plan, plan.roles._replace(scores=scores), spellings)
 
     def table(verb: str, options: ScoreOptions) -> pl.DataFrame:
-        found = table_of(verb, options)
-        found = found.rename(dict(zip(found.columns, plan.keys, strict=False)))
-        return found.cast({key: cells.table.schema[key] for key in plan.keys})
+        found = run(verb, options)
+        found = found.rename(dict(zip(found.columns, keys, strict=False)))
+        return found.cast({key: tally.cells.schema[key] for key in keys})
 
-    ends = [x for x in table_of("extent", ScoreOptions()).row(0) if x is not None] or [0]
+    ends = [x for x in run("extent", ScoreOptions()).row(0) if x is not None] or [0]
     low, high = min(ends), max(ends)
-    are_probabilities = low >= 0 and high <= 1
-    options = ScoreOptions.of(asked.score_metrics, asked.bins, per_class=asked.has_class_scores)
-    if asked.score_metrics is None and not are_probabilities:
-        options = options._replace(
-            outputs=tuple(x for x in options.outputs if x.metric.needs != "losses")
-        )
+    options = ScoreOptions.of(
+        request.score_metrics, request.bins, per_class=request.has_class_scores
+    )
+    if request.metrics is None and not 0 <= low <= high <= 1:
+        ranked = tuple(x for x in options.outputs if x.metric.needs != "losses")
+        options = options._replace(outputs=ranked)
+    if options.per_class:
+        return _of_each_class(table, request, options, keys)
+    return _of_one_score(table, request, options, low, high)
 
-    if not asked.has_class_scores:
-        span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
-        is_even = are_probabilities or not all(map(math.isfinite, span))
-        grid = Grid(_CURVE_BINS) if is_even else Grid.of(None, span)
-        chosen = asked.curve_grid
-        curve = ScoreOptions(
-            (),
-            chosen,
-            MetricOptions(zero_division=asked.zero_division, beta=asked.of_labels.beta),
-            asked.goal,
-        )
-        return ScoreTables(
-            table("score_summary", options).drop(ROW_COLUMNS),
-            curve=table("threshold_curve", curve if any(chosen) else curve._replace(grid=grid)),
-            calibration=table("calibration", ScoreOptions(grid=Grid(CALIBRATION_BINS)))
-            if are_probabilities
-            else None,
-            best_threshold=table("best_threshold", curve) if asked.goal else None,
-        )
 
+def _of_one_score(
+    table: TableOf, request: Request, options: ScoreOptions, low: float, high: float
+) -> ScoreTables:
+    are_probabilities = 0 <= low <= high <= 1
+    span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
+    is_even = are_probabilities or not all(map(math.isfinite, span))
+    steps = Grid(_CURVE_BINS) if is_even else Grid.of(None, span)
+    of_curve = MetricOptions(zero_division=request.zero_division, beta=request.of_labels.beta)
+    curve = ScoreOptions((), request.curve_grid, of_curve, request.goal)
+    bins = ScoreOptions(grid=Grid(CALIBRATION_BINS))
+    return ScoreTables(
+        table("score_summary", options).drop(ROW_COLUMNS),
+        curve=table("threshold_curve", curve if any(curve.grid) else curve._replace(grid=steps)),
+        calibration=table("calibration", bins) if are_probabilities else None,
+        best_threshold=table("best_threshold", curve) if curve.goal else None,
+    )
+
+
+def _of_each_class(
+    table: TableOf, request: Request, options: ScoreOptions, keys: list[str]
+) -> ScoreTables:
     per_class = table(
         "score_per_class", options._replace(outputs=tuple(map(Output, options.metrics)))
     )
-    totals = per_class.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
-    summary = score_verbs.averages(totals, plan.keys, options).drop(ROW_COLUMNS).collect()
-    if asked.top_k:
-        summary = joined(
-            summary, table("top_k_accuracy", ScoreOptions(k=asked.top_k, per_class=True)), plan.keys
-        )
+    classes = per_class.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
+    summary = score_verbs.averages(classes, keys, options).drop(ROW_COLUMNS).collect()
+    if request.top_k:
+        top = table("top_k_accuracy", ScoreOptions(k=request.top_k, per_class=True))
+        summary = joined(summary, top, keys)
     return ScoreTables(summary, per_class.drop("support", "abstained"))
 
 
-def _in_sql(table: Table, query: Query) -> Callable[[str, ScoreOptions], pl.DataFrame]:
-    """A driver gives a column of nulls no type."""
-    return lambda verb, options: table.run(score_queries.TABLES[verb](query, options)).cast(
-        {pl.Null: pl.Float64}
-    )
-
-
-def _engine(
-    source: Source, plan: Plan, classes: Sequence[Label], cells: Cells, method: Method
-) -> Callable[[str, ScoreOptions], pl.DataFrame]:
-    is_big = cells.table["rows"].sum() * len(classes) > MOST_SCORES_IN_MEMORY
-    in_sql = method.engine == "duckdb" or (method.engine == "auto" and is_big)
-    is_at_hand = (
-        source.engine != "polars" or plan.where or (in_sql and isinstance(source, ParquetFiles))
-    )
-    if method.engine != "polars" and is_at_hand and not cells.spellings:
-        table = source.table(plan)
-        return _in_sql(
-            table,
-            table.query(plan)._replace(
-                scores=dict(zip(classes, plan.scores.values(), strict=True))
-            ),
-        )
+def _engine(source: Source, plan: Plan, roles: Roles, spellings: spelling.Spellings) -> TableOf:
+    assert plan.counted_by
+    scan, in_sql = plan.counted_by.scan, plan.ranked_by == "sql"
+    if in_sql and not spellings:
+        return _in_sql(source.table(scan), roles)
 
     # Scores keep their own names, for the sake of error messages.
-    taken = {*plan.keys, "truth", "weight"}
-    names = [x.name + "_" * (x.name in taken) for x in plan.scores.values()]
-    columns = dict(zip(plan.keys, plan.by, strict=True)) | {"truth": plan.truth}
-    columns |= dict(zip(names, plan.scores.values(), strict=True))
-    columns |= {"weight": plan.weight} if plan.weight else {}
-    rows = standard_rows(source.frame(plan), columns)
-    rows = rows.with_columns(
-        spelling.apply({k: v for k, v in cells.spellings.items() if k in columns})
-    )
-    weight = "weight" if plan.weight else None
-    if not in_sql:
-        scored = ScoredFrame(
-            rows, "truth", dict(zip(classes, names, strict=True)), plan.keys, weight
-        )
-        return lambda verb, options: TABLES[verb](scored, options).collect()
-    table = spilled(source.work, rows)
-    keys = [Field((key,)) for key in plan.keys]
-    query = Query(
-        table.dialect, table.source, Field(("truth",)), keys, Field((weight,)) if weight else None
-    )
-    return _in_sql(
-        table,
-        query._replace(
-            scores={label: Field((x,)) for label, x in zip(classes, names, strict=True)}
-        ),
-    )
+    taken = {*roles.keys, "truth", "weight"}
+    names = {label: x.name + "_" * (x.name in taken) for label, x in roles.scores.items()}
+    columns: dict[str, Value] = roles.groups | {"truth": roles.truth}
+    columns |= {names[label]: x for label, x in roles.scores.items()}
+    columns |= {"weight": roles.weight} if roles.weight else {}
+    rows = standard_rows(source.frame(scan), columns)
+    rows = rows.with_columns(spelling.apply({k: x for k, x in spellings.items() if k in columns}))
+    if in_sql:
+        fields = {name: Field((name,)) for name in columns}
+        by, scores = [fields[x] for x in roles.keys], {k: fields[x] for k, x in names.items()}
+        respelled = Roles(fields["truth"], {}, by, fields.get("weight"), scores)
+        return _in_sql(spilled(source.work, rows), respelled)
+    scored = ScoredFrame(rows, "truth", names, roles.keys, "weight" if roles.weight else None)
+    return lambda verb, options: score_tables.TABLES[verb](scored, options).collect()
+
+
+def _in_sql(table: Table, roles: Roles) -> TableOf:
+    from hitmiss.sql import score_queries
+    from hitmiss.sql.query import Query
+
+    def run(verb: str, options: ScoreOptions) -> pl.DataFrame:
+        sql = score_queries.TABLES[verb](Query(table.dialect, table.source, roles), options)
+        return table.run(sql).cast({pl.Null: pl.Float64})  # a driver gives nulls no type
+
+    return run

@@ -57,21 +57,23 @@ def select(frame: pl.DataFrame | pl.LazyFrame, by: By, **wanted: IntoColumn | No
         if isinstance(asked, str) and asked not in names:
             raise unknown("column", asked, names)
 
-    keys: list[tuple[str, pl.Expr]] = []
-    for group in groups:
-        if isinstance(group, str):
-            keys.append((group, column(group)))
-        elif len(outputs := lazy.select(column(group)).collect_schema().names()) == 1:
-            keys.append((outputs[0], group))
-        elif group.meta.is_column_selection():
-            keys += [(name, column(name)) for name in outputs]
-        else:
-            raise HitmissError(f"Give each computed group its own expression, not {group}.")
+    keys = [key for group in groups for key in named_groups(lazy, group)]
     rows = lazy.select(
         *(key.alias(name) for name, (_, key) in zip(key_names(len(keys)), keys, strict=True)),
         *(column(asked).alias(name) for name, asked in wanted.items() if asked is not None),
     )
     return Selection(rows, rows.collect_schema(), [name for name, _ in keys])
+
+
+def named_groups(frame: pl.LazyFrame, group: IntoColumn) -> list[tuple[str, pl.Expr]]:
+    """The name and the expression of each group that one item of `by` stands for."""
+    if isinstance(group, str):
+        return [(group, column(group))]
+    if len(outputs := frame.select(column(group)).collect_schema().names()) == 1:
+        return [(outputs[0], group)]
+    if group.meta.is_column_selection():
+        return [(name, column(name)) for name in outputs]
+    raise HitmissError(f"Give each computed group its own expression, not {group}.")
 
 
 def tidy(

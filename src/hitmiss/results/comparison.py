@@ -3,40 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
 from hitmiss import gates
+from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import renamed
-from hitmiss.frames.labels import classes_in, label_type
+from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     Label,
     MetricOptions,
-    Resampling,
     key_names,
 )
 from hitmiss.report.findings import Findings
+from hitmiss.request import Request
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
-from hitmiss.tally import spelling
+from hitmiss.tally.counts import Tally
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Reportable):
     """What `hm.compare_in_detail` returns. `p_adjusted` is corrected for the number of tests."""
 
-    cells: pl.DataFrame
-    by: list[str]
-    _names: list[str]
-    _options: MetricOptions
-    _resampling: Resampling
-    _spelling: dict[str, bool]
-    _inputs: tuple[str, ...]
+    def __init__(
+        self,
+        counts: Tally,
+        request: Request,
+        plan: Plan | Merge,
+        options: MetricOptions | None = None,
+    ) -> None:
+        self.cells, self.by, self.plan = counts.cells, list(counts.how.by), plan
+        self._counts, self._request, self._options = counts, request, options or request.of_labels
 
     @cached_property
     def summary(self) -> pl.DataFrame:
@@ -83,10 +84,10 @@ class Comparison(Reportable):
                 f'Gate on an average, as in "f1_macro_drop", or on classes, as in '
                 f'"f1_drop[*]", not "{gate.text}".'
             )
-        other = replace(self, _options=self._options._replace(metrics=(wanted,)))
-        if gate.overall:
-            cells = self.cells.group_by("truth", *paired.ROLES).agg(pl.col("rows").sum())
-            other = replace(other, cells=cells, by=[])
+        counts = self._counts.roll_up([]) if gate.overall else self._counts
+        other = Comparison(
+            counts, self._request, self.plan, self._options._replace(metrics=(wanted,))
+        )
         table = other.summary if gate.label is None else other.per_class
         sign = -1 if wanted.metric.higher_is_better else 1
         # Where a drop is minus the difference, its high bound comes from the difference's low one.
@@ -105,22 +106,22 @@ class Comparison(Reportable):
 
     @cached_property
     def classes(self) -> pl.Series:
-        return classes_in(self.cells, ["truth", *paired.ROLES])
+        return self._counts.classes
 
     def _named(self, label: Label) -> Label:
-        return spelling.resolve(label, self.cells.schema["truth"], **self._spelling)
+        return self._counts.named(label, ignore_case=bool(self._request.ignore_case))
 
     @cached_property
     def _differences(self) -> paired.Differences:
         options = self._resolved
         dtype = label_type(
-            {f'"{self._names[0]}"': self.cells.schema["truth"]}, options.named_classes
+            {f'"{self._counts.how.truth}"': self.cells.schema["truth"]}, options.named_classes
         )
         cells = self.cells.cast(dict.fromkeys(("truth", *paired.ROLES), dtype))
         overall = [column for column in options.summary_columns() if not column.bound]
         per_class = list(dict.fromkeys(Output(c.metric) for c in overall if not c.metric.overall))
         found = paired.differences(
-            cells, key_names(len(self.by)), overall, per_class, options, self._resampling
+            cells, key_names(len(self.by)), overall, per_class, options, self._request.resampling
         )
         return found._replace(summary=self._with_unscored(found.summary, overall))
 
@@ -143,11 +144,12 @@ class Comparison(Reportable):
         return renamed(table, self.by)
 
     def findings(self) -> Findings:
-        truth, baseline, candidate = self._names
+        how = self._counts.how
         return Findings(
-            title=f"{candidate} (candidate) against {baseline} (baseline), on {truth} (truth)",
+            title=f"{how.prediction} (candidate) against {how.baseline} (baseline), "
+            f"on {how.truth} (truth)",
             by=self.by,
             confidence=self._options.confidence,
             tables={"summary": self.summary, "per_class": self.per_class, "changes": self.changes},
-            inputs=self._inputs,
+            inputs=self._counts.inputs,
         )

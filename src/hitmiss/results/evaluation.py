@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from hitmiss import gates
-from hitmiss.errors import HitmissError, broken, unknown
+from hitmiss.engines.plan import Merge, Plan
+from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames.columns import renamed
-from hitmiss.frames.labels import classes_in, label_type
-from hitmiss.frames.ops import barely_optimised, joined
-from hitmiss.frames.tables import ClassTable, confusion_table
+from hitmiss.frames.ops import joined
+from hitmiss.frames.tables import confusion_table
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     ROW_COLUMNS,
     Label,
     MetricLike,
-    MetricOptions,
-    Resampling,
     output_named,
 )
 from hitmiss.report.findings import Findings
+from hitmiss.request import Request
+from hitmiss.results.label_tables import NO_PAIRS, label_tables
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats.slices import largest_gap, worst_first
 from hitmiss.tally.counts import Tally
@@ -32,46 +32,46 @@ from hitmiss.tally.counts import Tally
 if TYPE_CHECKING:
     from hitmiss.engines.scores import ScoreTables
 
-_NO_PAIRS = "needs counts of (truth, prediction) pairs. Evaluate, or count, with matrix=True."
+
+class _Tables(NamedTuple):
+    summary: pl.DataFrame
+    per_class: pl.DataFrame
+    by: Sequence[str]
 
 
 class Evaluation(Reportable):
     """What `hm.evaluate` returns. It prints as a report, and displays as one in a notebook.
 
-    `summary` and `per_class` are the verbs' tables, and `counts` can be saved and merged.
+    `summary` and `per_class` are the verbs' tables, and `counts` can be saved and merged, and
+    `plan` says how they were made.
     """
 
     def __init__(
-        self,
-        counts: Tally,
-        options: MetricOptions,
-        resampling: Resampling,
-        scores: ScoreTables | None = None,
-        *,
-        ignore_case: bool = False,
-        with_matrix: bool = False,
+        self, counts: Tally, request: Request, plan: Plan | Merge, scores: ScoreTables | None = None
     ) -> None:
-        self.counts, self.by = counts, list(counts.how.by)
-        self._resampling, self._scores = resampling, scores
-        self._ignore_case, self._decided = ignore_case, counts.decided()
-        how = self._decided.how
-        if options.confidence and how.weighted:
-            raise broken("weighted_intervals")
+        self.counts, self.by, self.plan = counts, list(counts.how.by), plan
+        self._resampling, self._scores = request.resampling, scores
+        self._ignore_case, self._decided = bool(request.ignore_case), counts.decided()
+        self._with_matrix, options = request.matrix is True, request.of_labels
         if counts.how.cutoff and options.positive is None:
             options = options._replace(positive=counts.how.cutoff.positive)
-        self._options, self._with_matrix = options.resolved(self._named), with_matrix
+        self._options = options.resolved(self._named)
         if options.positive is not None:
-            named = counts.named(options.positive, ignore_case=ignore_case)
-            gates.check_positive(
-                classes_in(counts.cells, counts.how.labels), named, self._options.labels
-            )
-        self.summary, self.per_class = self._tables()
+            named = counts.named(options.positive, ignore_case=self._ignore_case)
+            gates.check_positive(counts.classes, named, self._options.labels)
+
+        summary, per_class = label_tables(self._decided, self._options, self._resampling)
+        if scores:
+            summary = joined(summary, scores.summary, counts.how.keys)
+        if scores and scores.per_class is not None:
+            per_class = joined(per_class, scores.per_class, [*counts.how.keys, "label"])
+        self.summary, self.per_class = renamed(summary, self.by), renamed(per_class, self.by)
 
     @cached_property
     def confusion_matrix(self) -> pl.DataFrame:
         how = self._decided.how
         if how.layout == "classes":
-            raise HitmissError(f"The confusion matrix {_NO_PAIRS}")
+            raise HitmissError(f"The confusion matrix {NO_PAIRS}")
         return confusion_table(
             self._decided.cells.lazy(), how.by, None, weighted=how.weighted
         ).collect()
@@ -116,8 +116,8 @@ class Evaluation(Reportable):
         table = result.summary if gate.label is None else result.per_class
         return gate.failures(table, result.summary, result.by, self._named)
 
-    def _holding(self, gate: gates.Gate) -> Evaluation:
-        """This evaluation, or one of the same counts that has the gate's column."""
+    def _holding(self, gate: gates.Gate) -> _Tables:
+        """This evaluation's tables, or others of the same counts that have the gate's column."""
         by = [] if gate.overall else self.by
         table = self.summary if gate.label is None else self.per_class
         # One class is scored afresh, so that it is listed in the groups that lack it.
@@ -125,7 +125,7 @@ class Evaluation(Reportable):
         of_scores = gate.metric in self._score_names()
         is_here = gate.column in table and gate.column not in (*self.by, "label") and by == self.by
         if is_here and (of_scores or not is_one_class):
-            return self
+            return _Tables(self.summary, self.per_class, by)
         if of_scores:
             raise HitmissError(
                 f"Cannot gate on {gate.text}: a metric of scores has no interval, and does not "
@@ -150,7 +150,7 @@ class Evaluation(Reportable):
 
     @cached_property
     def classes(self) -> pl.Series:
-        return classes_in(self._decided.cells, self._decided.how.labels)
+        return self._decided.classes
 
     def _score_names(self) -> list[str]:
         tables = (self._scores.summary, self._scores.per_class) if self._scores else ()
@@ -177,45 +177,13 @@ class Evaluation(Reportable):
 
     def _with(
         self, wanted: Output, *, bounds: bool, by: Sequence[str] | None = None, **changes: Any
-    ) -> Evaluation:
+    ) -> _Tables:
+        """The tables of the same counts, for one metric."""
         confidence = (self._options.confidence or DEFAULT_CONFIDENCE) if bounds else None
         options = self._options._replace(metrics=(wanted,), confidence=confidence, **changes)
-        counts = self._decided if by is None else self._decided.roll_up(by)
-        return Evaluation(counts, options, self._resampling)
-
-    def _tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        options, how = self._options, self._decided.how
-        dtype = label_type({f'"{how.truth}"': self._decided.dtype}, options.named_classes)
-        counts = self._decided.as_type(dtype)
-        overall, of_classes = options.summary_columns(), options.class_columns(strict=False)
-        table = ClassTable(
-            counts.by_class().cells.lazy(), how.keys, dtype, options, weighted=how.weighted
-        )
-        queries = table.summary(overall), table.per_class(of_classes)
-        summary, per_class = pl.collect_all(
-            queries, engine="in-memory", optimizations=barely_optimised()
-        )
-
-        if options.confidence:
-            from hitmiss.stats import intervals
-
-            if columns := intervals.needs_bootstrap(overall):
-                if how.layout == "classes":
-                    raise HitmissError(f"An interval for {columns[0].name} {_NO_PAIRS}")
-                bounds = intervals.summary_bounds(
-                    counts.cells, how.keys, columns, options, self._resampling
-                )
-                summary = intervals.around(
-                    joined(summary, bounds, how.keys), [c.name for c in columns]
-                )
-            if columns := intervals.needs_bootstrap(of_classes):
-                bounds = intervals.class_bounds(per_class, columns, options, self._resampling)
-                per_class = intervals.around(per_class.hstack(bounds), [c.name for c in columns])
-        if self._scores:
-            summary = joined(summary, self._scores.summary, how.keys)
-        if self._scores and self._scores.per_class is not None:
-            per_class = joined(per_class, self._scores.per_class, [*how.keys, "label"])
-        return renamed(summary, self.by), renamed(per_class, self.by)
+        by = self.by if by is None else by
+        summary, per_class = label_tables(self._decided.roll_up(by), options, self._resampling)
+        return _Tables(renamed(summary, by), renamed(per_class, by), by)
 
     def _score_table(self, name: str) -> pl.DataFrame | None:
         table = getattr(self._scores, name, None)

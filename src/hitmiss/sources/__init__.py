@@ -1,1 +1,1 @@
-"""Files, tables and warehouses, turned into counts by whichever engine suits them."""
+"""Reading only: which files or table, with what columns, and the handing over of rows."""

@@ -65,9 +65,7 @@ def cause(error: BaseException) -> str | None:
 
 
 @contextmanager
-def reading(
-    work: Workspace, name: str | Callable[[BaseException], str] = "", urls: Sequence[str] = ()
-) -> Iterator[None]:
+def reading(work: Workspace, name: str | Callable[[BaseException], str] = "") -> Iterator[None]:
     """Raise any failure to read as a `HitmissError` that starts with the input's name."""
     try:
         with plain_errors():
@@ -82,7 +80,7 @@ def reading(
         for path, alias in reversed(work.aliases.items()):
             text = text.replace(path, alias)
         # Not chained: the engine's own message may hold credentials.
-        raise ReadError(redacted(text, urls)) from None
+        raise ReadError(redacted(text, work.urls)) from None
 
 
 def culprit(files: Sequence[str], attempt: Callable[[Sequence[str]], object]) -> str:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
 
 import polars as pl
 
 from hitmiss.errors import HitmissError, text_against_numbers
-from hitmiss.fields import Field
+from hitmiss.fields import Field, Scan
 from hitmiss.frames.labels import is_number, is_text
-from hitmiss.sources.plan import Plan, Schema, find, leaves, lookup, type_of
-from hitmiss.sources.source import Source, Table, mentions, spilled
-from hitmiss.sources.text import TextFiles, nested
+from hitmiss.sources.conditions import Condition
+from hitmiss.sources.naming import Schema, find, lookup, type_of
+from hitmiss.sources.source import Source, Table, duckdb_table, spilled
+from hitmiss.sources.text import nested
 from hitmiss.sql.dialects import DUCKDB
-from hitmiss.sql.query import as_sql
 
 Owners = dict[Field, list[str]]
 
@@ -25,32 +26,36 @@ class Joined(Source):
     predictions' own columns chooses among them before the join.
     """
 
-    engine = "duckdb"
+    home = "duckdb"
 
     def __init__(self, predictions: Source, truths: Source, on: Sequence[str]) -> None:
         super().__init__(predictions.work, [*predictions.files, *truths.files])
         if not on:
             raise HitmissError("Name the key that joins predictions to the truth, with --on.")
-        if "warehouse" in (predictions.engine, truths.engine):
+        if "warehouse" in (predictions.home, truths.home):
             raise HitmissError("To join in a warehouse, pass a query as the table.")
         self._sides, self._on = {"predictions": predictions, "truth": truths}, on
         self._keys = [f"key_{i}" for i in range(len(on))]
+        self.kind = f"{predictions.kind} joined to {truths.kind}"
         self.is_text = predictions.is_text or truths.is_text
         self.nulls = [*predictions.nulls, *truths.nulls]
 
     @property
     def schema(self) -> Schema:
-        return {**self._sides["truth"].schema, **self._sides["predictions"].schema}
+        return ChainMap(*(side.schema for side in self._sides.values()))  # type: ignore[arg-type]
 
-    def open_table(self, plan: Plan) -> Table:
-        named = (name for name in leaves(self.schema) if mentions(plan.where or "", name))
-        tested = [find(name, self.schema) for name in named]
-        owners = self._owners(plan, tested)
+    def types(self, scan: Scan) -> Schema:
+        """Only what DuckDB cannot hold is put back: the tables may differ in any other type."""
+        return {x: pl.Float16() for x in scan.columns if self.schema[x] == pl.Float16}
+
+    def open_table(self, scan: Scan) -> Table:
+        tested = Condition(self.work, scan.where, self.schema).fields if scan.where else []
+        owners = self._owners(scan, tested)
         of_predictions = [owners[field] == ["predictions"] for field in tested]
-        before = plan.where if tested and all(of_predictions) else None
-        after, tested = (None, []) if before else (plan.where, tested)
-        self._store("predictions", plan, owners, tested, before)
-        self._store("truth", plan, owners, tested, None)
+        before = scan.where if tested and all(of_predictions) else None
+        after, tested = (None, []) if before else (scan.where, tested)
+        self._store("predictions", scan, owners, tested, before)
+        self._store("truth", scan, owners, tested, None)
         rows = self._matched()
 
         def merged(prefix: str, field: Field) -> str:
@@ -59,47 +64,51 @@ class Joined(Source):
             )
             return f"coalesce({first}, cast_to_type({other[0]}, {first}))" if other else first
 
-        items = [f"{merged('value', field)} AS hm_{i}" for i, field in enumerate(plan.fields)]
+        items = [f"{merged('value', field)} AS hm_{i}" for i, field in enumerate(scan.fields)]
         items += nested({field: merged("tested", field) for field in tested})
         rows = f"(SELECT {', '.join(items)}, predictions.key_0 IS NULL AS hm_unmatched FROM {rows})"
         if after:
             rows += f" WHERE coalesce(({after}\n), hm_unmatched AND {any(of_predictions)})"
-        values = nested({field: f"hm_{i}" for i, field in enumerate(plan.fields)})
-        return self.in_duckdb(f"(SELECT {', '.join(values)} FROM {rows})")
+        values = nested({field: f"hm_{i}" for i, field in enumerate(scan.fields)})
+        return duckdb_table(self.work, f"(SELECT {', '.join(values)} FROM {rows})")
 
-    def _owners(self, plan: Plan, tested: list[Field]) -> Owners:
+    def _owners(self, scan: Scan, tested: list[Field]) -> Owners:
         """The sides that each field is read from."""
-        predicted = [field for x in plan.predictions.values() for field in x.inputs]
-        if plan.truth in predicted:
-            raise HitmissError(f'Truth and prediction are both "{plan.truth.name}". Rename one.')
-        owners = {plan.truth: ["truth"]} | {field: ["predictions"] for field in predicted}
-        for field in (*plan.fields, *tested):
+        predicted = scan.predicted
+        if scan.truth and scan.truth in predicted:
+            raise HitmissError(f'Truth and prediction are both "{scan.truth.name}". Rename one.')
+        owners = {field: ["predictions"] for field in predicted}
+        owners |= {scan.truth: ["truth"]} if scan.truth else {}
+        for field in (*scan.fields, *tested):
             having = [side for side, x in self._sides.items() if lookup(field.name, x.schema)]
             owners.setdefault(field, having)
         return owners
 
     def _store(
-        self, side: str, plan: Plan, owners: Owners, tested: list[Field], where: str | None
+        self, side: str, scan: Scan, owners: Owners, tested: list[Field], where: str | None
     ) -> None:
         """Copy one side's keys and fields to a temporary table."""
         source = self._sides[side]
-        source.skip_empty_rows()
         fields = {i: field for i, field in enumerate(owners) if side in owners[field]}
         try:
             keys = [find(name, source.schema) for name in self._on]
             own = {i: find(field.name, source.schema) for i, field in fields.items()}
         except HitmissError as error:
             raise HitmissError(f"In the {side} table: {error}") from None
-        numbers = {i: own[i] for i, field in fields.items() if field in plan.numbers}
-        needs = Plan(keys[0], {}, (*keys, *own.values()), scores=dict(numbers.items()), where=where)
+        numbers = {i: own[i] for i, field in fields.items() if field in scan.numbers}
+        needs = Scan(
+            tuple(dict.fromkeys([*keys, *own.values()])), tuple(numbers.values()), where=where
+        )
         table = source.table(needs) if source.files else spilled(self.work, source.frame(needs))
 
         items = [f"{self._key(key, self._on[i])} AS key_{i}" for i, key in enumerate(keys)]
         for i, field in own.items():
-            items.append(f"{(value := as_sql(DUCKDB, field))} AS value_{i}")
+            items.append(f"{(value := DUCKDB.identifier(*field.path))} AS value_{i}")
             if fields[i] in tested:
-                if isinstance(source, TextFiles) and i not in numbers:
-                    value = source.typed_for_filter(table.source, field)
+                if i not in numbers:
+                    value = source.compared(
+                        table, field, Condition(self.work, scan.where or "", self.schema)
+                    )
                 items.append(f"{value} AS tested_{i}")
         self.work.duckdb.execute(
             f"CREATE TEMP TABLE hm_{side} AS SELECT {', '.join(items)} FROM {table.source}"
@@ -133,7 +142,7 @@ class Joined(Source):
         return f"hm_predictions AS predictions FULL JOIN hm_truth AS truth ON {same}"
 
     def _key(self, field: Field, name: str) -> str:
-        x = as_sql(DUCKDB, field)
+        x = DUCKDB.identifier(*field.path)
         if self.is_text:  # 7 in one file is 7.0 in another, but 007 is a different key
             x = rf"regexp_replace(trim(CAST({x} AS TEXT)), '^(-?\d+)\.0+$', '\1')"
             missing = ", ".join(map(DUCKDB.literal, ["", *self.nulls]))

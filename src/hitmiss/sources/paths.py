@@ -4,39 +4,19 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO, Literal, get_args
-from urllib.parse import unquote, urlsplit
+from typing import BinaryIO
+from urllib.parse import urlsplit
 
 import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.options import one_of
+from hitmiss.sources.registry import FORMATS
 from hitmiss.sources.workspace import Workspace
-from hitmiss.tally.spelling import read_group
-
-Format = Literal["parquet", "csv", "jsonl", "arrow", "xlsx", "duckdb"]
-_ENDINGS: dict[Format, tuple[str, ...]] = {
-    "parquet": ("parquet", "pq", "parq"),
-    "csv": ("csv", "tsv", "tab", "txt"),
-    "jsonl": ("jsonl", "ndjson", "json"),
-    "arrow": ("arrow", "arrows", "feather", "ipc"),
-    "xlsx": ("xlsx", "xlsm"),
-    "duckdb": ("duckdb", "ddb", "db"),
-}
-_FORMAT_OF = {ending: name for name, endings in _ENDINGS.items() for ending in endings}
-_SIGNATURES: dict[bytes, Format] = {
-    b"PAR1": "parquet",
-    b"ARROW1": "arrow",
-    b"\xff\xff\xff\xff": "arrow",
-    b"PK\x03\x04": "xlsx",
-    b"{": "jsonl",
-}
-_HIVE_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 
 def is_url(path: str) -> bool:
@@ -48,10 +28,10 @@ def is_gzipped(path: str) -> bool:
 
 
 def list_files(
-    work: Workspace, patterns: Sequence[str], stated: Format | None
-) -> tuple[list[str], Format]:
+    work: Workspace, patterns: Sequence[str], stated: str | None
+) -> tuple[list[str], str]:
     """Expand globs, folders and "-" for standard input. A file listed twice counts twice."""
-    one_of("format", stated, (None, *get_args(Format)))
+    one_of("format", stated, (None, *FORMATS))
     if not patterns:
         raise HitmissError("The list of files is empty.")
     files = [file for pattern in patterns for file in _expand(work, pattern, stated)]
@@ -62,22 +42,10 @@ def list_files(
     return files, next(iter(formats))
 
 
-def partitions(files: Sequence[str]) -> pl.DataFrame:
-    """The `key=value` folders in each file's path, as typed columns with a row per file."""
-    found = [
-        dict(re.findall(r"([^/\\=?]+)=([^/\\]*)(?=[/\\])", file)) if "=" in file else {}
-        for file in files
-    ]
-    keys = [key for key in found[0] if all(key in other for other in found)]
-    columns = {}
-    for key in keys:
-        text = pl.Series([unquote(values[key]) for values in found])
-        raw, read = read_group(text, _HIVE_NULLS)
-        if read.dtype == pl.String and read.str.contains(r"^\d{4}-\d\d-\d\d$").all():
-            dates = read.str.to_date("%Y-%m-%d", strict=False)
-            read = dates if dates.null_count() == read.null_count() else read
-        columns[unquote(key)] = text.replace_strict(raw, read)
-    return pl.DataFrame(columns)
+def local(files: list[str], kind: str) -> list[str]:
+    if any(map(is_url, files)):
+        raise HitmissError(f"Download the {kind} file first: it cannot be read from a URL.")
+    return files
 
 
 def exactly(path: str) -> str:
@@ -94,7 +62,7 @@ def downloaded(work: Workspace, url: str) -> str:
     return path
 
 
-def _expand(work: Workspace, pattern: str, stated: Format | None) -> list[str]:
+def _expand(work: Workspace, pattern: str, stated: str | None) -> list[str]:
     if pattern == "-":
         return [_spooled(work, sys.stdin.buffer, "standard input")]
     if is_url(pattern):
@@ -125,7 +93,7 @@ def _is_data(name: str) -> bool:
     return not name.startswith((".", "_"))
 
 
-def _inside(folder: Path, stated: Format | None) -> list[str]:
+def _inside(folder: Path, stated: str | None) -> list[str]:
     def refuse(error: OSError) -> None:
         raise error
 
@@ -147,7 +115,7 @@ def _inside(folder: Path, stated: Format | None) -> list[str]:
     return sorted(files)
 
 
-def _remote(url: str, stated: Format | None) -> list[str]:
+def _remote(url: str, stated: str | None) -> list[str]:
     kind = stated or _by_ending(urlsplit(url).path)
     if url.startswith("http") or (kind and "*" not in url and not url.endswith("/")):
         return [url]
@@ -177,8 +145,9 @@ def _spooled(work: Workspace, stream: BinaryIO, name: str) -> str:
     return path
 
 
-def _by_ending(name: str) -> Format | None:
-    return _FORMAT_OF.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+def _by_ending(name: str) -> str | None:
+    ending = name.lower().removesuffix(".gz").rpartition(".")[2]
+    return next((kind for kind, known in FORMATS.items() if ending in known.endings), None)
 
 
 def _refuse_packed(file: str) -> None:
@@ -187,7 +156,7 @@ def _refuse_packed(file: str) -> None:
         raise HitmissError(f"{file} is compressed with {ending}. Unpack it, or use gzip.")
 
 
-def _format(file: str) -> Format:
+def _format(file: str) -> str:
     if is_url(file):
         return _by_ending(urlsplit(file).path) or "parquet"
     _refuse_packed(file)
@@ -199,7 +168,7 @@ def _format(file: str) -> Format:
 
         with gzip.open(file) as stream:
             head = stream.read(8)
-    return next((name for start, name in _SIGNATURES.items() if head.startswith(start)), "csv")
+    return next((kind for kind, known in FORMATS.items() if head.startswith(known.starts)), "csv")
 
 
 def _head(path: str) -> bytes:

@@ -6,21 +6,22 @@ of a filter are parsed here, strictly: a cell that does not parse is an error, n
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from hitmiss.errors import HitmissError, not_labels
-from hitmiss.fields import Bucket, Field
+from hitmiss.fields import Field, Scan
 from hitmiss.frames.labels import is_text
-from hitmiss.sources.paths import partitions
-from hitmiss.sources.plan import Plan, Schema, find, leaves, lookup, type_of
-from hitmiss.sources.source import Source, Table, mentions
+from hitmiss.sources.conditions import Condition
+from hitmiss.sources.naming import Schema, find, lookup, type_of
+from hitmiss.sources.partitions import partitions, with_partitions
+from hitmiss.sources.paths import exactly
+from hitmiss.sources.source import Source, Table, duckdb_table
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
-from hitmiss.sql.query import as_sql
 
 _SMALL_BYTES = 10_000_000
 # What a filter's column may turn out to be, given all of its cells; the first that fits.
@@ -41,16 +42,16 @@ _DATE_SPELLINGS = [
 class TextFile:
     """One file's columns. Files with an equal `layout` can be read together."""
 
+    kind: str
     layout: object
     schema: Schema
     decimal_comma = False
-    # Telling an empty row from an unlabelled one takes every column, so it waits until needed.
-    keeps_empty_rows = False
+    may_have_empty_rows = False
 
     def __init__(self, path: str) -> None:
         self.path = path
 
-    def select(self, paths: Sequence[str], fields: Mapping[str, Field]) -> str:
+    def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
         """A query of `paths` with each of `fields` as text under its alias, and `hm_file`."""
         raise NotImplementedError
 
@@ -60,7 +61,7 @@ class TextFile:
 
 
 class TextFiles(Source):
-    engine = "duckdb"
+    home = "duckdb"
     is_text = True
 
     def __init__(
@@ -68,6 +69,7 @@ class TextFiles(Source):
     ) -> None:
         super().__init__(work, names)
         self._files, self.nulls = files, nulls
+        self.kind, self.may_have_empty_rows = files[0].kind, files[0].may_have_empty_rows
 
     @cached_property
     def _partitions(self) -> pl.DataFrame:
@@ -82,14 +84,6 @@ class TextFiles(Source):
     def is_small(self) -> bool:
         return sum(Path(file.path).stat().st_size for file in self._files) < _SMALL_BYTES
 
-    def skip_empty_rows(self) -> bool:
-        changed = any(file.keeps_empty_rows for file in self._files)
-        for file in self._files:
-            file.keeps_empty_rows = False
-        self._tables.clear()
-        self._frames.clear()
-        return changed
-
     def check_missing(self, field: Field) -> None:
         for file in self._files:
             own = lookup(field.name, file.schema)
@@ -99,31 +93,30 @@ class TextFiles(Source):
                     "Spell it one way."
                 )
 
-    def open_table(self, plan: Plan) -> Table:
-        for field in plan.fields:
+    def open_table(self, scan: Scan) -> Table:
+        for field in scan.fields:
             if not is_text(dtype := type_of(field, self.schema) or pl.String()):
                 raise HitmissError(not_labels(f'"{field.name}" ({dtype.base_type()})'))
-        every = (find(name, self.schema) for name in leaves(self.schema)) if plan.where else ()
-        tested = [field for field in every if mentions(plan.where or "", field.path[-1])]
-        alias = {f: f"hm_{i}" for i, f in enumerate(dict.fromkeys([*plan.fields, *tested]))}
-        rows = self._rows(alias)
+        tested = Condition(self.work, scan.where, self.schema).fields if scan.where else []
+        alias = {f: f"hm_{i}" for i, f in enumerate(dict.fromkeys([*scan.fields, *tested]))}
+        rows = self._rows(alias, whole_rows=scan.whole_rows)
 
-        kinds = dict.fromkeys(plan.numbers, "DOUBLE")
-        kinds |= {x.field: "TIMESTAMPTZ" for x in plan.by if isinstance(x, Bucket)}
-        wanted = {f: self._parsed(alias[f], f, kinds.get(f)) for f in plan.fields}
-        if plan.where:
+        kinds = dict.fromkeys(scan.numbers, "DOUBLE")
+        kinds |= dict.fromkeys(scan.times, "TIMESTAMPTZ")
+        wanted = {f: self._parsed(alias[f], f, kinds.get(f)) for f in scan.fields}
+        if scan.where:
             types = self._filter_types(rows, [alias[field] for field in tested])
             typed = {f: self._parsed(alias[f], f, types[alias[f]]) for f in tested}
             carried = ", ".join([*alias.values(), "hm_comma", *nested(typed)])
-            rows = f"(FROM (SELECT {carried} FROM {rows}) WHERE ({plan.where}\n))"
-        return self.in_duckdb(f"(SELECT {', '.join(nested(wanted))} FROM {rows})")
+            rows = f"(FROM (SELECT {carried} FROM {rows}) WHERE ({scan.where}\n))"
+        return duckdb_table(self.work, f"(SELECT {', '.join(nested(wanted))} FROM {rows})")
 
-    def typed_for_filter(self, rows: str, field: Field) -> str:
-        x = as_sql(DUCKDB, field)
+    def compared(self, table: Table, field: Field, condition: Condition) -> str:
+        x, rows = DUCKDB.identifier(*field.path), table.source
         kind = self._filter_types(f"(SELECT {x} AS x, false AS hm_comma FROM {rows})", ["x"])["x"]
         return f"CAST({self._cell(x)} AS {kind})"
 
-    def _rows(self, alias: Mapping[Field, str]) -> str:
+    def _rows(self, alias: Mapping[Field, str], *, whole_rows: bool) -> str:
         keys = {f: x for f, x in alias.items() if f.path[0] in self._partitions.columns}
         together: dict[object, list[TextFile]] = {}
         for file in self._files:
@@ -134,7 +127,9 @@ class TextFiles(Source):
                 own = {x: find(f.name, first.schema) for f, x in alias.items() if f not in keys}
             except HitmissError as error:
                 raise HitmissError(f"{first.path}: {error}") from None
-            query = first.select([file.path for file in (first, *others)], own)
+            query = first.select(
+                [file.path for file in (first, *others)], own, whole_rows=whole_rows
+            )
             selects.append(f"SELECT *, {first.decimal_comma} AS hm_comma FROM ({query})")
         rows = f"({' UNION ALL '.join(selects)})"
         if not keys:
@@ -142,7 +137,7 @@ class TextFiles(Source):
         by_file = pl.DataFrame(
             {x: self._partitions[f.name].cast(pl.String) for f, x in keys.items()}
         )
-        return self.with_partitions(rows, by_file, [file.path for file in self._files])
+        return with_partitions(self.work, rows, by_file, [file.path for file in self._files])
 
     def _cell(self, x: str) -> str:
         missing = ", ".join(map(DUCKDB.literal, ["", *self.nulls]))
@@ -179,8 +174,17 @@ class TextFiles(Source):
 
         if not names:
             return {}
-        found = self.in_duckdb(rows).run(f"SELECT {', '.join(map(kind, names))} FROM {rows}")
+        found = duckdb_table(self.work, rows).run(
+            f"SELECT {', '.join(map(kind, names))} FROM {rows}"
+        )
         return found.row(0, named=True)
+
+
+def reader(function: str, paths: Iterable[str], options: str, *, gzipped: bool) -> str:
+    files = ", ".join(DUCKDB.literal(exactly(path)) for path in paths)
+    compression = "gzip" if gzipped else "uncompressed"
+    shared = f"compression = '{compression}', hive_partitioning = false, filename = 'hm_file'"
+    return f"{function}([{files}], {options}, {shared})"
 
 
 def nested(values: Mapping[Field, str]) -> list[str]:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
+from hitmiss.options import several
+
 if TYPE_CHECKING:
     import duckdb
 
@@ -27,8 +29,12 @@ class Workspace(ExitStack):
     # The open workspaces, for a caller that shows progress or gives up from another thread.
     active: ClassVar[set[Workspace]] = set()
 
-    def __init__(self) -> None:
+    def __init__(self, *inputs: object) -> None:
         super().__init__()
+        # Their passwords and signatures are kept out of messages.
+        self.urls = [
+            x for each in inputs for x in several(each) if isinstance(x, str) and "://" in x
+        ]
         self.active.add(self)
         self.callback(self.active.discard, self)
         self.progress: Callable[[], float | None] = lambda: None

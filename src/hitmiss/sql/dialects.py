@@ -150,7 +150,11 @@ class Dialect(NamedTuple):
     def __call__(self, fragment: str, *arguments: object) -> str:
         return self.fragments[fragment].format(*arguments)
 
-    def identifier(self, name: str) -> str:
+    def identifier(self, *path: str) -> str:
+        """A quoted name, or a struct's name and those of the fields inside it."""
+        return ".".join(map(self._quoted, path))
+
+    def _quoted(self, name: str) -> str:
         if self.name == "duckdb":
             return '"' + name.replace('"', '""') + '"'
         return self._write(_sqlglot().exp.to_identifier(name, quoted=True))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from hitmiss.errors import HitmissError, broken
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, split_unit
+from hitmiss.fields import ArgMax, Bucket, Field, Passes, Roles, split_unit
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
 from hitmiss.request import DEFAULT_THRESHOLD, Request, SqlKeywords
 from hitmiss.score_options import Grid, ScoreOptions, has_class_scores, score_columns, two_classes
@@ -68,14 +68,13 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     if "prediction" in options and (is_score or has_class_scores(options["prediction"])):
         options = options | {"prediction": None, "score": options["prediction"]}
     request, d = Request(**options), dialect_named(dialect)
-    query = Query(
-        d,
-        d.table(table),
+    roles = Roles(
         _field(request.truth),
-        [_group(name) for name in several(request.by)],
-        None if request.weight is None else _field(request.weight),
-        {label: _field(name) for label, name in request.scores.items()},
+        by=[_group(name) for name in several(request.by)],
+        weight=None if request.weight is None else _field(request.weight),
+        scores={label: _field(name) for label, name in request.scores.items()},
     )
+    query = Query(d, d.table(table), roles)
     if verb in score_queries.TABLES:
         return score_queries.TABLES[verb](query, _score_options(verb, request))
 
@@ -125,11 +124,11 @@ def _group(name: str) -> Field | Bucket:
 def _prediction(query: Query, request: Request) -> Predicted:
     d = query.dialect
     if request.has_class_scores:
-        best = ArgMax(dict(query.scores))
+        best = ArgMax(dict(query.roles.scores))
         return Predicted(as_sql(d, best), best.name)
-    if not query.scores:
+    if not query.roles.scores:
         return Predicted(as_sql(d, given := _field(request.prediction)), given.name)
-    [score] = query.scores.values()
+    [score] = query.roles.scores.values()
     threshold = DEFAULT_THRESHOLD if request.threshold is None else float(request.threshold)
     classes = two_classes(request.positive, request.negative)
     yes, no = map(d.literal, classes)

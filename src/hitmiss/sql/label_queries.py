@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hitmiss import errors
-from hitmiss.fields import Field, Value
+from hitmiss.fields import Field
 from hitmiss.metrics.algebra import true_negatives
 from hitmiss.metrics.outputs import Calculator, Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
@@ -25,8 +25,9 @@ class Predicted(NamedTuple):
     assumed_classes: Sequence[Label] = ()
 
 
-def cells(query: Query, predictions: Mapping[str, Value], limit: int) -> str:
+def cells(query: Query, limit: int) -> str:
     """Only the counting: `n` and `amount` for each combination of group, truth and predictions."""
+    predictions = query.roles.predictions
     inputs = {role: as_sql(query.dialect, value) for role, value in predictions.items()}
     counting = render("labels", "cells", query.context(inputs))
     # Some drivers hand a list back as text, so the engine is asked.
@@ -55,7 +56,7 @@ def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
 def confusion_matrix(query: Query, prediction: Predicted, normalize: Normalize | None) -> str:
     columns = matrix_columns(count_type(query))
     if normalize:
-        within = key_names(len(query.by)) + ([] if normalize == "all" else [normalize])
+        within = key_names(len(query.roles.by)) + ([] if normalize == "all" else [normalize])
         columns["share"] = share(query.dialect, ", ".join(within))
     context = _context(query, prediction, MetricOptions())
     return query.finish("labels", "confusion_matrix", context, columns)
@@ -109,13 +110,13 @@ def tn_formula(*, weighted: bool) -> str:
 
 
 def count_type(query: Query) -> Cast:
-    return lambda x: x if query.weight else query.dialect("bigint", x)
+    return lambda x: x if query.roles.weight else query.dialect("bigint", x)
 
 
 def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:
     d, name = query.dialect, f'"{prediction.name}"'
     context = query.context({"prediction": prediction.sql}, options.named_classes)
-    mixed = errors.text_against_numbers(f'"{query.truth.name}"', name)
+    mixed = errors.text_against_numbers(f'"{query.roles.truth.name}"', name)
     context["faults"] |= {"prediction": label_faults(d, name), "mixed": d.literal(mixed)}
     context["faults"]["negative"] = d.literal(str(errors.broken("negative")))
     context["only_classes"] = ", ".join(map(d.literal, prediction.assumed_classes))
@@ -124,4 +125,4 @@ def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Con
         marks["listed"] = f"label IN ({', '.join(map(d.literal, options.labels))})"
     if options.positive is not None:
         marks["is_positive"] = f"label = {d.literal(options.positive)}"
-    return context | {"marks": marks, "tn": tn_formula(weighted=bool(query.weight))}
+    return context | {"marks": marks, "tn": tn_formula(weighted=bool(query.roles.weight))}

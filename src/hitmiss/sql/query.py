@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from hitmiss import errors
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value
+from hitmiss.fields import ArgMax, Bucket, Field, Passes, Roles, Value
 from hitmiss.options import Label, check_group_names, key_names
 from hitmiss.sql.dialects import Dialect
 
@@ -54,21 +54,20 @@ def _recode(value: Any, table: Mapping[int, int]) -> Any:
 
 
 class Query(NamedTuple):
-    """A table and the columns that all verbs share. `source` is SQL, and may end in a WHERE."""
+    """A table and its columns. `source` is SQL, and may end in a WHERE."""
 
     dialect: Dialect
     source: str
-    truth: Field
-    by: Sequence[Field | Bucket] = ()
-    weight: Field | None = None
-    scores: Mapping[Label, Field] = {}
+    roles: Roles
 
     def context(self, inputs: Mapping[str, str], named: Sequence[Label] = ()) -> Context:
         """The template's view of the query, with `inputs` read from the table beside the truth."""
-        d, keys, truth = self.dialect, key_names(len(self.by)), f'"{self.truth.name}"'
+        d, keys, truth = self.dialect, key_names(len(self.roles.by)), f'"{self.roles.truth.name}"'
         faults = {
             "truth": label_faults(d, truth),
-            "weight": d.literal(errors.bad_weight(f'"{self.weight.name}"')) if self.weight else "",
+            "weight": d.literal(errors.bad_weight(f'"{self.roles.weight.name}"'))
+            if self.roles.weight
+            else "",
             "named": d.literal(errors.text_against_numbers(truth, "the classes that were named")),
             "unscored": d.literal(errors.unscored_class(truth)),
         }
@@ -76,20 +75,20 @@ class Query(NamedTuple):
             "d": dict(d.fragments),
             "source": self.source,
             "group_keys": keys,
-            "by": [d.identifier(group.name) for group in self.by],
+            "by": [d.identifier(group.name) for group in self.roles.by],
             "inputs": {
-                **{key: as_sql(d, group) for key, group in zip(keys, self.by, strict=True)},
-                "truth": as_sql(d, self.truth),
+                **{key: as_sql(d, group) for key, group in zip(keys, self.roles.by, strict=True)},
+                "truth": as_sql(d, self.roles.truth),
                 **inputs,
             },
-            "weight": self.weight and as_sql(d, self.weight),
+            "weight": self.roles.weight and as_sql(d, self.roles.weight),
             "named": [d.literal(label) for label in named],
             "named_as_text": bool(named) and isinstance(named[0], str),
             "faults": faults,
         }
 
     def finish(self, template: str, verb: str, context: Context, columns: Mapping[str, str]) -> str:
-        check_group_names([group.name for group in self.by], columns)
+        check_group_names([group.name for group in self.roles.by], columns)
         quoted = {self.dialect.identifier(name): value for name, value in columns.items()}
         body = render(template, verb, {**context, "columns": quoted})
         return f"{body}\n{self.dialect('ending')}".strip()
@@ -105,7 +104,7 @@ def label_faults(dialect: Dialect, column: str) -> dict[str, str]:
 def as_sql(d: Dialect, value: Value) -> str:
     match value:
         case Field(path):
-            return ".".join(map(d.identifier, path))
+            return d.identifier(*path)
         case Bucket(field, unit):
             return d(unit, d("utc", as_sql(d, field)))
         case Passes(field, threshold):

@@ -73,8 +73,10 @@ def top_k_accuracy(query: Query, options: ScoreOptions) -> str:
 
 def extent(query: Query, options: ScoreOptions) -> str:
     """The lowest and highest score of each column, among the labelled rows."""
-    d, scores = query.dialect, query.scores
-    scored = render("labels", "scored", {"d": dict(d.fragments), "truth": as_sql(d, query.truth)})
+    d, scores = query.dialect, query.roles.scores
+    scored = render(
+        "labels", "scored", {"d": dict(d.fragments), "truth": as_sql(d, query.roles.truth)}
+    )
     values = [f"CASE WHEN {scored} THEN {as_score(d, as_sql(d, x))} END" for x in scores.values()]
     ends = (f"MIN({x}) AS low_{i}, MAX({x}) AS high_{i}" for i, x in enumerate(values))
     return f"SELECT {', '.join(ends)} FROM {query.source}"
@@ -217,7 +219,7 @@ def _grid(d: Dialect, grid: Grid, *, beyond: bool) -> Context:
 
 
 def _context(query: Query, options: ScoreOptions) -> Context:
-    d, scores = query.dialect, query.scores
+    d, scores = query.dialect, query.roles.scores
     columns = [as_sql(d, field) for field in scores.values()]
     inputs = {f"score_{i}": as_score(d, column) for i, column in enumerate(columns)}
     inputs["is_single"] = " AND ".join(d("is_single", column) for column in columns)

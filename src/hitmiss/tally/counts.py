@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -54,7 +55,8 @@ class Tally:
 
     @property
     def classes(self) -> pl.Series:
-        return rules.classes_in(self.cells, self.how.labels)
+        """The classes of the scored rows, in order."""
+        return rules.classes_in(_scored(self.cells), self.how.labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file, whole or not at all. `hm.evaluate` reads one or many back."""
@@ -79,6 +81,14 @@ class Tally:
         """A class that the caller named, spelled as these counts spell it."""
         text = self.how.from_text
         return spelling.resolve(label, self.dtype, inferred=text, ignore_case=ignore_case)
+
+    def cut_at(
+        self, threshold: float, positive: Any, negative: Label | None, *, ignore_case: bool
+    ) -> Tally:
+        """These counts, whose predictions say whether a score passed, with what that stands for."""
+        no = None if negative is None else self.named(negative, ignore_case=ignore_case)
+        cutoff = Cutoff(threshold, self.named(positive, ignore_case=ignore_case), no)
+        return replace(self, how=self.how._replace(cutoff=cutoff))
 
     def as_type(self, dtype: pl.DataType) -> Tally:
         return replace(self, cells=_cast(self.cells, dict.fromkeys(self.how.labels, dtype)))
@@ -132,6 +142,23 @@ class Tally:
 
     def _summed(self, cells: pl.DataFrame, how: HowCounted) -> Tally:
         return replace(self, cells=cells.group_by(how.cell).sum(), how=how)
+
+
+def most_pairs(rows: int, groups: int, classes: int) -> int:
+    """The size of a confusion matrix, as far as it can be told without counting its pairs."""
+    return min(rows, groups * classes * classes)
+
+
+def most_pairs_in(cells: pl.DataFrame, keys: Sequence[str]) -> int:
+    """`most_pairs` of counts in either layout."""
+    labels = ["label"] if "label" in cells else ["truth", "prediction"]
+    classes = pl.concat(_scored(cells)[name] for name in labels).drop_nulls().n_unique()
+    groups = cells.select(keys).n_unique() if keys else 1
+    return most_pairs(int(cells["rows"].sum()), groups, classes)
+
+
+def _scored(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.drop_nulls("truth") if "truth" in cells and cells["truth"].has_nulls() else cells
 
 
 def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally:

@@ -10,6 +10,11 @@ from hitmiss.options import Label, key_names
 
 FORMAT_VERSION = 1
 METADATA_KEY = "hitmiss"
+_LABELS = {
+    "pairs": ("truth", "prediction"),
+    "classes": ("label",),
+    "paired": ("truth", "baseline", "candidate"),
+}
 
 
 class Cutoff(NamedTuple):
@@ -21,16 +26,20 @@ class Cutoff(NamedTuple):
 
 
 class HowCounted(NamedTuple):
-    """How counts were made. `from_text` says that types were read off text, such as a CSV's."""
+    """How counts were made. `from_text` says that types were read off text, such as a CSV's.
+
+    The layout "paired", which is never saved, has a `baseline` and a candidate `prediction`.
+    """
 
     by: tuple[str, ...]
     truth: str
     prediction: str
-    layout: Literal["pairs", "classes"]
+    layout: Literal["pairs", "classes", "paired"]
     weighted: bool
     from_text: bool = False
     cutoff: Cutoff | None = None
     weight: str | None = None
+    baseline: str | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -39,18 +48,17 @@ class HowCounted(NamedTuple):
     @property
     def labels(self) -> list[str]:
         """The columns that hold classes."""
-        if self.layout == "classes":
-            return ["label"]
-        return ["truth"] if self.cutoff else ["truth", "prediction"]
+        return ["truth"] if self.cutoff else list(_LABELS[self.layout])
 
     @property
     def cell(self) -> list[str]:
         """The columns that identify a row of counts."""
-        return [*self.keys, *(["label"] if self.layout == "classes" else ["truth", "prediction"])]
+        return [*self.keys, *_LABELS[self.layout]]
 
     def to_json(self) -> str:
         cutoff = self.cutoff and self.cutoff._asdict() | {"threshold": str(self.cutoff.threshold)}
-        return json.dumps({"version": FORMAT_VERSION, **self._asdict(), "cutoff": cutoff})
+        stored = {name: x for name, x in self._asdict().items() if name != "baseline"}
+        return json.dumps({"version": FORMAT_VERSION, **stored, "cutoff": cutoff})
 
     @classmethod
     def from_json(cls, text: str) -> HowCounted:

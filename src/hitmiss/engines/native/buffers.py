@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hitmiss.sources.batches import BATCH_ROWS
+
 Ints = NDArray[Any]
 Floats = NDArray[np.float64]
-# Big batches save Python, which threads cannot share. Small ones stay in the processor's cache.
-BATCH_ROWS = 1 << 18
 _EVERY_PLACE = np.arange(BATCH_ROWS, dtype=np.int32)
 
 

@@ -23,15 +23,13 @@ from hitmiss.engines.native.buffers import (
     pooled,
     values_of,
 )
+from hitmiss.sources.source import Declined
 from hitmiss.sources.workspace import threads
 
 # Beyond these, hashing in Polars or DuckDB is quicker.
 _MOST_VALUES = 1 << 17
 _MOST_SCATTERED = 1 << 11
-
-
-class Declined(Exception):
-    """Counting codes would not be the quickest way through this input."""
+_FEW_VALUES = 1 << 7
 
 
 class Coded(NamedTuple):
@@ -150,8 +148,14 @@ def _with_values(known: Ints, values: Ints) -> _Range | _Hashed:
     ends = [int(end) for x in (known, values) if len(x) for end in (x.min(), x.max())]
     low, high = min(ends), max(ends)
     low = 0 if low == 1 else low  # from 0, values are their own places
-    is_range = high - low < _MOST_VALUES
-    seen = np.arange(high - low + 1) + low if is_range else pl.Series(values).unique().to_numpy()
+    is_range = high - low < min(2 * len(known) + 4 * _FEW_VALUES, _MOST_VALUES)
+    if not is_range:
+        seen = pl.Series(values).unique().to_numpy()
+        # A few values far apart would not leave room to count their pairs.
+        most = len(known) + len(seen)
+        is_range = high - low < (_MOST_VALUES if most > _FEW_VALUES else 2 * most)
+    if is_range:
+        seen = np.arange(high - low + 1) + low
     known = np.concatenate([known, seen[~np.isin(seen, known)]])
     if not is_range and len(known) >= _MOST_SCATTERED:
         raise Declined
@@ -163,7 +167,7 @@ def _whole(floats: pa.Array) -> pa.Array:
     labels = pl.Series(floats).fill_nan(None)
     integers = labels.cast(pl.Int64, strict=False)
     if not integers.cast(labels.dtype).equals(labels):
-        raise Declined  # the general path says what is wrong
+        raise Declined  # the fallback says what is wrong
     return integers.to_arrow()
 
 

@@ -1,7 +1,4 @@
-"""The tuned path: counting small codes for the values, a batch of rows to a thread.
-
-It only counts: the label rules and the scoring are Polars' as always.
-"""
+"""The threads of the native engine. It only counts: the label rules are applied afterwards."""
 
 from __future__ import annotations
 
@@ -12,51 +9,45 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hitmiss.engines.native.batches import FrameBatches, ParquetBatches
 from hitmiss.engines.native.buffers import Floats, null_places, values_of
-from hitmiss.engines.native.codebooks import Codebook, Declined
+from hitmiss.engines.native.codebooks import Codebook
 from hitmiss.engines.native.dense import DenseCounts
+from hitmiss.engines.plan import Plan, Route
+from hitmiss.fields import Roles
 from hitmiss.frames import labels as rules
-from hitmiss.sources.parquet import ParquetFiles
-from hitmiss.sources.plan import Plan
+from hitmiss.sources.source import Batches, Declined, Source
 from hitmiss.sources.workspace import threads
 
-Batches = FrameBatches | ParquetBatches
 _EXACT = 1 << 53
 
 
-def count_codes(
-    rows: ParquetFiles | pl.DataFrame, plan: Plan, *, keep_pairs: bool
-) -> pl.DataFrame | None:
-    """Counts in either layout of `frames.counting`, or None if another engine should count."""
-    names = [x.name for x in (*plan.counted.values(), plan.weight) if x]
-    batches: Batches
-    try:
-        if isinstance(rows, ParquetFiles):
-            batches = ParquetBatches(rows, names)
-        else:
-            batches = FrameBatches(rows, names)
-        counts = _count(batches, plan, keep_pairs=keep_pairs)
-        if not keep_pairs:
-            counts.fold()
-        cells = counts.frame(plan.keys, ["truth", *plan.predictions])
-        return _typed(cells, batches, plan) if len(cells) else None
-    except Declined:
-        return None
+def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
+    roles = plan.roles
+    names = [x.name for x in (*roles.counted.values(), roles.weight) if x]
+    batches = source.batches(roles.counted_scan(), names)
+    most_pairs = plan.most_pairs if route.layout == "either" else None
+    counts = _count(batches, roles, most_pairs)
+    counts.fold_if_many()
+    if (cells := counts.frame(roles.keys, ["truth", *roles.predictions])).is_empty():
+        raise Declined  # with no values, there is nothing to tell the types by
+    cells = _typed(cells, batches, roles)
+    if "label" in cells and roles.weight_name:
+        return cells.filter(rules.sound_weights(pl.col("tp") + pl.col("fn"), roles.weight_name))
+    return cells
 
 
-def _count(batches: Batches, plan: Plan, *, keep_pairs: bool) -> DenseCounts:
-    books = [Codebook(of_labels=False) for _ in plan.by]
-    books += [Codebook(of_labels=True)] * (1 + len(plan.predictions))
+def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCounts:
+    books = [Codebook(of_labels=False) for _ in roles.by]
+    books += [Codebook(of_labels=True)] * (1 + len(roles.predictions))
     stop = threading.Event()
 
     def work() -> DenseCounts:
-        counts = DenseCounts(books, weighted=bool(plan.weight), keep_pairs=keep_pairs)
+        counts = DenseCounts(books, weighted=bool(roles.weight), most=most_pairs)
         try:
             for batch in batches:
                 if stop.is_set():
                     break
-                counts.add(batch[: len(books)], _weights(batch[-1]) if plan.weight else None)
+                counts.add(batch[: len(books)], _weights(batch[-1]) if roles.weight else None)
             counts.flush()
         except BaseException:
             stop.set()
@@ -84,17 +75,17 @@ def _weights(array: pa.Array) -> Floats:
     return weights
 
 
-def _typed(cells: pl.DataFrame, batches: Batches, plan: Plan) -> pl.DataFrame:
+def _typed(cells: pl.DataFrame, batches: Batches, roles: Roles) -> pl.DataFrame:
     """The groups and labels in the types of their columns."""
 
     def common(*names: str) -> pl.DataType:
         return _common_type({dtype for name in names for dtype in batches.types[name]})
 
-    dtype = common(plan.truth.name, *(x.name for x in plan.predictions.values()))
-    labels = [cells[x] for x in ("label", "truth", *plan.predictions) if x in cells]
+    dtype = common(roles.truth.name, *(x.name for x in roles.predictions.values()))
+    labels = [cells[x] for x in ("label", "truth", *roles.predictions) if x in cells]
     if dtype.is_float() and not all(x.is_between(-_EXACT, _EXACT).all() for x in labels):
         raise Declined  # as floats, some of these integers would be one class
-    groups = zip(plan.keys, (x.name for x in plan.by), strict=True)
+    groups = zip(roles.keys, (x.name for x in roles.by), strict=True)
     return cells.with_columns(
         *(batches.restored(name, cells[key]).cast(common(name)).alias(key) for key, name in groups),
         *(x.cast(dtype) for x in labels),

@@ -12,15 +12,19 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hitmiss.engines.native.buffers import BATCH_ROWS, Floats, Ints, copied, gather, only, pooled
-from hitmiss.engines.native.codebooks import Codebook, Coded, Declined
+from hitmiss.engines.native.buffers import Floats, Ints, copied, gather, only, pooled
+from hitmiss.engines.native.codebooks import Codebook, Coded
 from hitmiss.engines.native.histograms import MOST_ROWS, histogram, histogram_of_few
+from hitmiss.sources.batches import BATCH_ROWS
+from hitmiss.sources.source import Declined
+from hitmiss.tally.counts import most_pairs
 
 # Up to this many cells, a batch is counted by place, and only its counts are turned into codes.
 _FEW_CELLS = 1 << 14
 # Pairs are quickest while their table stays in the processor's cache.
 _CACHED_CELLS = 1 << 17
 _MOST_CELLS = 1 << 22
+_SAMPLE = 1 << 15
 # Counted by class, a class has a cell of each of these kinds. Its members are all rows with that
 # truth, but their weight is that of the hits alone: a difference of weights would not be exact.
 _MEMBERS, _MISTAKES, _ABSTENTIONS, _FALSE_ALARMS = range(4)
@@ -31,10 +35,11 @@ class DenseCounts:
 
     As pairs, the axes are the groups and then one for each label column. By class, they are the
     kind of cell, the class, and the groups. `books` has the codebook of each column.
+    Unless `most` is None, it goes over to classes when there may be more pairs than that.
     """
 
-    def __init__(self, books: Sequence[Codebook], *, weighted: bool, keep_pairs: bool) -> None:
-        self._books, self._keep_pairs, self._by_class = books, keep_pairs, False
+    def __init__(self, books: Sequence[Codebook], *, weighted: bool, most: int | None) -> None:
+        self._books, self._most, self._by_class = books, most, False
         dtypes = [np.int64, np.float64] if weighted else [np.int64]
         self._tables: list[NDArray[Any]] = [np.zeros([1] * len(books), t) for t in dtypes]
         # Rows wait here to be counted many batches at once: as a cell each or, by class, as two.
@@ -45,7 +50,7 @@ class DenseCounts:
 
     def add(self, arrays: Sequence[pa.Array], weights: Floats | None) -> None:
         columns = [book.code(array) for book, array in zip(self._books, arrays, strict=True)]
-        self._grow()
+        self._grow(columns)
         span = self._make_room([x.codes for x in columns], len(arrays[0]))
         if weights is not None:
             self._weights[span] = weights
@@ -66,7 +71,7 @@ class DenseCounts:
         for counts in (self, other):
             if self._by_class or other._by_class:
                 counts.fold()
-            counts._grow(exactly=True)
+            counts._grow()
         for table, theirs in zip(self.flush(), other.flush(), strict=True):
             table += theirs
 
@@ -80,6 +85,18 @@ class DenseCounts:
         elif rows:
             self._count(self._cells[0, :rows], self._weights)
         return self._tables
+
+    def fold_if_many(self) -> None:
+        """Go from pairs to classes, unless the pairs are few enough to keep."""
+        if self._most is not None and not self._by_class:
+            pairs = (table := self.flush()[0]).reshape(-1, *table.shape[-2:])
+            scored = pairs[:, 1:].sum(0)
+            classes = np.count_nonzero(scored.sum(1) + scored[:, 1:].sum(0))
+            if (
+                most_pairs(int(pairs.sum()), int(pairs.any((1, 2)).sum()), int(classes))
+                > self._most
+            ):
+                self.fold()
 
     def fold(self) -> None:
         """Go from pairs to classes."""
@@ -162,18 +179,21 @@ class DenseCounts:
         axes = zip(names, self._books, at, strict=False)
         return {name: book.values().gather(codes) for name, book, codes in axes}
 
-    def _grow(self, *, exactly: bool = False) -> None:
-        """Make room for every code, and some to spare for input that is sorted."""
+    def _grow(self, batch: Sequence[Coded] = ()) -> None:
+        """Make room for every code and, before a `batch`, some to spare for sorted input."""
         # Each size is read once, since another thread may be adding to the book.
         of_book = {book: book.size for book in self._books}
         sizes = [of_book[book] for book in self._books]
-        if not exactly:
+        if batch:
             needed = [4, sizes[-1], *sizes[:-2]] if self._by_class else sizes
             if all(x <= room for x, room in zip(needed, self._tables[0].shape, strict=True)):
                 return
             sizes = [x + x // 32 for x in sizes]
-        if math.prod(sizes) > _CACHED_CELLS and not self._keep_pairs:
-            self.fold()
+        if self._most is not None and math.prod(sizes) > _CACHED_CELLS:
+            # A range of integers may have gaps, so it takes real values to show many classes.
+            if math.prod(sizes) > _MOST_CELLS or (batch and _pairs_in(batch) > self._most):
+                self.fold()
+            self.fold_if_many()
         shape = [4, sizes[-1], *sizes[:-2]] if self._by_class else sizes
         if math.prod(shape) > _MOST_CELLS:
             raise Declined
@@ -181,6 +201,12 @@ class DenseCounts:
             kept = tuple(map(slice, np.minimum(shape, table.shape)))
             self._tables[i] = np.zeros(shape, table.dtype)
             self._tables[i][kept] = table[kept]
+
+
+def _pairs_in(batch: Sequence[Coded]) -> int:
+    """No more than `most_pairs` of the whole input, unless that has very few rows."""
+    *groups, truth, _ = (np.count_nonzero(np.bincount(x.places[:_SAMPLE])) for x in batch)
+    return int(max(groups, default=1) * (truth - 1) ** 2)
 
 
 def _combine_places(columns: Sequence[Coded], out: Ints) -> None:

@@ -1,4 +1,4 @@
-"""How often each small integer occurs. This is the tuned path's inner loop."""
+"""How often each small integer occurs. This is the native engine's inner loop."""
 
 from __future__ import annotations
 

@@ -8,12 +8,24 @@ from typing import Any
 import polars as pl
 
 from hitmiss.errors import HitmissError, extra, listing, unknown
-from hitmiss.sources.plan import CONVENTIONAL_NAMES, matching
-from hitmiss.sources.text_formats import HEADER_ROWS
+from hitmiss.request import Request
+from hitmiss.sources.kinds.delimited import HEADER_ROWS, open_delimited
+from hitmiss.sources.naming import CONVENTIONAL_NAMES, matching
+from hitmiss.sources.paths import local
+from hitmiss.sources.registry import reads_files
+from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 
 
-def sheet_as_csv(work: Workspace, path: str, sheet: str | None, wanted: Collection[str]) -> str:
+@reads_files("xlsx", "xlsm", starts=(b"PK\x03\x04",))
+def _open(work: Workspace, files: list[str], request: Request) -> Source:
+    def as_csv(file: str) -> str:
+        return _as_csv(work, file, request.table, request.named_columns)
+
+    return open_delimited(work, local(files, "xlsx"), request, as_csv)
+
+
+def _as_csv(work: Workspace, path: str, sheet: str | None, wanted: Collection[str]) -> str:
     book = extra("fastexcel", "xlsx").read_excel(path)
     name = _chosen(book, sheet, wanted)
     text, numbers = (

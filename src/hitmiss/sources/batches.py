@@ -12,22 +12,20 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hitmiss.engines.native.buffers import BATCH_ROWS, as_arrow
-from hitmiss.engines.native.codebooks import Declined
 from hitmiss.frames import labels as rules
-from hitmiss.sources.parquet import ParquetFiles, go_together
+from hitmiss.sources.source import Declined
+from hitmiss.sources.typed_files import MANY_FILES, TypedFiles, go_together
 from hitmiss.sources.workspace import threads
-from hitmiss.tally.storage import METADATA_KEY
 
 Batch = list[pa.Array]
+# Big batches save Python, which threads cannot share. Small ones stay in the processor's cache.
+BATCH_ROWS = 1 << 18
 # A thread takes about this many rows at a time.
 _TASK_ROWS = 1 << 20
 _READ_BUFFER = 1 << 20
 
 
 class FrameBatches:
-    """Iterating gives the batches that no other thread has taken, with an array for each name."""
-
     def __init__(self, frame: pl.DataFrame, names: list[str]) -> None:
         self.types = {name: {frame.schema[name]} for name in names}
         self._columns = [frame[name] for name in names]
@@ -50,12 +48,12 @@ class _Task(NamedTuple):
 
 
 class ParquetBatches:
-    """As `FrameBatches`. Text is read as dictionary indices, so no string is ever built.
+    """Text is read as dictionary indices, so no string is ever built.
 
     A Hive partition key comes as the number of the first file that has its value.
     """
 
-    def __init__(self, source: ParquetFiles, names: list[str]) -> None:
+    def __init__(self, source: TypedFiles, names: list[str]) -> None:
         self._source, self._names = source, names
         # Every type that each column has had, in any file.
         self.types = {name: {source.schema[name]} for name in names}
@@ -71,7 +69,7 @@ class ParquetBatches:
         self._usual_places = self._places(self._first)
         # Arrow builds each batch's dictionary anew, so a long one is best shared by more rows.
         self._read_rows = _TASK_ROWS if self._has_long_dictionaries() else BATCH_ROWS
-        self._tasks, self._lock = self._plan(), threading.Lock()
+        self._tasks, self._lock = self._divide(), threading.Lock()
 
     def __iter__(self) -> Iterator[Batch]:
         read = (batch for task in iter(self._next, None) for batch in self._read(task))
@@ -93,11 +91,11 @@ class ParquetBatches:
         with self._lock:
             return next(self._tasks, None)
 
-    def _plan(self) -> Iterator[_Task]:
+    def _divide(self) -> Iterator[_Task]:
         files, done = self._source.files, 0.0
         self._source.work.progress = lambda: done / len(files)
         for number, path in enumerate(files):
-            if self._source.are_many and self._first.num_rows < _TASK_ROWS:
+            if len(files) >= MANY_FILES and self._first.num_rows < _TASK_ROWS:
                 done = number
                 yield _Task(number)
                 continue
@@ -120,7 +118,7 @@ class ParquetBatches:
                 pre_buffer=False,
                 buffer_size=_READ_BUFFER,
             )
-        except KeyError:  # a column is missing, and the general path says so
+        except KeyError:  # a column is missing, which the fallback will say
             raise Declined from None
         with closing(reader):
             metadata = reader.metadata
@@ -131,15 +129,15 @@ class ParquetBatches:
                 self._read_rows, row_groups, places, use_threads=is_alone
             ):
                 for name, numbers in self._constants.items():
-                    constant = np.full(len(batch), numbers[task.file], np.int32)
-                    batch = batch.append_column(name, as_arrow(constant))
+                    constant = pa.py_buffer(np.full(len(batch), numbers[task.file], np.int32))
+                    batch = batch.append_column(
+                        name, pa.Array.from_buffers(pa.int32(), len(batch), [None, constant])
+                    )
                 yield batch
 
     def _learn(self, path: str, metadata: pq.FileMetaData) -> list[int]:
         """Note the types of a file that is unlike the first, and find its columns."""
-        if METADATA_KEY.encode() in (metadata.metadata or {}):
-            raise Declined
-        schema = self._source.scan([path]).collect_schema()
+        schema = self._source.schema_of(path)
         for name in self._stored:
             first = self._source.stored[name]
             if name not in schema or not go_together(first, schema[name]):

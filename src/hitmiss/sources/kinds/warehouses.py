@@ -11,8 +11,11 @@ from typing import Any
 import polars as pl
 
 from hitmiss.errors import HitmissError, extra
-from hitmiss.sources.plan import Plan, Schema
-from hitmiss.sources.source import Source, Table, filtered
+from hitmiss.fields import Scan
+from hitmiss.request import Request
+from hitmiss.sources.naming import Schema
+from hitmiss.sources.registry import made_by, reads
+from hitmiss.sources.source import Source, Table
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DIALECTS, dialect_named
 
@@ -24,27 +27,31 @@ _DRIVERS = {
 
 
 class Warehouse(Source):
-    engine = "warehouse"
+    home = "warehouse"
 
     def __init__(
         self, work: Workspace, dialect: str, table: str, run: Callable[[str], pl.DataFrame]
     ) -> None:
         super().__init__(work)
         self._dialect, self._run = dialect_named(dialect), run
-        self._source = self._dialect.table(table)
+        self._source, self.kind = self._dialect.table(table), f"a table in {self._dialect.name}"
 
     @cached_property
     def schema(self) -> Schema:
         found = self._run(f"SELECT * FROM {self._source} LIMIT 0").schema
         return {name: pl.Unknown() if dtype == pl.Null else dtype for name, dtype in found.items()}
 
-    def frame(self, plan: Plan) -> pl.LazyFrame:
+    def frame(self, scan: Scan) -> pl.LazyFrame:
         raise HitmissError("A warehouse's rows stay in the warehouse: use plain column names.")
 
-    def open_table(self, plan: Plan) -> Table:
-        if plan.where and self._dialect.name == "duckdb":
+    def types(self, scan: Scan) -> Schema:
+        """Those of the counts that come back are true of every row."""
+        return {}
+
+    def open_table(self, scan: Scan) -> Table:
+        if scan.where and self._dialect.name == "duckdb":
             self.work.expect_nan(self._run)
-        return Table(self._dialect, filtered(self._source, plan.where), self._run)
+        return Table(self._dialect, self._source, self._run).filtered(scan.where)
 
 
 def connected(work: Workspace, connection: Any, table: str, dialect: str | None) -> Warehouse:
@@ -70,8 +77,9 @@ def connected(work: Workspace, connection: Any, table: str, dialect: str | None)
     return Warehouse(work, dialect, table, run)
 
 
-def postgres(work: Workspace, url: str, table: str | None) -> Warehouse:
-    if table is None:
+@reads(lambda given: isinstance(given, str) and given.startswith(("postgres://", "postgresql://")))
+def postgres(work: Workspace, url: str, request: Request) -> Warehouse:
+    if (table := request.table) is None:
         raise HitmissError("Name the table, or a query, with --table.")
     psycopg = extra("psycopg", "postgres")
     try:
@@ -88,7 +96,8 @@ def postgres(work: Workspace, url: str, table: str | None) -> Warehouse:
     return connected(work, connection, table, "postgres")
 
 
-def spark(work: Workspace, frame: Any) -> Warehouse:
+@reads(made_by("pyspark", "sparkSession"))
+def spark(work: Workspace, frame: Any, request: Request) -> Warehouse:
     view, session = f"hitmiss_{uuid.uuid4().hex}", frame.sparkSession
     # Under a filter, or dropping the view would also uncache the caller's frame.
     frame.where("true").createTempView(view)

@@ -1,15 +1,13 @@
-"""What to read from a source: the caller's column names, found among its columns."""
+"""The caller's column names, found among a source's columns."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
 from hitmiss.errors import HitmissError, listing, unknown
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value, split_unit
-from hitmiss.options import Label, key_names
+from hitmiss.fields import Bucket, Field, split_unit
 
 Schema = Mapping[str, pl.DataType]
 
@@ -22,47 +20,6 @@ _PREDICTION_NAMES = (
     *("pred_label", "predicted_label", "predicted_class"),
 )
 CONVENTIONAL_NAMES = (*_TRUTH_NAMES, *_PREDICTION_NAMES)
-
-
-class Plan(NamedTuple):
-    """`predictions` is keyed by role: "prediction", or "baseline" and "candidate"."""
-
-    truth: Field
-    predictions: Mapping[str, Value]
-    by: tuple[Field | Bucket, ...] = ()
-    weight: Field | None = None
-    scores: Mapping[Label, Field] = {}
-    where: str | None = None
-
-    @property
-    def keys(self) -> list[str]:
-        return key_names(len(self.by))
-
-    @property
-    def counted(self) -> dict[str, Value]:
-        """What rows are counted by, under its standard names."""
-        return {
-            **dict(zip(self.keys, self.by, strict=True)),
-            "truth": self.truth,
-            **self.predictions,
-        }
-
-    @property
-    def numbers(self) -> list[Field]:
-        """The fields that must hold numbers."""
-        derived = (x for x in self.predictions.values() if isinstance(x, Passes | ArgMax))
-        scores = [*self.scores.values(), *(field for x in derived for field in x.inputs)]
-        return list(dict.fromkeys([*scores, *([self.weight] if self.weight else [])]))
-
-    @property
-    def fields(self) -> list[Field]:
-        inputs = (field for value in self.counted.values() for field in value.inputs)
-        return list(dict.fromkeys([*inputs, *self.numbers]))
-
-    @property
-    def columns(self) -> list[str]:
-        """The top-level columns that are needed."""
-        return list(dict.fromkeys(field.path[0] for field in self.fields))
 
 
 def matching(name: str, names: Mapping[str, object]) -> str | None:
@@ -88,7 +45,7 @@ def lookup(name: str, schema: Schema) -> Field | None:
 def find(name: str, schema: Schema) -> Field:
     if found := lookup(name, schema):
         return found
-    raise unknown("column", name, leaves(schema))
+    raise unknown("column", name, _names(schema))
 
 
 def find_group(name: str, schema: Schema) -> Field | Bucket:
@@ -115,7 +72,7 @@ def conventional(role: str, schema: Schema, taken: Collection[str]) -> str:
         return found[0]
     reason = f"it could be {' or '.join(found)}" if found else "no column has a usual name for it"
     raise HitmissError(
-        f"Name the {role} column (--{role}): {reason}. The columns are: {listing(leaves(schema))}."
+        f"Name the {role} column (--{role}): {reason}. The columns are: {listing(_names(schema))}."
     )
 
 
@@ -124,9 +81,22 @@ def _fields(struct: pl.DataType) -> Schema:
     return pl.Schema(struct.to_schema())
 
 
-def leaves(schema: Schema) -> list[str]:
-    names = []
-    for name, dtype in schema.items():
-        nested = isinstance(dtype, pl.Struct)
-        names += [f"{name}.{leaf}" for leaf in leaves(_fields(dtype))] if nested else [name]
-    return names
+def reached(path: Sequence[str], schema: Schema) -> Field:
+    """As much of `path` as names a column and the fields inside it."""
+    if not (path and (name := matching(path[0], schema))):
+        return Field(())
+    inner = _fields(dtype) if path[1:] and isinstance(dtype := schema[name], pl.Struct) else {}
+    return Field((name, *reached(path[1:], inner).path))
+
+
+def leaves_under(field: Field, schema: Schema) -> list[Field]:
+    """The field itself or, of a struct or the whole table, all that are inside it."""
+    dtype = type_of(field, schema) if field.path else None
+    if field.path and not isinstance(dtype, pl.Struct):
+        return [field]
+    inner = (Field((*field.path, name)) for name in (_fields(dtype) if dtype else schema))
+    return [leaf for x in inner for leaf in leaves_under(x, schema)]
+
+
+def _names(schema: Schema) -> list[str]:
+    return [field.name for field in leaves_under(Field(()), schema)]

@@ -1,0 +1,95 @@
+"""The request's columns, found in a source's schema and given their roles."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from hitmiss.errors import HitmissError
+from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
+from hitmiss.frames import labels as rules
+from hitmiss.frames.columns import column, described, named_groups
+from hitmiss.options import several
+from hitmiss.request import DEFAULT_THRESHOLD, Request
+from hitmiss.sources.computed import with_expressions
+from hitmiss.sources.naming import Schema, conventional, find, find_group, type_of
+from hitmiss.sources.source import Source
+
+
+def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
+    """The source, with any expressions worked into it, its roles, and the filter that is left."""
+    finder = _Finder(source.schema)
+    roles, where = finder.roles(request), request.where
+    if finder.computed or isinstance(where, pl.Expr):
+        kept = [x for x in roles.scan().fields if x.path[0] not in finder.computed]
+        source, where = with_expressions(source, kept, finder.computed, where), None
+    if not source.is_text:
+        _check_types(roles, source.schema)
+    return source, roles, where
+
+
+class _Finder:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        # Expressions travel under private names, so that none takes the place of a column.
+        self.computed: dict[str, pl.Expr] = {}
+
+    def roles(self, request: Request) -> Roles:
+        given = {"truth": request.truth, **request.predictions, "weight": request.weight}
+        fields = {role: self._field(x, role) for role, x in given.items() if x is not None}
+        scores = {
+            label: self._field(x, f"score {i}")
+            for i, (label, x) in enumerate(request.scores.items())
+        }
+        taken = [field.name for field in (*fields.values(), *scores.values())]
+        truth = fields.get("truth") or self._usual("truth", taken)
+
+        def prediction(role: str) -> Value:
+            if role in fields:
+                return fields[role]
+            if request.may_cut:
+                threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
+                return Passes(next(iter(scores.values())), float(threshold))
+            if scores:
+                return ArgMax(dict(enumerate(scores.values())))
+            return self._usual(role, [truth.name, *taken])
+
+        by = [group for x in several(request.by) for group in self._groups(x)]
+        predictions = {role: prediction(role) for role in request.predictions}
+        return Roles(truth, predictions, by, fields.get("weight"), scores)
+
+    def _usual(self, role: str, taken: list[str]) -> Field:
+        return find(conventional(role, self._schema, taken), self._schema)
+
+    def _field(self, given: IntoColumn, role: str) -> Field:
+        if isinstance(given, str):
+            return find(given, self._schema)
+        return self._computed(column(given), f"{described(given)[1:-1]} ({role})")
+
+    def _groups(self, given: IntoColumn) -> list[Field | Bucket]:
+        if isinstance(given, str):
+            return [find_group(given, self._schema)]
+        is_plain = not column(given).meta.has_multiple_outputs()
+        read = given.meta.root_names() if is_plain else self._schema
+        empty = pl.LazyFrame(schema={x: self._schema[find(x, self._schema).name] for x in read})
+        return [self._computed(x, name) for name, x in named_groups(empty, given)]
+
+    def _computed(self, expression: pl.Expr, name: str) -> Field:
+        private = f"hm_computed_{len(self.computed)}"
+        self.computed[private] = expression
+        return Field((private,), name)
+
+
+def _check_types(roles: Roles, schema: Schema) -> None:
+    """Refuse wrong types before any engine casts them its own way."""
+
+    def typed(*values: Value) -> dict[str, pl.DataType]:
+        types = {quoted(x): type_of(x, schema) for x in values if isinstance(x, Field)}
+        return {name: t for name, t in types.items() if t is not None and t != pl.Unknown}
+
+    scan = roles.scan()
+    rules.label_type(typed(roles.truth, *roles.predictions.values()))
+    for name, dtype in typed(*scan.numbers).items():
+        rules.check_number(dtype, name, "weights and scores")
+    for name, dtype in typed(*scan.times).items():
+        if not isinstance(dtype, pl.Datetime | pl.Date):
+            raise HitmissError(f"Column {name} holds {dtype}, but only a timestamp has buckets.")

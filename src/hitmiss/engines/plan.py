@@ -1,0 +1,97 @@
+"""What will be done for a request: which engine counts, and which parts of a tally are kept."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from hitmiss.fields import ArgMax, Passes, Roles, Scan, Value
+
+EngineName = Literal["native", "polars", "sql"]
+# Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
+MOST_SCORES_IN_MEMORY = 25_000_000
+
+
+class Route(NamedTuple):
+    """An engine, and why it was chosen.
+
+    It counts `pairs`, `classes`, or `either`: pairs for as long as they may be few enough to keep.
+    """
+
+    engine: EngineName
+    reason: str
+    layout: Literal["pairs", "classes", "either"]
+    scan: Scan
+
+
+class Plan(NamedTuple):
+    """Decided once, from the request and the source's metadata. It prints as `--explain` does.
+
+    The `fallback` runs only if the first `route` declines. Pairs are kept up to `most_pairs`, or
+    all if it is None. `rankers` has the engine that sorts scores and, if it differs, the one that
+    sorts very many. After the run, `counted_by` and `ranked_by` say what did the work.
+    """
+
+    source: str
+    roles: Roles
+    route: Route
+    fallback: Route | None
+    most_pairs: int | None
+    max_distinct: int
+    rankers: tuple[EngineName, ...]
+    sql_engine: str
+    counted_by: Route | None = None
+    ranked_by: EngineName | None = None
+
+    @property
+    def engine(self) -> EngineName:
+        """The engine that counted or, before the run, the one that will try first."""
+        return (self.counted_by or self.route).engine
+
+    def ranker(self, rows: int) -> EngineName:
+        return self.rankers[-1 if rows * len(self.roles.scores) > MOST_SCORES_IN_MEMORY else 0]
+
+    def __repr__(self) -> str:
+        roles, fallback = self.roles, self.fallback
+        columns = {"truth": roles.truth, **roles.predictions, "weight": roles.weight}
+        parts = [f"{role} {_described(x)}" for role, x in columns.items() if x]
+        parts += [f"by {', '.join(x.name for x in roles.by)}"] if roles.by else []
+        rankers = [self.ranked_by] if self.ranked_by else self.rankers
+        beyond = f", or beyond {MOST_SCORES_IN_MEMORY:,} scores "
+        lines = {
+            "source": self.source,
+            "columns": "; ".join(parts),
+            "filter": self.route.scan.where,
+            "engine": self._shown(self.counted_by or self.route),
+            "declined": self.counted_by and self.counted_by is fallback and self._shown(self.route),
+            "fallback": fallback and not self.counted_by and self._shown(fallback),
+            "tally": self._kept(),
+            "scores": beyond.join(map(self._named, rankers)),
+        }
+        return "\n".join(f"{name:9}{text}" for name, text in lines.items() if text)
+
+    def _kept(self) -> str:
+        if self.most_pairs is None:
+            return "pair counts"
+        pairs = f", and pair counts if there can be no more than {self.most_pairs:,}"
+        return "class counts" + pairs * bool(self.most_pairs)
+
+    def _shown(self, route: Route) -> str:
+        return f"{self._named(route.engine)}: {route.reason}"
+
+    def _named(self, engine: EngineName) -> str:
+        return f"sql ({self.sql_engine})" if engine == "sql" else engine
+
+
+class Merge(NamedTuple):
+    """The plan for saved counts, which need no engine."""
+
+    source: str
+
+    def __repr__(self) -> str:
+        return f"source   {self.source}\nengine   none: counts are merged, and no row is read"
+
+
+def _described(value: Value) -> str:
+    if isinstance(value, ArgMax):
+        return f"the highest of {len(value.scores):,} scores"
+    return f"{value.name} >= {value.threshold:g}" if isinstance(value, Passes) else value.name

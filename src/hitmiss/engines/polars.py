@@ -1,0 +1,80 @@
+"""The Polars engine: a streaming group-by."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import polars as pl
+
+from hitmiss.engines import limits
+from hitmiss.engines.plan import Plan, Route
+from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value, quoted
+from hitmiss.frames import counting
+from hitmiss.frames.columns import Selection, column
+from hitmiss.frames.predictions import argmax, passes
+from hitmiss.sources.naming import Schema, type_of
+from hitmiss.sources.source import Source
+from hitmiss.tally.counts import most_pairs
+
+# Polars adds up about this many keys in place. Rows with other keys wait in memory.
+_HOT_KEYS = 1 << 16
+_EVERY = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
+
+
+def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
+    roles = plan.roles
+    weight = {"weight": roles.weight} if roles.weight else {}
+    rows = standard_rows(source.frame(route.scan), roles.counted | weight)
+    schema, combinations = rows.collect_schema(), 0
+    if not source.is_small:
+        distinct = pl.col(list(roles.counted)).n_unique()
+        found = limits.probe(lambda n: rows.head(n).select(distinct).collect(), plan)
+        combinations = math.prod(found.values())
+
+    if route.layout == "classes" or (route.layout == "either" and combinations > _HOT_KEYS):
+        names = {role: quoted(roles.counted[role]) for role in ("truth", "prediction")}
+        labelled = counting.labelled(Selection(rows, schema, roles.keys), names, roles.weight_name)
+        if route.layout == "classes" or _has_more_pairs(labelled, plan.most_pairs or 0):
+            return counting.count_classes(labelled).collect()
+    rows = rows.with_columns(**counting.amounts(schema, roles.weight_name))
+    return counting.add_up(rows, list(roles.counted), weighted=bool(weight)).collect()
+
+
+def _has_more_pairs(labelled: counting.Labelled, most: int) -> bool:
+    """Whether the first rows already show that pairs will not be kept."""
+    scored = pl.col("truth").is_not_null()
+    classes = (pl.col(x).filter(scored).drop_nulls().n_unique() for x in ("truth", "prediction"))
+    sizes = labelled.rows.head(max(most + 1, _HOT_KEYS)).select(
+        rows=pl.len(),
+        groups=pl.struct(labelled.keys).n_unique() if labelled.keys else 1,
+        classes=pl.max_horizontal(classes),
+    )
+    return most_pairs(*sizes.collect().row(0)) > most
+
+
+def standard_rows(frame: pl.LazyFrame, values: Mapping[str, Value]) -> pl.LazyFrame:
+    schema = frame.collect_schema()
+    return frame.select(_as_polars(x, schema).alias(name) for name, x in values.items())
+
+
+def _as_polars(value: Value, schema: Schema) -> pl.Expr:
+    match value:
+        case Field(path):
+            x = column(path[0])
+            for name in path[1:]:
+                x = x.struct.field(name)
+            return x
+        case Bucket(field, unit):
+            x, dtype = _as_polars(field, schema), type_of(field, schema)
+            if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+                x = x.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            return x.cast(bucket_type("hour")).dt.truncate(_EVERY[unit]).cast(bucket_type(unit))
+        case Passes(field, threshold):
+            return passes(_as_polars(field, schema), threshold)
+        case ArgMax(scores):
+            return argmax({label: _as_polars(field, schema) for label, field in scores.items()})
+
+
+def bucket_type(unit: str) -> pl.DataType:
+    return pl.Datetime("us") if unit == "hour" else pl.Date()

@@ -1,0 +1,49 @@
+"""The SQL engine: one GROUP BY, in DuckDB or in the warehouse that holds the rows."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from hitmiss.engines import limits
+from hitmiss.engines.plan import Plan, Route
+from hitmiss.engines.polars import bucket_type
+from hitmiss.errors import HitmissError, not_labels
+from hitmiss.fields import Bucket, Field, Passes, Value, quoted
+from hitmiss.sources.naming import type_of
+from hitmiss.sources.source import Declined, Source, Table, restored
+from hitmiss.sql import label_queries
+from hitmiss.sql.query import Query, as_sql
+
+
+def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
+    roles, table = plan.roles, source.table(route.scan)
+    if not (source.is_small or source.home == "warehouse"):
+        limits.probe(lambda rows: _distinct(table, plan, rows), plan)
+    may_decline = route.layout == "either" and plan.fallback and route is plan.route
+    most = limits.FEW_PAIRS if may_decline else limits.MAX_PAIRS
+    cells = table.run(label_queries.cells(Query(table.dialect, table.source, roles), most + 1))
+    if may_decline and len(cells) > most:
+        raise Declined
+
+    for role, value in roles.counted.items():
+        if f"{role}_is_nested" in cells and cells[f"{role}_is_nested"].cast(pl.Int8).max():
+            raise HitmissError(not_labels(quoted(value)))
+    weight = {"weight": pl.col("amount").cast(pl.Float64)} if roles.weight else {}
+    pairs = cells.lazy().select(*roles.counted, rows=pl.col("n").cast(pl.Int64), **weight)
+    schema = source.types(route.scan)
+    made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
+    read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
+    return restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
+
+
+def _distinct(table: Table, plan: Plan, rows: int) -> pl.DataFrame:
+    values = (f"{as_sql(table.dialect, x)} AS {name}" for name, x in plan.roles.counted.items())
+    head = f"SELECT {', '.join(values)} FROM {table.source} LIMIT {rows}"
+    return table.run(f"SELECT count(DISTINCT COLUMNS(*)) FROM ({head})")
+
+
+def _made_type(value: Value) -> pl.DataType | None:
+    """Drivers differ in the type that they give a bucket or a comparison."""
+    if isinstance(value, Bucket):
+        return bucket_type(value.unit)
+    return pl.Boolean() if isinstance(value, Passes) else None

@@ -1,0 +1,57 @@
+"""What a `where` reads, according to DuckDB's own parser."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from hitmiss.errors import HitmissError
+from hitmiss.fields import Field
+from hitmiss.sources.naming import Schema, leaves_under, reached
+from hitmiss.sources.workspace import Workspace
+
+Node = dict[str, Any]
+
+
+class Condition:
+    """An SQL condition on a table with this schema."""
+
+    def __init__(self, work: Workspace, sql: str, schema: Schema) -> None:
+        self.sql, self._work, self._schema = sql, work, schema
+        self._parsed = json.loads(self._call("json_serialize_sql", f"SELECT ({sql}\n)"))
+        if self._parsed["error"]:
+            raise HitmissError(
+                f"Cannot read the condition {sql!r}: {self._parsed['error_message']}."
+            )
+        self._items: list[Node] = self._parsed["statements"][0]["node"].get("select_list", [])
+        if len(self._parsed["statements"]) != 1 or len(self._items) != 1:
+            raise HitmissError(f"{sql!r} is not a single condition.")
+
+    @property
+    def fields(self) -> list[Field]:
+        """The fields that it may read. A struct stands for all of its own."""
+        return list(dict.fromkeys(x for node in _nodes(self._parsed) for x in self._named_by(node)))
+
+    def _named_by(self, node: Node) -> list[Field]:
+        if node["class"] == "STAR":
+            return leaves_under(Field(()), self._schema)
+        # In g.lower(), the column is part of the function's name.
+        path = node.get("column_names") or node.get("qualified_name", {}).get("path", [])[:-1]
+        found = reached(path, self._schema)
+        return leaves_under(found, self._schema) if found.path else []
+
+    def _call(self, function: str, text: str) -> str:
+        return str(self._work.duckdb.execute(f"SELECT {function}(?)", [text]).fetchall()[0][0])
+
+
+def _nodes(tree: object) -> Iterator[Node]:
+    """Every expression in a parsed statement."""
+    waiting = [tree]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict) and "class" in item:
+            yield item
+        waiting += (
+            item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        )

@@ -1,0 +1,43 @@
+"""A text file as a local one in UTF-8, which DuckDB can read."""
+
+from __future__ import annotations
+
+import gzip
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from hitmiss.errors import HitmissError
+from hitmiss.sources.paths import downloaded, is_gzipped, is_url
+from hitmiss.sources.workspace import Workspace
+
+
+def plain_text(work: Workspace, file: str, encoding: str | None) -> str:
+    path = downloaded(work, file) if is_url(file) else file
+    return tidied(work, path, encoding) if encoding else path
+
+
+def tidied(work: Workspace, path: str, encoding: str) -> str:
+    """A copy in UTF-8, with one kind of line end and no lines of spaces."""
+    copy = work.path(".txt")
+    try:
+        with (
+            _open(path, encoding) as text,
+            Path(copy).open("w", encoding="utf-8", newline="") as out,
+        ):
+            out.writelines("\n" if line.isspace() else line.rstrip("\r\n") + "\n" for line in text)
+    except LookupError:
+        raise HitmissError(f'There is no encoding "{encoding}". Try cp1252 or utf-16.') from None
+    work.aliases[copy] = path
+    return copy
+
+
+def first_lines(path: str, count: int) -> list[str]:
+    with _open(path, "utf-8-sig") as text:
+        return list(islice(text, count))
+
+
+def _open(path: str, encoding: str) -> IO[str]:
+    opener: Any = gzip.open if is_gzipped(path) else open
+    stream: IO[str] = opener(path, "rt", encoding=encoding, newline="")
+    return stream

@@ -1,0 +1,53 @@
+"""The kinds of source. A module in `kinds` adds itself with one of these decorators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from hitmiss.request import Request
+from hitmiss.sources.source import Source
+from hitmiss.sources.workspace import Workspace
+
+Opener = Callable[[Workspace, Any, Request], Source]
+F = TypeVar("F", bound=Opener)
+
+
+class FileFormat(NamedTuple):
+    open: Opener
+    endings: tuple[str, ...]
+    starts: tuple[bytes, ...]
+
+
+FORMATS: dict[str, FileFormat] = {}
+OBJECTS: list[tuple[Callable[[Any], bool], Opener]] = []
+
+
+def reads_files(name: str, *endings: str, starts: tuple[bytes, ...] = ()) -> Callable[[F], F]:
+    """Files with these endings or, failing that, first bytes. The opener gets a list of them."""
+
+    def register(opener: F) -> F:
+        FORMATS[name] = FileFormat(opener, (name, *endings), starts)
+        return opener
+
+    return register
+
+
+def reads(recognises: Callable[[Any], bool]) -> Callable[[F], F]:
+    """Whatever the caller passed that `recognises` accepts."""
+
+    def register(opener: F) -> F:
+        OBJECTS.append((recognises, opener))
+        return opener
+
+    return register
+
+
+def made_by(library: str, having: str) -> Callable[[Any], bool]:
+    """Recognises a library's objects by an attribute, without importing the library."""
+
+    def recognises(given: Any) -> bool:
+        modules = (kind.__module__.partition(".")[0].lstrip("_") for kind in type(given).__mro__)
+        return library in modules and hasattr(type(given), having)
+
+    return recognises

@@ -1,0 +1,75 @@
+"""The rules for labels and groups, applied to the raw counts of whichever engine made them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from hitmiss.errors import HitmissError
+from hitmiss.fields import ArgMax, Field, Roles, quoted
+from hitmiss.frames import counting
+from hitmiss.frames.columns import Selection
+from hitmiss.tally import spelling
+
+
+class LabelRules(NamedTuple):
+    """`from_text` says that the values are cells of text, in which `nulls` are missing."""
+
+    roles: Roles
+    from_text: bool
+    nulls: Sequence[str]
+    ignore_case: bool
+
+    def applied(self, raw: pl.DataFrame) -> tuple[pl.DataFrame, spelling.Spellings]:
+        """Checked counts of pairs, and what each raw value turned out to mean."""
+        roles = self.roles
+        names = {"truth": quoted(roles.truth)}
+        names |= {role: quoted(x) for role, x in roles.predictions.items() if isinstance(x, Field)}
+        spellings = self._spellings(raw, names)
+        table = raw.with_columns(spelling.apply(spellings)) if spellings else raw
+
+        for role, value in roles.predictions.items():
+            if isinstance(value, ArgMax):  # counted as places in the list of classes
+                how = {"inferred": self.from_text, "ignore_case": self.ignore_case}
+                classes = [spelling.resolve(x, table["truth"].dtype, **how) for x in roles.scores]
+                table = table.with_columns(
+                    pl.Series(role, classes).gather(table[role].cast(pl.Int64))
+                )
+                names[role] = "the classes of the score columns"
+
+        schema = table.schema
+        rows = counting.labelled(
+            Selection(table.lazy(), schema, roles.keys), names, roles.weight_name
+        )
+        # Two raw values may have become one.
+        is_merged = spellings or rows.fractional
+        if not (is_merged or rows.weight or any(schema[role] != rows.dtype for role in names)):
+            return table, spellings
+        cell = list(roles.counted)
+        pairs = (
+            counting.add_up(rows.rows, cell, weighted=bool(rows.weight)) if is_merged else rows.rows
+        )
+        return counting.checked_pairs(rows, pairs).collect(), spellings
+
+    def _spellings(self, raw: pl.DataFrame, names: dict[str, str]) -> spelling.Spellings:
+        found: spelling.Spellings = {}
+        if self.from_text:
+            _refuse_repeated_header(raw, self.roles)
+            found = spelling.read_labels(raw, names, self.nulls)
+            groups = (key for key in self.roles.keys if raw.schema[key] == pl.String)
+            found |= {key: spelling.read_group(raw[key], self.nulls) for key in groups}
+        return spelling.lower_case(raw, list(names), found) if self.ignore_case else found
+
+
+def _refuse_repeated_header(raw: pl.DataFrame, roles: Roles) -> None:
+    """Refuse a truth and a prediction that spell their columns' names, and meet nothing else."""
+    labels = {"truth": roles.truth, **roles.predictions}
+    is_name = [pl.col(role).cast(pl.String).eq_missing(x.name) for role, x in labels.items()]
+    suspects = raw.filter(pl.any_horizontal(is_name))
+    if len(suspects) and len(raw) > 1 and len(suspects.filter(is_name)) == len(suspects):
+        raise HitmissError(
+            "The header appears again among the rows, as when files are joined end to end. "
+            "Pass the files separately."
+        )
