@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from hitmiss.engines import planner
 from tests import databases, doors, servers
 
 ROOT = Path(__file__).parent.parent
@@ -22,7 +23,7 @@ def _params(*names):
 
 _SELECTS = [f"select-{name}" for name in ("duckdb", *WAREHOUSES)]
 _VERBS = ["eager", "lazy", "table_macro", *_SELECTS]
-_BATCH = ["batch-polars", "batch-duckdb", "batch-codes", *(f"batch-{x}" for x in WAREHOUSES)]
+_BATCH = ["batch-polars", "batch-duckdb", "batch-native", *(f"batch-{x}" for x in WAREHOUSES)]
 _TABLES = [*_VERBS, *_BATCH, "command_line"]
 _AGGREGATES = ["expression", "aggregate_macro"]
 
@@ -62,8 +63,8 @@ def clickhouse(tmp_path_factory):
 
 
 @pytest.fixture
-def tuned_path(monkeypatch):
-    """Send even tiny Parquet files down the path that big ones take."""
+def as_if_big(monkeypatch):
+    """Send even tiny Parquet files down the route that big ones take."""
     monkeypatch.setattr("hitmiss.sources.kinds.parquet.FEW_ROWS", -1)
 
 
@@ -72,13 +73,31 @@ def _database(request, name):
 
 
 def _source(request, engine):
-    """A function from a frame to the arguments that make a batch job count it with `engine`."""
+    """A function from a frame to the arguments that make a batch job count it with `engine`.
+
+    The test fails if another engine counts any of its files, unless it is marked `not_native`.
+    """
     if engine in WAREHOUSES:
         return _database(request, engine).source
-    duck = request.getfixturevalue("duck")
-    if engine == "codes":
-        request.getfixturevalue("tuned_path")
-    return lambda frame: {"source": duck.parquet(frame), "engine": engine.replace("codes", "auto")}
+    duck, count = request.getfixturevalue("duck"), planner.count
+    expected = {engine.replace("duckdb", "sql")}
+    if engine == "native":
+        request.getfixturevalue("as_if_big")
+        expected |= {"polars", "sql"} if request.node.get_closest_marker("not_native") else set()
+
+    def checked(source, plan):  # here, since `hm.count` does not return its plan
+        cells, plan = count(source, plan)
+        if source.files and source.files[0].startswith(str(duck.folder)) and len(cells):
+            ran.add(plan.engine)
+        return cells, plan
+
+    def verify():
+        assert ran <= expected
+
+    ran = set()
+    request.getfixturevalue("monkeypatch").setattr(planner, "count", checked)
+    request.addfinalizer(verify)
+    return lambda frame: {"source": duck.parquet(frame), "engine": engine.replace("native", "auto")}
 
 
 def _door(request):

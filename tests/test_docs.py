@@ -48,10 +48,9 @@ def test_sql(page):
 
 @having("sh")
 def test_commands(page):
-    """Those that install the project are run by .ci/run."""
-    lines = [
-        x for block in blocks(page, "sh") for x in block.splitlines() if x.startswith("hitmiss")
-    ]
+    """What installs the project, or runs the tests, is left to .ci/run."""
+    lines = re.findall(r"(?m)(?:^|\.venv/bin/)(hitmiss .*)", "".join(blocks(page, "sh")))
+    assert lines
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for line in lines:
         run = subprocess.run(line, shell=True, env=os.environ | {"PATH": path}, capture_output=True)

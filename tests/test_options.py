@@ -130,6 +130,7 @@ def test_the_sql_command_takes_a_score_at_a_half(cli):
     assert cli(*arguments).stdout == cli(*arguments, "--threshold", "0.5").stdout != ""
 
 
+@pytest.mark.not_native
 def test_a_batch_job_passes_its_options_to_the_best_threshold(source):
     options = {"positive": 1, "beta": 0.1, "zero_division": 1}
     logits = FRAME.with_columns(pl.col("s") * 10)
@@ -140,6 +141,7 @@ def test_a_batch_job_passes_its_options_to_the_best_threshold(source):
     assert found.summary.columns[3:] == ["f1"]
 
 
+@pytest.mark.not_native
 def test_an_unlabelled_score_does_not_matter(source):
     frame = pl.concat([FRAME, pl.DataFrame({"s": [-1.0]})], how="diagonal")
     found = hm.evaluate(**source(frame), score="s", positive=1).summary

@@ -120,6 +120,7 @@ def test_sparse_ids(door):
         ([[0], [1]], [[0], [1]], "Multilabel|for types Array"),
     ],
 )
+@pytest.mark.not_native
 def test_wrong_types_are_errors(door, truth, prediction, message):
     with pytest.raises(Exception, match=message):
         door("summary", pl.DataFrame({"y": truth, "p": prediction}), "y", "p", metrics=["accuracy"])

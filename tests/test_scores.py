@@ -315,6 +315,7 @@ def test_a_score_that_equals_the_threshold_passes_and_nan_abstains(database, duc
         assert_rows(found, [{"precision": 1, "recall": 1, "abstained": 1}])
 
 
+@pytest.mark.not_native
 def test_a_batch_job_with_one_score(source):
     frame, shared = scored(10, dtype=pl.Float32), {"positive": -1, "by": "g", "weight": "w"}
     result = hm.evaluate(
@@ -330,6 +331,7 @@ def test_a_batch_job_with_one_score(source):
     assert_same(result.best_threshold, hm.best_threshold(frame, "y", "s", min_recall=0.7, **shared))
 
 
+@pytest.mark.not_native
 def test_a_batch_job_with_a_score_per_class(source):
     frame = per_class_scores(11)
     result, scores = (

@@ -102,6 +102,7 @@ BUCKETS = {
 
 @pytest.mark.parametrize("unit", BUCKETS)
 @pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+@pytest.mark.not_native
 def test_time_buckets_are_in_utc(source, unit, zone):
     times = (
         pl.Series(MOMENTS).dt.convert_time_zone(zone)

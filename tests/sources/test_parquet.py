@@ -1,4 +1,4 @@
-"""Parquet as different writers make it, through the tuned path and the general ones."""
+"""Parquet as different writers make it, through every engine."""
 
 import datetime as dt
 
@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import hitmiss as hm
-from hitmiss.engines.native import counter as arrow_counter
+from hitmiss.engines.native import counter
 from tests import oracle
 from tests.oracle import assert_same
 
@@ -68,7 +68,7 @@ def check(source, frame, counted_by=None, **options):
 
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_tuned_path_agrees_with_the_verbs(tmp_path, writer, shape):
+def test_the_native_engine_agrees_with_the_verbs(tmp_path, writer, shape):
     classes, change = SHAPES[shape]
     frame, path = change(oracle.predictions(1, ROWS, classes)), tmp_path / "t.parquet"
     WRITERS[writer](frame, path)
@@ -79,9 +79,9 @@ def test_the_tuned_path_agrees_with_the_verbs(tmp_path, writer, shape):
 
 @pytest.mark.parametrize("shape", [x for x in SHAPES if "text" not in x and x != "categorical"])
 @pytest.mark.parametrize("threads", [1, 3])
-def test_frames_in_memory_take_the_tuned_path(monkeypatch, shape, threads):
+def test_frames_in_memory_take_the_native_engine(monkeypatch, shape, threads):
     monkeypatch.setattr("hitmiss.sources.kinds.frames.FEW_ROWS", 0)
-    monkeypatch.setattr(arrow_counter, "threads", lambda: threads)
+    monkeypatch.setattr(counter, "threads", lambda: threads)
     classes, change = SHAPES[shape]
     parts = [oracle.predictions(seed, ROWS + seed, classes) for seed in (1, 2)]
     frame = change(pl.concat(parts, rechunk=False)).with_columns(g=pl.col("g") == "north")[3:]
@@ -105,7 +105,7 @@ def test_types_that_pandas_hides_are_checked(monkeypatch):
         pl.when(pl.col("y") > 0).then(pl.lit(2**64 - 1, pl.UInt64)).otherwise(1),
     ],
 )
-def test_the_tuned_path_hands_over_what_it_cannot_count(tmp_path, change):
+def test_the_native_engine_hands_over_what_it_cannot_count(tmp_path, change):
     frame = oracle.predictions(2, ROWS).with_columns(labels.abs().cast(pl.UInt64))
     (frame := frame.with_columns(y=change)).write_parquet(path := tmp_path / "t.parquet")
     check(path, frame, "polars")
@@ -214,7 +214,7 @@ BIG = pl.Series([2**62 + i * 1_000_003 for i in range(3000)])
         ([{"y": ORDER, "p": ORDER}, {"p": ORDER, "y": ORDER}], None),
     ],
 )
-def test_files_of_odd_types_count_alike(tmp_path, tuned_path, files, by):
+def test_files_of_odd_types_count_alike(tmp_path, as_if_big, files, by):
     auto, polars = (
         hm.evaluate(written(tmp_path, *files), "y", "p", by=by, matrix=True, engine=engine)
         for engine in ("auto", "polars")
@@ -233,6 +233,6 @@ def test_files_of_odd_types_count_alike(tmp_path, tuned_path, files, by):
         ),
     ],
 )
-def test_a_fault_does_not_hide_behind_missing_values(tmp_path, tuned_path, files, message):
+def test_a_fault_does_not_hide_behind_missing_values(tmp_path, as_if_big, files, message):
     with pytest.raises(hm.HitmissError, match=message):
         hm.evaluate(written(tmp_path, *files), "y", "p", weight="w")
