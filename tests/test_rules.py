@@ -194,3 +194,14 @@ def test_a_group_named_like_an_output_is_an_error(tables):
 def test_an_unknown_metric_is_an_error(tables):
     with pytest.raises(Exception, match=r'no metric "f1_marco".*f1_macro'):
         tables("summary", spelled("ab", "ab"), "y", "p", metrics=["f1_marco"])
+
+
+@pytest.mark.not_native
+@pytest.mark.parametrize("by", [["g"], ["h", "g"]])
+def test_nan_and_null_are_one_missing_group(tables, by):
+    frame = spelled("aabb", "abbb", g=[NAN, None, 0.5, NAN], h=['":NaN,'] * 4)
+    expected = [{"g": 0.5, "rows": 1}, {"g": None, "rows": 3, "accuracy": 2 / 3}]
+    assert_rows(tables("summary", frame, "y", "p", by=by), expected)
+    found = tables("confusion_matrix", frame, "y", "p", by=by)
+    assert found["g"].to_list() == [0.5, None, None, None]
+    assert "h" not in by or set(found["h"]) == {'":NaN,'}

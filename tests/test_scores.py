@@ -370,3 +370,19 @@ def test_many_distinct_scores(scorer):
     frame = pl.DataFrame({"y": actual, "s": (random.random(50_000) + 0.2 * actual) / 1.2})
     found = scorer("score_summary", frame, "y", "s", positive=1, metrics=RANKING)
     assert_rows(found, [expected_scores(actual, frame["s"], None)], RANKING)
+
+
+MISSING_GROUPS = small("0101", [0.1, 0.2, 0.3, 0.4], g=[NAN, None, NAN, None], h=[1] * 4)
+
+
+@pytest.mark.parametrize("by", [["g"], ["h", "g"]])
+def test_scores_have_one_missing_group(verbs, by):
+    found = verbs("score_summary", MISSING_GROUPS, "y", "s", positive=1, by=by)
+    assert_rows(found, [{"g": None, "rows": 4, "roc_auc": 0.75}])
+
+
+@pytest.mark.not_native
+def test_a_batch_job_has_one_missing_group(source):
+    frame = MISSING_GROUPS.with_columns(other=0.25)
+    found = hm.evaluate(**source(frame), score={1: "s", 0: "other"}, by="g", top_k=1).summary
+    assert_rows(found, [{"g": None, "accuracy": 0.5, "top_1_accuracy": 0.5}])

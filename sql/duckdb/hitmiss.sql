@@ -653,11 +653,17 @@ CREATE OR REPLACE TEMP MACRO hm__if(is_valid, name) AS CASE WHEN is_valid THEN n
 CREATE OR REPLACE TEMP MACRO hm__are_columns(struct_type) AS
   hm__require(struct_type NOT LIKE '%"''%''" VARCHAR%', 'In a macro, write a column without single quotes: y or "y".');
 
+-- NaN is a missing group. Only JSON reaches into a struct whose fields have names unknown here.
+CREATE OR REPLACE TEMP MACRO hm__group(x "NULL") AS x, (x) AS CASE WHEN regexp_matches(typeof(x), '^STRUCT.* (FLOAT|DOUBLE)')
+  THEN cast_to_type(CAST(regexp_replace(to_json(x), '([{,]"(?:[^"\\]|\\.)*":)NaN', '\1null', 'g') AS JSON), x)
+  ELSE hm__label(x)
+END;
+
 -- Rows and weight for each group and (truth, prediction) pair: the only scan of the table.
 -- The group travels as key_1.
 CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) AS TABLE
   SELECT
-    key_1, hm_n AS n, hm_amount AS amount,
+    hm__group(key_1) AS key_1, hm_n AS n, hm_amount AS amount,
     cast_to_type(hm__label(hm_truth), (SELECT hm_truth UNION ALL SELECT hm_prediction)) AS "truth",
     cast_to_type(hm__label(hm_prediction), (SELECT hm_truth UNION ALL SELECT hm_prediction)) AS "prediction"
   FROM (
@@ -673,7 +679,7 @@ CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) 
 
 CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid, is_complete) AS TABLE
   SELECT
-    key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
+    hm__group(key_1) AS key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
     hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AS is_single, hm_score_name AS score_name
   FROM (
     SELECT "by" AS key_1, truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount, alias(score) AS hm_score_name

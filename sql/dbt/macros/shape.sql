@@ -92,10 +92,13 @@ WITH pairs AS (
 WITH hitmiss_cells AS (
   {{ hitmiss.shape_cells(q) | indent(2) }}
 ),
--- NaN is a missing label.
+-- NaN is a missing label, or a missing group.
 labelled AS (
   SELECT
-    {{ hitmiss.shape_keys(q) }}n, amount,
+{%- for key in q.group_keys %}
+    {{ hitmiss.shape_label(q.d, key) }} AS {{ key }},
+{%- endfor %}
+    n, amount,
     {{ q.d.alike.format(hitmiss.shape_label(q.d, "truth"), q.d.is_float.format("prediction")) }} AS truth,
     {{ q.d.alike.format(hitmiss.shape_label(q.d, "prediction"), q.d.is_float.format("truth")) }} AS prediction
   FROM hitmiss_cells

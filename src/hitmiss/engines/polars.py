@@ -34,7 +34,9 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
 
     if route.layout == "classes" or (route.layout == "either" and combinations > _HOT_KEYS):
         names = {role: quoted(roles.counted[role]) for role in ("truth", "prediction")}
-        labelled = counting.labelled(Selection(rows, schema, roles.keys), names, roles.weight_name)
+        labelled = counting.labelled(
+            Selection.of(rows, schema, roles.keys), names, roles.weight_name
+        )
         if route.layout == "classes" or _has_more_pairs(labelled, plan.most_pairs or 0):
             return counting.count_classes(labelled).collect()
     rows = rows.with_columns(**counting.amounts(schema, roles.weight_name))

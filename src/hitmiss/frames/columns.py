@@ -40,6 +40,12 @@ class Selection(NamedTuple):
     schema: pl.Schema
     by: list[str]
 
+    @classmethod
+    def of(cls, rows: pl.LazyFrame, schema: pl.Schema, by: list[str]) -> Selection:
+        """A group key that is NaN is missing, like one that is null."""
+        floats = [key for key in key_names(len(by)) if schema[key].is_float()]
+        return cls(rows.with_columns(pl.col(floats).fill_nan(None)) if floats else rows, schema, by)
+
     @property
     def keys(self) -> list[str]:
         return key_names(len(self.by))
@@ -62,7 +68,7 @@ def select(frame: pl.DataFrame | pl.LazyFrame, by: By, **wanted: IntoColumn | No
         *(key.alias(name) for name, (_, key) in zip(key_names(len(keys)), keys, strict=True)),
         *(column(asked).alias(name) for name, asked in wanted.items() if asked is not None),
     )
-    return Selection(rows, rows.collect_schema(), [name for name, _ in keys])
+    return Selection.of(rows, rows.collect_schema(), [name for name, _ in keys])
 
 
 def named_groups(frame: pl.LazyFrame, group: IntoColumn) -> list[tuple[str, pl.Expr]]:

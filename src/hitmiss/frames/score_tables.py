@@ -7,7 +7,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hitmiss.frames import curves, score_verbs
-from hitmiss.frames.columns import column
+from hitmiss.frames.columns import Selection, column
 from hitmiss.frames.labels import as_label
 from hitmiss.frames.ops import aggregate
 from hitmiss.frames.predictions import top_k_accuracy
@@ -17,8 +17,10 @@ from hitmiss.score_options import ScoreOptions
 
 
 def _top_k(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:
+    """The groups must have their standard names."""
     accuracy = top_k_accuracy(scored.truth, scored.scores, k=options.k or 0, weight=scored.weight)
-    return aggregate(scored.frame.lazy(), several(scored.by), accuracy)
+    rows, keys = scored.frame.lazy(), several(scored.by)
+    return aggregate(Selection.of(rows, rows.collect_schema(), keys).rows, keys, accuracy)
 
 
 def _extent(scored: ScoredFrame, options: ScoreOptions) -> pl.LazyFrame:

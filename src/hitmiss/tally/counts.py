@@ -12,7 +12,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import column, renamed
+from hitmiss.frames.columns import Selection, column, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.frames.ops import barely_optimised
 from hitmiss.options import Label, check_group_names
@@ -165,7 +165,10 @@ def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally
     """Counts as read from files. A cell may occur more than once until they are merged."""
     keys = (column(name).alias(key) for name, key in zip(how.by, how.keys, strict=True))
     rest = (name for name in table.columns if name not in how.by)
-    return Tally(table.select(*keys, *rest), how, tuple(inputs))
+    cells = table.select(*keys, *rest)
+    return Tally(
+        Selection.of(cells.lazy(), cells.schema, how.keys).rows.collect(), how, tuple(inputs)
+    )
 
 
 def merge(tallies: Iterable[Tally]) -> Tally:

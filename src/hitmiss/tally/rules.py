@@ -41,10 +41,10 @@ class LabelRules(NamedTuple):
 
         schema = table.schema
         rows = counting.labelled(
-            Selection(table.lazy(), schema, roles.keys), names, roles.weight_name
+            Selection.of(table.lazy(), schema, roles.keys), names, roles.weight_name
         )
         # Two raw values may have become one.
-        is_merged = spellings or rows.fractional
+        is_merged = spellings or rows.fractional or any(schema[x].is_float() for x in roles.keys)
         if not (is_merged or rows.weight or any(schema[role] != rows.dtype for role in names)):
             return table, spellings
         cell = list(roles.counted)
