@@ -123,3 +123,22 @@ def test_100_000_classes(door):
     found = door("summary", frame, "y", "p", metrics=["f1_macro", "specificity_macro"])
     # A plain sum of 100,000 doubles, as in PostgreSQL, is good to about ten digits.
     assert found.row(0)[-2:] == pytest.approx((2 / 3, 1 - 1 / 299_997), abs=1e-10)
+
+
+def test_a_metric_of_ones_own_is_never_stale(duck):
+    def priced(c, ops):
+        return price * c.fn
+
+    frame, db = oracle.spelled("aab", "abb"), duck.connection.cursor()
+    table, options = duck.load(frame), {"metrics": [priced], "positive": "a"}
+    for price in (2, 5):
+        hm.install(db, metrics=[priced])
+        found = [
+            hm.summary(frame, "y", "p", **options),
+            hm.per_class(frame, "y", "p", metrics=[priced])[:1],
+            hm.evaluate(frame, **options).summary,
+            frame.select(hm.expression(priced, "y", "p", positive="a")),
+            db.sql(hm.to_sql("summary", table, "y", "p", **options)).pl(),
+            db.sql(f"SELECT hm_priced(y, p, positive := 'a') AS priced FROM {table}").pl(),
+        ]
+        assert [x["priced"].item() for x in found] == [price] * 6

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any, TypeVar, cast
 
 import polars as pl
 
 from hitmiss.frames.columns import tidy
 from hitmiss.frames.labels import series
 from hitmiss.frames.ops import OPS, aggregate, per_group
+from hitmiss.metrics import METRICS
 from hitmiss.metrics.algebra import Classes, Counts, true_negatives
 from hitmiss.metrics.outputs import Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
+F = TypeVar("F", bound=Callable[..., Any])
 _label, _rows = pl.col("label"), pl.col("rows")
 _SUMS = pl.col(r"^sum_\d+$").sum()
 _EXACT = Counts(*map(pl.col, ("tp", "fp", "fn", "tn", "fn_abstained")))
@@ -68,8 +71,21 @@ class ClassTable:
         return pl.concat([classes, empty], how="diagonal").group_by(*self._keys, "label").sum()
 
 
-# On a small table, building these expressions takes longer than running them.
-@lru_cache(maxsize=64)
+def _cached_if_built_in(build: F) -> F:
+    """On a small table, building expressions takes longer than running them.
+
+    A formula of the caller's own is always called afresh: it may read a variable that has changed.
+    """
+    cached = lru_cache(maxsize=64)(build)
+
+    def either(columns: tuple[Output, ...], *more: Any) -> Any:
+        are_built_in = all(METRICS.get(c.metric.name) is c.metric for c in columns)
+        return (cached if are_built_in else build)(columns, *more)
+
+    return cast(F, either)
+
+
+@_cached_if_built_in
 def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[pl.Expr]:
     calculator = options.calculator(OPS)
     return [
@@ -78,7 +94,7 @@ def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[
     ]
 
 
-@lru_cache(maxsize=64)
+@_cached_if_built_in
 def _group_metrics(
     columns: tuple[Output, ...], options: MetricOptions, dtype: pl.DataType
 ) -> tuple[list[pl.Expr], list[pl.Expr]]:

@@ -45,11 +45,15 @@ def install(connection: duckdb.DuckDBPyConnection, *, metrics: Metrics | None = 
             raise errors.HitmissError(
                 f'The macros need the name "{metric.name}". Rename the metric.'
             )
-    connection.execute(library(every))
+    connection.execute(_library(every) if own else library())
 
 
 @cache
-def library(metrics: tuple[Metric, ...] = tuple(METRICS.values())) -> str:
+def library() -> str:
+    return _library(tuple(METRICS.values()))
+
+
+def _library(metrics: tuple[Metric, ...]) -> str:
     faults = {
         role: {
             "nested": _message(errors.not_labels, f"{role}_name"),
