@@ -142,3 +142,13 @@ def test_a_misspelt_class_passes_no_gate(options):
         hm.evaluate(frame, **options).require("fn[*]<=0")
     with pytest.raises(hm.HitmissError, match='Did you mean "spam"'):
         hm.compare_in_detail(frame, "y", "y", "p", **options).require("accuracy_drop<=1")
+
+
+def test_resampling_keeps_the_abstentions():
+    def answered_recall(c, ops):
+        return ops.ratio(c.tp, c.support - c.abstained)
+
+    frame = spelled("a" * 50 + "b" * 50, "a" * 30 + "_" * 20 + "b" * 50)
+    result = hm.evaluate(frame, metrics=[answered_recall], positive="a", confidence=0.95)
+    for table in (result.summary, result.per_class):
+        assert 0.88 < table["answered_recall_low"][0] < 0.97

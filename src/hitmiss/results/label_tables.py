@@ -8,10 +8,15 @@ from hitmiss.errors import HitmissError, broken
 from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.tables import ClassTable
-from hitmiss.options import MetricOptions, Resampling
+from hitmiss.metrics import Metric
+from hitmiss.metrics.outputs import Output
+from hitmiss.options import COUNT_OUTPUTS, MetricOptions, Resampling
 from hitmiss.tally.counts import Tally
 
 NO_PAIRS = "needs counts of (truth, prediction) pairs. Evaluate, or count, with matrix=True."
+
+_ABSTAINED = Metric("abstained", lambda c, ops: c.abstained, "", is_count=True)
+_EVERY_COUNT = [*COUNT_OUTPUTS[:4], Output(_ABSTAINED)]
 
 
 def label_tables(
@@ -41,6 +46,7 @@ def label_tables(
             bounds = intervals.summary_bounds(counts.cells, how.keys, columns, options, resampling)
             summary = intervals.around(joined(summary, bounds, how.keys), [c.name for c in columns])
         if columns := intervals.needs_bootstrap(of_classes):
-            bounds = intervals.class_bounds(per_class, columns, options, resampling)
+            counted = table.per_class(_EVERY_COUNT).collect()
+            bounds = intervals.class_bounds(counted, columns, options, resampling)
             per_class = intervals.around(per_class.hstack(bounds), [c.name for c in columns])
     return summary, per_class

@@ -42,23 +42,25 @@ def summary_bounds(
 def class_bounds(
     classes: pl.DataFrame, columns: Sequence[Output], options: MetricOptions, how: Resampling
 ) -> pl.DataFrame:
-    """The bounds of `columns` for each row of a per-class table, from its own four counts."""
+    """The bounds of `columns` for each row of a per-class table, from its own `Counts`."""
     assert options.confidence
-    cells = np.stack([classes[name].to_numpy() for name in ("tp", "fp", "fn", "tn")], axis=1)
+    cells = np.stack([classes[name].to_numpy() for name in Counts._fields], axis=1)
     distinct, places = np.unique(cells, axis=0, return_inverse=True)
-    calculator, step = options.calculator(OPS), max(1, BLOCK // 4 // how.resamples)
+    calculator, step = options.calculator(OPS), max(1, BLOCK // 5 // how.resamples)
     prior = np.array([PRIOR, PRIOR / 2, PRIOR / 2, PRIOR])
 
     def draw(row: Array) -> Array:
         # Seeded by the counts, so that a class's interval does not depend on the other rows.
-        random = np.random.default_rng([how.seed, *row])
-        amounts = random.standard_gamma((row + prior)[:, None], (4, how.resamples))
-        return np.asarray(amounts * row.sum() / amounts.sum(0))
+        cells, (fn, abstained) = row[:4], row[[2, 4]]
+        random = np.random.default_rng([how.seed, *cells])
+        amounts = random.standard_gamma((cells + prior)[:, None], (4, how.resamples))
+        amounts *= cells.sum() / amounts.sum(0)
+        share = random.beta(abstained, fn - abstained + prior[2], how.resamples) if abstained else 0
+        return np.vstack([amounts, amounts[2] * share])
 
     bounds = [np.empty((2 * len(columns), 0))]
     for start in range(0, len(distinct), step):
-        tp, fp, fn, tn = np.stack([draw(row) for row in distinct[start : start + step]], axis=1)
-        counts = Counts(tp, fp, fn, tn, np.zeros_like(fn))
+        counts = Counts(*np.stack([draw(row) for row in distinct[start : start + step]], axis=1))
         draws = np.stack([calculator.of_class(column, counts) for column in columns])
         bounds.append(np.concatenate(percentiles(draws, options.confidence)))
     return pl.DataFrame(
