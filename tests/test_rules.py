@@ -24,7 +24,7 @@ KNOWN = [
     ("ab", "aa", {"zero_division": 1}, {"precision_macro": 0.75, "mcc": 1}),
     ("ab", "aa", {"zero_division": "skip"}, {"precision_macro": 0.5, "precision_weighted": 0.5}),
     ("ab", "aa", {"zero_division": 0, "positive": "b"}, {"precision": 0}),
-    ("aa", "aa", {"positive": "z"}, {"tn": 2, "recall": None, "specificity": 1}),
+    ("aa", "aa", {"positive": "z", "labels": ["z"]}, {"tn": 2, "recall": None, "specificity": 1}),
     ("ab", "__", {}, {"accuracy": 0, "precision_micro": None, "f1_macro": 0}),
 ]
 
@@ -205,3 +205,9 @@ def test_nan_and_null_are_one_missing_group(tables, by):
     found = tables("confusion_matrix", frame, "y", "p", by=by)
     assert found["g"].to_list() == [0.5, None, None, None]
     assert "h" not in by or set(found["h"]) == {'":NaN,'}
+
+
+def test_a_lazy_query_takes_a_positive_class_that_no_row_has(scorer):
+    expected = {"tn": 2, "recall": None, "specificity": 1}
+    found = scorer("summary", spelled("aa", "aa"), "y", "p", positive="z", metrics=list(expected))
+    assert_rows(found, [expected])

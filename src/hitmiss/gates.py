@@ -88,8 +88,11 @@ class Gate(NamedTuple):
         if self.label is not None:  # a group with no classes fails as a null
             unscored = groups.filter(pl.col("rows") == 0).select(map(column, by))
             table = pl.concat([table, unscored], how="diagonal") if by else table
-        if table.is_empty():
+        judged = ("rows", "unlabelled") if self.column == "unlabelled" else ("rows",)
+        if table.is_empty() or not any(groups[name].sum() for name in judged):
             return [f"{self.text} failed: there are no scored rows"]
+        if "rows" in table and self.label is None and self.column not in judged:
+            table = table.with_columns(pl.when(pl.col("rows") > 0).then(column(self.column)))
         places = [*by, *([] if self.label is None else ["label"])]
         found = []
         for value, *place in zip(*(table[name] for name in (self.column, *places)), strict=True):
@@ -111,11 +114,11 @@ def require(gates: Iterable[str | Iterable[str]], check: Callable[[Gate], list[s
         raise GateFailure(failures)
 
 
-def check_positive(classes: pl.Series, positive: Label, labels: Sequence[Label] | None) -> None:
+def check_class(classes: pl.Series, named: Label, labels: Sequence[Label] | None) -> None:
     """Refuse a class that no row has: it may be misspelt, and makes no mistakes."""
-    if len(classes) > 1 and positive not in [*classes, *(labels or ())]:
+    if len(classes) and named not in [*classes, *(labels or ())]:
         hint = "If it is right that no row has it, also list it in labels."
-        raise HitmissError(f"{unknown('class', positive, classes)} {hint}")
+        raise HitmissError(f"{unknown('class', named, classes)} {hint}")
 
 
 def check_labels(classes: pl.Series, labels: Sequence[Label]) -> None:

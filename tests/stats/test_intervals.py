@@ -124,10 +124,33 @@ def test_a_misspelt_gate_is_an_error(gate):
         GATED.require("accuracy>1", gate)
 
 
-@pytest.mark.parametrize("gate", ["accuracy>=0", "recall[*]>=0"])
-def test_no_rows_pass_no_gate(gate):
-    with pytest.raises(hm.GateFailure):
-        hm.evaluate(spelled("", "", g=[]), by="g").require(gate)
+@pytest.mark.parametrize(
+    "gate",
+    ["accuracy>=0", "recall[*]>=0", "abstained<=0", "fn_micro<=0", "rows>=0", "unlabelled<=0"],
+)
+@pytest.mark.parametrize("by", [None, "g"])
+def test_no_rows_pass_no_gate(gate, by):
+    with pytest.raises(hm.GateFailure, match="no scored rows"):
+        hm.evaluate(spelled("", "", g=[]), by=by).require(gate)
+
+
+@pytest.mark.parametrize("gate", ["abstained<=0", "fn_micro<=0"])
+def test_a_group_with_no_scored_rows_fails_a_gate_on_a_count(gate):
+    result = hm.evaluate(spelled("a_", "aa", g=[1, 2]), by="g")
+    result.require("unlabelled<=1", f"overall {gate}")
+    with pytest.raises(hm.GateFailure, match="null for g=2"):
+        result.require(gate)
+
+
+def test_a_class_that_no_row_has_is_refused_even_if_all_rows_are_alike():
+    frame = pl.DataFrame({"y": "ham", "answer": "ham", "s": [0.1, 0.2]})
+    for options in ({"score": "s"}, {"prediction": "answer"}):
+        with pytest.raises(hm.HitmissError, match='no class "spm"'):
+            hm.evaluate(frame, "y", positive="spm", **options)
+        listed = hm.evaluate(frame, "y", positive="spm", labels=["ham", "spm"], **options)
+        assert listed.summary["accuracy"].item() == 1
+    with pytest.raises(hm.HitmissError, match='no class "hm"'):
+        hm.evaluate(frame, "y", score="s", positive="spam", negative="hm", labels=["spam"])
 
 
 def test_a_group_with_no_classes_fails_a_gate_on_every_class():

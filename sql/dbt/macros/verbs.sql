@@ -45,7 +45,7 @@ SELECT each_group.*{% if positive is not none %}, SUM({{ adapter.quote("support"
 {{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta) }}
 ) AS each_group
 ) AS scores ON 1 = 1
-WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote(metric) }} < {{ floor | float }}
+WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR {{ adapter.quote(metric) }} < {{ floor | float }}
 {%- if positive is not none %} OR positive_rows = 0{% endif %}
 {%- endtest %}
 

@@ -101,7 +101,7 @@ class Comparison(Reportable):
     def _resolved(self) -> MetricOptions:
         options = self._options.resolved(self._named)
         if options.positive is not None:
-            gates.check_positive(self.classes, options.positive, options.labels)
+            gates.check_class(self.classes, options.positive, options.labels)
         return options
 
     @cached_property

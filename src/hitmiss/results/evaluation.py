@@ -58,7 +58,10 @@ class Evaluation(Reportable):
         self._options = options.resolved(self._named)
         if options.positive is not None:
             named = counts.named(options.positive, ignore_case=self._ignore_case)
-            gates.check_positive(counts.classes, named, self._options.labels)
+            gates.check_class(counts.classes, named, self._options.labels)
+        cutoff = counts.how.cutoff
+        if cutoff and cutoff.negative is not None and counts.classes.to_list() != [cutoff.positive]:
+            gates.check_class(counts.classes, cutoff.negative, self._options.labels)
 
         summary, per_class = label_tables(self._decided, self._options, self._resampling)
         if scores:
