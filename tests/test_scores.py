@@ -386,3 +386,25 @@ def test_a_batch_job_has_one_missing_group(source):
     frame = MISSING_GROUPS.with_columns(other=0.25)
     found = hm.evaluate(**source(frame), score={1: "s", 0: "other"}, by="g", top_k=1).summary
     assert_rows(found, [{"g": None, "accuracy": 0.5, "top_1_accuracy": 0.5}])
+
+
+@pytest.mark.parametrize("dtype", [pl.Float16, pl.Float32])
+@pytest.mark.parametrize("where", [None, "y >= 0"])
+def test_a_narrow_score_passes_its_own_value(tmp_path, engine, dtype, where):
+    frame = small("1101", [0.1, 0.7, 0.05, NAN]).cast({"s": dtype})
+    frame.write_parquet(path := tmp_path / "t.parquet")
+    options = {"score": "s", "positive": 1, "where": where, "engine": engine}
+    for grid in ({"bins": 10}, {"thresholds": [0.1, 0.7]}):
+        result = hm.evaluate(path, threshold=0.1, **grid, **options)
+        assert_rows(result.summary, [{"accuracy": 0.75, "abstained": 1}])
+        for curve in (result.curve, hm.threshold_curve(frame, "y", "s", positive=1, **grid)):
+            assert curve.filter(pl.col("threshold").is_in([0.1, 0.7]))["tp"].to_list() == [2, 1]
+    assert result.calibration["low"].to_list() == [0, 0.1, 0.7]
+    assert frame.select(hm.at_threshold("s", 0.1)).to_series().to_list() == [
+        True,
+        True,
+        False,
+        None,
+    ]
+    assert hm.best_threshold(frame, "y", "s", positive=1)["f1"].item() == 0.8
+    assert frame.select(hm.roc_auc("y", "s", positive=1)).item() == pytest.approx(2 / 3)

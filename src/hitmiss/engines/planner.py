@@ -12,6 +12,7 @@ from hitmiss.engines.plan import EngineName, Plan, Route
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Passes, Roles, Scan
 from hitmiss.request import Request
+from hitmiss.sources.naming import type_of
 from hitmiss.sources.source import Declined, Source
 from hitmiss.tally.counts import most_pairs_in
 
@@ -103,6 +104,8 @@ def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
 
 
 def _rankers(request: Request, source: Source, scan: Scan) -> tuple[EngineName, ...]:
+    if any(type_of(x, source.schema) == pl.Float16 for x in scan.numbers):  # which SQL lacks
+        return ("polars",)
     if request.engine != "auto":
         return ("sql" if request.engine == "duckdb" else "polars",)
     # Labels that are respelled, as those of text are, pass through Polars.

@@ -9,7 +9,7 @@ from hitmiss.engines.plan import Plan, Route
 from hitmiss.engines.polars import bucket_type
 from hitmiss.errors import HitmissError, not_labels
 from hitmiss.fields import Bucket, Field, Passes, Value, quoted
-from hitmiss.sources.naming import type_of
+from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Declined, Source, Table, restored
 from hitmiss.sql import label_queries
 from hitmiss.sql.query import Query, as_sql
@@ -21,7 +21,10 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
         limits.probe(lambda rows: _distinct(table, plan, rows), plan)
     may_decline = route.layout == "either" and plan.fallback and route is plan.route
     most = limits.FEW_PAIRS if may_decline else limits.MAX_PAIRS
-    cells = table.run(label_queries.cells(Query(table.dialect, table.source, roles), most + 1))
+    schema = source.types(route.scan)
+    rounded = {role: _rounded(x, schema) for role, x in roles.predictions.items()}
+    query = Query(table.dialect, table.source, roles._replace(predictions=rounded))
+    cells = table.run(label_queries.cells(query, most + 1))
     if may_decline and len(cells) > most:
         raise Declined
 
@@ -30,7 +33,6 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
             raise HitmissError(not_labels(quoted(value)))
     weight = {"weight": pl.col("amount").cast(pl.Float64)} if roles.weight else {}
     pairs = cells.lazy().select(*roles.counted, rows=pl.col("n").cast(pl.Int64), **weight)
-    schema = source.types(route.scan)
     made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
     read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
     return restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
@@ -40,6 +42,13 @@ def _distinct(table: Table, plan: Plan, rows: int) -> pl.DataFrame:
     values = (f"{as_sql(table.dialect, x)} AS {name}" for name, x in plan.roles.counted.items())
     head = f"SELECT {', '.join(values)} FROM {table.source} LIMIT {rows}"
     return table.run(f"SELECT count(DISTINCT COLUMNS(*)) FROM ({head})")
+
+
+def _rounded(value: Value, schema: Schema) -> Value:
+    """DuckDB widens a Float16 score, so it cannot round the threshold to match."""
+    if isinstance(value, Passes) and type_of(value.field, schema) == pl.Float16:
+        return value._replace(threshold=pl.Series([value.threshold]).cast(pl.Float16).item())
+    return value
 
 
 def _made_type(value: Value) -> pl.DataType | None:

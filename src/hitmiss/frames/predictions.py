@@ -18,13 +18,13 @@ from hitmiss.score_options import checked_k, checked_threshold, class_scores, tw
 
 
 def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
-    """Scores as floats, with NaN as missing. Float32 stays: thresholds are rounded to match it."""
-    return (x if dtype == pl.Float32 else rules.as_number(x, dtype, name, "scores")).fill_nan(None)
+    """Scores as floats, with NaN as missing. A narrow float stays: thresholds are rounded to it."""
+    return (x if dtype.is_float() else rules.as_number(x, dtype, name, "scores")).fill_nan(None)
 
 
 def in_precision_of(threshold: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """A Float32 score of 0.7 is a little under 0.7, and must still pass a threshold of 0.7."""
-    return threshold.cast(pl.Float32 if dtype == pl.Float32 else pl.Float64)
+    return threshold.cast(dtype if dtype.is_float() else pl.Float64)
 
 
 def passes(score: IntoColumn, threshold: float) -> pl.Expr:

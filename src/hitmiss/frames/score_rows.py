@@ -166,4 +166,4 @@ def _in_order(table: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
 
 
 def _score_type(dtypes: Sequence[pl.DataType]) -> pl.DataType:
-    return pl.Float32() if all(dtype == pl.Float32 for dtype in dtypes) else pl.Float64()
+    return dtypes[0] if dtypes[0].is_float() and len(set(dtypes)) == 1 else pl.Float64()
