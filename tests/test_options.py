@@ -88,7 +88,7 @@ def test_mistakes_that_only_macros_allow(duck, query, message):
         (lambda: hm.evaluate(FRAME, "y", score="s", positive=1, negative=1), "Give `negative`"),
         (lambda: hm.evaluate(FRAME, "y", "p", negative=-1), "need one score column"),
         (lambda: hm.evaluate(FRAME, "y", "p", positive=0), 'no class "0".*list it in labels'),
-        (lambda: hm.evaluate(FRAME, "y", score="s", positive=0), 'no class "0"'),
+        (lambda: hm.evaluate(FRAME.drop("p"), "y", score="s", positive=0), 'no class "0"'),
         (lambda: hm.compare(FRAME, "y", "p", "y", positive=0), 'no class "0"'),
         (lambda: hm.evaluate(FRAME, "y", "p", labels=1), "must be a list"),
         (lambda: hm.evaluate(FRAME, "y", "p", resamples=100.5), "resamples"),

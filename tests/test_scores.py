@@ -408,3 +408,19 @@ def test_a_narrow_score_passes_its_own_value(tmp_path, engine, dtype, where):
     ]
     assert hm.best_threshold(frame, "y", "s", positive=1)["f1"].item() == 0.8
     assert frame.select(hm.roc_auc("y", "s", positive=1)).item() == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "instead"),
+    [
+        ({"score": "s", "positive": 1}, {"threshold": 0.5}),
+        ({"score": {1: "s", 0: "rest"}}, {"prediction": "argmax"}),
+    ],
+)
+def test_a_prediction_column_that_is_there_is_used(options, instead):
+    frame = small("1100", [0.9, 0.8, 0.2, 0.1], predicted=[1, 0, 0, 0], rest=[0.5] * 4)
+    for job in (hm.evaluate, lambda *x, **more: hm.evaluate(hm.count(*x, **more))):
+        assert job(frame, **options).summary["accuracy"].item() == 0.75
+        assert job(frame, **options, **instead).summary["accuracy"].item() == 1
+    with pytest.raises(hm.HitmissError, match="could be predicted or y_pred"):
+        hm.evaluate(frame.with_columns(y_pred=0), **options)

@@ -47,7 +47,7 @@ def test_shards_of_text_merge_like_the_whole(tmp_path):
 def test_shards_at_a_threshold_merge_when_one_has_only_positives(tmp_path):
     frame, options = (
         spelled("aabb", "aabb", s=[0.9, 0.1, 0.8, 0.2]),
-        {"score": "s", "positive": "a"},
+        {"score": "s", "positive": "a", "threshold": 0.5},
     )
     for i, shard in enumerate(frame.iter_slices(2)):
         hm.count(shard, "y", **options).save(tmp_path / f"{i}.parquet")
@@ -60,7 +60,10 @@ def test_shards_at_a_threshold_merge_when_one_has_only_positives(tmp_path):
     [
         (lambda: hm.count(FRAME, by="h"), "differ in groups"),
         (lambda: hm.count(FRAME, weight="w"), "differ in weighting"),
-        (lambda: hm.count(FRAME, "y", score="w", positive="2c"), "differ in threshold"),
+        (
+            lambda: hm.count(FRAME, "y", score="w", positive="2c", threshold=0.5),
+            "differ in threshold",
+        ),
         (lambda: hm.count(FRAME, "p", "y"), "differ in columns"),
         (lambda: hm.count(oracle.predictions(0)), "one is text and the other is numbers"),
     ],

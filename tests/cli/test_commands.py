@@ -57,7 +57,7 @@ def test_count_then_report(cli):
 
 
 def test_scores(cli):
-    columns = [f"--score={i}=prob_{i}" for i in range(10)]
+    columns = [*(f"--score={i}=prob_{i}" for i in range(10)), "--prediction=argmax"]
     found = json.loads(
         cli("report", DIGITS, "--truth", "label", *columns, "--top-k", 1, "--format", "json").stdout
     )

@@ -70,7 +70,7 @@ def test_every_source(stored, engine):
 
 
 def test_scores_from_every_source(stored):
-    frame = spelled("abab", "abab", s=[0.1, 0.9, 0.6, 0.4], g=[1, 1, 1, 1])
+    frame = spelled("abab", "abab", s=[0.1, 0.9, 0.6, 0.4], g=[1, 1, 1, 1]).drop("p")
     found = hm.evaluate(stored(frame), "y", score="s", positive="b", by="g")
     assert_rows(found.summary, [{"g": 1, "accuracy": 0.5, "roc_auc": 0.75}])
 

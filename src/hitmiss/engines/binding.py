@@ -8,11 +8,14 @@ from hitmiss.errors import HitmissError
 from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described, named_groups
-from hitmiss.options import several
+from hitmiss.options import Label, several
 from hitmiss.request import DEFAULT_THRESHOLD, Request
 from hitmiss.sources.computed import with_expressions
-from hitmiss.sources.naming import Schema, conventional, find, find_group, type_of
+from hitmiss.sources.naming import Schema, conventional, find, find_group, type_of, usual_names
 from hitmiss.sources.source import Source
+
+# As the prediction, this asks for the class with the highest score, unless a column has the name.
+ARGMAX = "argmax"
 
 
 def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
@@ -35,27 +38,35 @@ class _Finder:
 
     def roles(self, request: Request) -> Roles:
         given = {"truth": request.truth, **request.predictions, "weight": request.weight}
-        fields = {role: self._field(x, role) for role, x in given.items() if x is not None}
+        fields = {role: self._given(x, role, request) for role, x in given.items()}
         scores = {
             label: self._field(x, f"score {i}")
             for i, (label, x) in enumerate(request.scores.items())
         }
-        taken = [field.name for field in (*fields.values(), *scores.values())]
-        truth = fields.get("truth") or self._usual("truth", taken)
-
-        def prediction(role: str) -> Value:
-            if role in fields:
-                return fields[role]
-            if request.may_cut:
-                threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
-                return Passes(next(iter(scores.values())), float(threshold))
-            if scores:
-                return ArgMax(dict(enumerate(scores.values())))
-            return self._usual(role, [truth.name, *taken])
-
         by = [group for x in several(request.by) for group in self._groups(x)]
-        predictions = {role: prediction(role) for role in request.predictions}
-        return Roles(truth, predictions, by, fields.get("weight"), scores)
+        taken = [field.name for field in (*fields.values(), *scores.values()) if field]
+        truth = fields["truth"] or self._usual("truth", taken)
+        predictions = {
+            role: fields[role] or self._prediction(request, scores, [truth.name, *taken])
+            for role in request.predictions
+        }
+        return Roles(truth, predictions, by, fields["weight"], scores)
+
+    def _given(self, given: IntoColumn | None, role: str, request: Request) -> Field | None:
+        may_ask = role == "prediction" and request.has_class_scores and isinstance(given, str)
+        if given is None or (may_ask and given == ARGMAX and ARGMAX not in self._schema):
+            return None
+        return self._field(given, role)
+
+    def _prediction(self, request: Request, scores: dict[Label, Field], taken: list[str]) -> Value:
+        """A column with a usual name comes before the scores, unless the request says otherwise."""
+        is_open = all(x is None for x in (request.prediction, request.threshold, request.negative))
+        if not scores or (is_open and usual_names("prediction", self._schema, taken)):
+            return self._usual("prediction", taken)
+        if request.has_class_scores:
+            return ArgMax(dict(enumerate(scores.values())))
+        threshold = DEFAULT_THRESHOLD if request.threshold is None else float(request.threshold)
+        return Passes(next(iter(scores.values())), threshold)
 
     def _usual(self, role: str, taken: list[str]) -> Field:
         return find(conventional(role, self._schema, taken), self._schema)

@@ -62,13 +62,14 @@ def type_of(field: Field, schema: Schema) -> pl.DataType | None:
     return type_of(Field(field.path[1:]), _fields(dtype)) if isinstance(dtype, pl.Struct) else None
 
 
-def conventional(role: str, schema: Schema, taken: Collection[str]) -> str:
-    """The only column with a conventional name for the truth, or for the prediction."""
+def usual_names(role: str, schema: Schema, taken: Collection[str]) -> list[str]:
+    """The columns with a conventional name for the truth, or for the prediction."""
     names = _TRUTH_NAMES if role == "truth" else _PREDICTION_NAMES
-    found = [
-        c for c in schema if c.strip().casefold().replace(" ", "_") in names and c not in taken
-    ]
-    if len(found) == 1:
+    return [c for c in schema if c.strip().casefold().replace(" ", "_") in names and c not in taken]
+
+
+def conventional(role: str, schema: Schema, taken: Collection[str]) -> str:
+    if len(found := usual_names(role, schema, taken)) == 1:
         return found[0]
     reason = f"it could be {' or '.join(found)}" if found else "no column has a usual name for it"
     raise HitmissError(
