@@ -125,9 +125,16 @@ def test_a_query_does_not_invent_the_negative_class(database):
         assert_same(found, expected)
 
 
-def test_the_sql_command_takes_a_score_at_a_half(cli):
-    arguments = ("sql", "summary", "t", "--truth", "y", "--score", "s", "--positive", "1")
-    assert cli(*arguments).stdout == cli(*arguments, "--threshold", "0.5").stdout != ""
+def test_the_sql_command_takes_probabilities_at_a_half(cli, database):
+    def run(frame, *more):
+        flags = ("--truth=y", "--score=s", "--positive=1", "--negative=-1", *more)
+        command = cli("sql", "summary", database.load(frame), "--dialect", database.dialect, *flags)
+        return database.query(command.stdout)["accuracy"].item()
+
+    logits = FRAME.with_columns(pl.col("s") * 2)
+    assert run(FRAME) == run(logits, "--threshold=1") == 0.6
+    with pytest.raises(Exception, match="no threshold is assumed"):
+        run(logits)
 
 
 @pytest.mark.not_native
@@ -144,7 +151,8 @@ def test_a_batch_job_passes_its_options_to_the_best_threshold(source):
 @pytest.mark.not_native
 def test_an_unlabelled_score_does_not_matter(source):
     frame = pl.concat([FRAME, pl.DataFrame({"s": [-1.0]})], how="diagonal")
-    found = hm.evaluate(**source(frame), score="s", positive=1).summary
+    found = hm.evaluate(**source(frame.drop("p")), score="s", positive=1).summary
+    assert found["accuracy"].item() == 0.6
     expected = hm.score_summary(FRAME, "y", "s", positive=1)
     assert_same(found.select("log_loss", "brier"), expected.select("log_loss", "brier"))
 

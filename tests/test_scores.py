@@ -424,3 +424,32 @@ def test_a_prediction_column_that_is_there_is_used(options, instead):
         assert job(frame, **options, **instead).summary["accuracy"].item() == 1
     with pytest.raises(hm.HitmissError, match="could be predicted or y_pred"):
         hm.evaluate(frame.with_columns(y_pred=0), **options)
+
+
+LOGITS = small("1100", [0.3, 2.5, -0.4, -3])
+
+
+@pytest.mark.not_native
+def test_no_threshold_is_assumed_for_scores_that_are_not_probabilities(source):
+    job = {**source(LOGITS), "score": "s", "positive": 1}
+    result = hm.evaluate(**job, confidence=0.95)
+    assert_rows(result.summary, [{"rows": 4, "roc_auc": 1, "accuracy": None, "f1_low": None}])
+    assert result.per_class.select("support", "tp", "recall").rows() == [(2, None, None)] * 2
+    [note] = result.notes
+    assert "--threshold" in note
+    result.require("roc_auc>=1")
+    for gate in ("accuracy>=0", "mcc>=-1", "recall[1]>=0", "fn<=9"):
+        with pytest.raises(hm.GateFailure):
+            result.require(gate)
+    for counts in (lambda: result.counts, lambda: result.confusion_matrix, lambda: hm.count(**job)):
+        with pytest.raises(hm.HitmissError, match="no threshold is assumed"):
+            counts()
+    decided = hm.evaluate(**job, threshold=0)
+    assert (decided.summary["accuracy"].item(), decided.notes) == (1, [])
+
+
+@pytest.mark.parametrize("format", ["table", "json", "csv", "markdown", "html"])
+def test_a_note_is_in_every_format(format):
+    result = hm.evaluate(LOGITS, score="s", positive=1)
+    assert "no threshold is assumed" in result.report(format)
+    assert "no threshold is assumed" in result._repr_html_()

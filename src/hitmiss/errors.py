@@ -102,6 +102,13 @@ def not_probabilities(column: str) -> str:
     )
 
 
+def no_threshold(column: str) -> str:
+    return (
+        f"Column {column} has scores outside 0 to 1, so no threshold is assumed, and there are no "
+        "predicted labels to measure. Give a threshold (--threshold), or a prediction column."
+    )
+
+
 def unscored_class(column: str) -> str:
     return f"Column {column} holds a class that has no score column. Give one for every class."
 

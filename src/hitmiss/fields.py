@@ -12,6 +12,7 @@ from hitmiss.options import Label, key_names
 IntoColumn = str | pl.Expr
 By = IntoColumn | Sequence[IntoColumn] | None
 ClassScores = Mapping[Label, IntoColumn] | Sequence[str]
+IMPROBABLE = 2
 UNITS = ("hour", "day", "week", "month")
 
 
@@ -46,10 +47,15 @@ class Bucket(NamedTuple):
 
 
 class Passes(NamedTuple):
-    """Whether a score reaches a threshold; null where there is no score."""
+    """Whether a score reaches a threshold; null where there is no score.
+
+    A threshold that `is_assumed` holds only for probabilities. The value is then 0 or 1 in place
+    of a boolean, and `IMPROBABLE` for a score outside 0 to 1.
+    """
 
     field: Field
     threshold: float
+    is_assumed: bool = False
 
     @property
     def name(self) -> str:

@@ -21,7 +21,7 @@ from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally, merge, most_pairs_in
-from hitmiss.tally.rules import LabelRules
+from hitmiss.tally.rules import LabelRules, as_passed
 from hitmiss.tally.storage import HowCounted
 
 if TYPE_CHECKING:
@@ -35,17 +35,21 @@ class _Outcome(NamedTuple):
     tally: Tally
     plan: Plan | Merge
     scores: ScoreTables | None = None
+    # Why the tally's predictions mean nothing, if they do not.
+    undecided: str | None = None
 
 
 def evaluate(given: Any, request: Request) -> Evaluation:
-    tally, plan, scores = _run(given, request)
-    return Evaluation(tally, request, plan, scores)
+    tally, plan, scores, undecided = _run(given, request)
+    return Evaluation(tally, request, plan, scores, undecided)
 
 
 def count(given: Any, request: Request) -> Tally:
     if request.positive is not None and request.score is None:
         raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
-    tally = _run(given, request).tally
+    tally, _, _, undecided = _run(given, request)
+    if undecided:
+        raise HitmissError(undecided)
     return tally.by_class() if request.matrix is False and not tally.how.cutoff else tally
 
 
@@ -54,7 +58,7 @@ def compare(given: Any, request: Request) -> Comparison:
 
     if request.baseline is None or request.candidate is None:
         raise HitmissError("Name the two prediction columns, with --baseline and --candidate.")
-    tally, plan, _ = _run(given, request)
+    tally, plan, *_ = _run(given, request)
     return Comparison(tally, request, plan)
 
 
@@ -105,14 +109,15 @@ def _carry_out(source: Source, request: Request) -> _Outcome:
     cells, plan = planner.count(source, planner.make_plan(request, source, roles, where))
     rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
     cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
+    cells, undecided = as_passed(cells, plan.roles)
     tally = _tally(cells, source, plan, request)
     if not plan.rankers:
-        return _Outcome(tally, plan)
+        return _Outcome(tally, plan, None, undecided)
 
     from hitmiss.engines.scores import rank
 
     plan = plan._replace(ranked_by=plan.ranker(int(cells["rows"].sum())))
-    return _Outcome(tally, plan, rank(source, plan, request, tally, spellings))
+    return _Outcome(tally, plan, rank(source, plan, request, tally, spellings), undecided)
 
 
 def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Tally:

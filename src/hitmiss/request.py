@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
 import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
-from hitmiss.fields import By, ClassScores, IntoColumn, split_unit
+from hitmiss.fields import By, ClassScores, Field, IntoColumn, Passes, split_unit
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     Label,
@@ -171,6 +171,11 @@ class Request:
     def may_cut(self) -> bool:
         """Whether a threshold could make the prediction."""
         return self.score is not None and not self.has_class_scores and self.prediction is None
+
+    def cut(self, score: Field) -> Passes:
+        if self.threshold is None:
+            return Passes(score, DEFAULT_THRESHOLD, is_assumed=True)
+        return Passes(score, float(self.threshold))
 
     @property
     def named_columns(self) -> list[str]:

@@ -77,7 +77,9 @@ def test_a_notebook_gets_escaped_tables():
 
 
 def test_charts_in_python():
-    result = hm.evaluate(many(2), "y", score="s", positive=-4, by="t:day", confidence=0.95)
+    result = hm.evaluate(
+        many(2).drop("p"), "y", score="s", positive=-4, by="t:day", confidence=0.95
+    )
     charts = result.charts()
     assert list(charts) == [
         "Confusion: all groups",
@@ -108,7 +110,7 @@ def browser():
 
 RESULTS = {
     "2 classes": lambda: hm.evaluate(
-        many(2), "y", score="s", positive=-4, by="t:day", confidence=0.95
+        many(2).drop("p"), "y", score="s", positive=-4, by="t:day", confidence=0.95
     ),
     "10 classes": lambda: hm.evaluate(ROOT / "data/digits.parquet", confidence=0.95),
     "1000 classes": lambda: hm.evaluate(many(1000), confidence=0.95, resamples=100),

@@ -5,11 +5,11 @@ from __future__ import annotations
 import polars as pl
 
 from hitmiss.errors import HitmissError
-from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
+from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Roles, Value, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described, named_groups
 from hitmiss.options import Label, several
-from hitmiss.request import DEFAULT_THRESHOLD, Request
+from hitmiss.request import Request
 from hitmiss.sources.computed import with_expressions
 from hitmiss.sources.naming import Schema, conventional, find, find_group, type_of, usual_names
 from hitmiss.sources.source import Source
@@ -65,8 +65,7 @@ class _Finder:
             return self._usual("prediction", taken)
         if request.has_class_scores:
             return ArgMax(dict(enumerate(scores.values())))
-        threshold = DEFAULT_THRESHOLD if request.threshold is None else float(request.threshold)
-        return Passes(next(iter(scores.values())), threshold)
+        return request.cut(*scores.values())
 
     def _usual(self, role: str, taken: list[str]) -> Field:
         return find(conventional(role, self._schema, taken), self._schema)

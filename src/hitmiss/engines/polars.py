@@ -9,10 +9,12 @@ import polars as pl
 
 from hitmiss.engines import limits
 from hitmiss.engines.plan import Plan, Route
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, Value, quoted
+from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Value, quoted
 from hitmiss.frames import counting
 from hitmiss.frames.columns import Selection, column
+from hitmiss.frames.ops import byte
 from hitmiss.frames.predictions import argmax, passes
+from hitmiss.frames.score_expressions import is_outside
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source
 from hitmiss.tally.counts import most_pairs
@@ -72,8 +74,12 @@ def _as_polars(value: Value, schema: Schema) -> pl.Expr:
             if isinstance(dtype, pl.Datetime) and dtype.time_zone:
                 x = x.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
             return x.cast(bucket_type("hour")).dt.truncate(_EVERY[unit]).cast(bucket_type(unit))
-        case Passes(field, threshold):
-            return passes(_as_polars(field, schema), threshold)
+        case Passes(field, threshold, is_assumed):
+            passed = passes(x := _as_polars(field, schema), threshold)
+            if not is_assumed:
+                return passed
+            is_improbable = is_outside(x.cast(pl.Float64)) & passed.is_not_null()
+            return pl.when(is_improbable).then(byte(IMPROBABLE)).otherwise(passed.cast(pl.Int8))
         case ArgMax(scores):
             return argmax({label: _as_polars(field, schema) for label, field in scores.items()})
 

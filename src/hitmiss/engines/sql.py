@@ -55,4 +55,6 @@ def _made_type(value: Value) -> pl.DataType | None:
     """Drivers differ in the type that they give a bucket or a comparison."""
     if isinstance(value, Bucket):
         return bucket_type(value.unit)
-    return pl.Boolean() if isinstance(value, Passes) else None
+    if isinstance(value, Passes):
+        return pl.Int8() if value.is_assumed else pl.Boolean()
+    return None

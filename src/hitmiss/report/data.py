@@ -26,13 +26,17 @@ def as_json(findings: Findings) -> str:
         name: [{key: strict(value) for key, value in row.items()} for row in table.to_dicts()]
         for name, table in findings.listed.items()
     }
-    return json.dumps(tables, allow_nan=False, default=str) + "\n"
+    notes = {"notes": findings.notes} if findings.notes else {}
+    return json.dumps({**tables, **notes}, allow_nan=False, default=str) + "\n"
 
 
 def as_csv(findings: Findings) -> str:
     """All the tables in one, told apart by the first column."""
     source = "table" + "_" * ("table" in findings.by)
-    parts = (x.select(pl.lit(name).alias(source), pl.all()) for name, x in findings.listed.items())
+    note = "note" + "_" * ("note" in findings.by)
+    notes = {"notes": pl.DataFrame({note: findings.notes})} if findings.notes else {}
+    tables = {**findings.listed, **notes}
+    parts = (x.select(pl.lit(name).alias(source), pl.all()) for name, x in tables.items())
     table = pl.concat(parts, how="diagonal_relaxed")
     text = [name for name, dtype in table.schema.items() if is_text(dtype)]
     table = table.with_columns(_inert(column(name).cast(pl.String)) for name in text)

@@ -18,6 +18,7 @@ class Findings(NamedTuple):
     matrix: Callable[[], pl.DataFrame] | None = None
     slices: Callable[[], tuple[pl.DataFrame, pl.DataFrame]] | None = None
     inputs: Sequence[str] = ()
+    notes: Sequence[str] = ()
     lists_matrix: bool = False
 
     @property

@@ -15,6 +15,7 @@ _HARMLESS = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])[_:.](?=[^\W_])|[ ,;()%
 
 def as_markdown(findings: Findings) -> str:
     text = f"### {_text(printable(findings.title))}\n\n{facts(findings)}\n"
+    text += "".join(f"\nNote: {_text(printable(note))}\n" for note in findings.notes)
     for block in map(_block, sections(findings, _MOST_ROWS)):
         fits = len(text) + len(block) <= _MOST_CHARACTERS
         text += block if fits else "\nA table is left out here, because it is too long.\n"

@@ -54,4 +54,7 @@ def _render(template: str, findings: Findings, **context: Any) -> str:
         lstrip_blocks=True,
     )
     page = pages.get_template(f"{template}.html.jinja")
-    return page.render(title=printable(findings.title), facts=facts(findings), **context)
+    notes = list(map(printable, findings.notes))
+    return page.render(
+        title=printable(findings.title), facts=facts(findings), notes=notes, **context
+    )

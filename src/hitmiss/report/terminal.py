@@ -30,6 +30,8 @@ def show(findings: Findings, console: Console) -> None:
     """Everything goes through `Text`, in which brackets and colons are not markup."""
     console.print(Text(printable(findings.title), "bold"))
     console.print(Text(facts(findings)))
+    for note in findings.notes:
+        console.print(Text(f"Note: {printable(note)}", "yellow"))
     for section in sections(findings, _MOST_ROWS):
         console.print()
         console.print(Text(section.title, "bold cyan"))

@@ -37,6 +37,7 @@ class Comparison(Reportable):
         options: MetricOptions | None = None,
     ) -> None:
         self.cells, self.by, self.plan = counts.cells, list(counts.how.by), plan
+        self.notes: list[str] = []
         self._counts, self._request, self._options = counts, request, options or request.of_labels
 
     @cached_property

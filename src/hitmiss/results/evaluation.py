@@ -20,6 +20,7 @@ from hitmiss.options import (
     ROW_COLUMNS,
     Label,
     MetricLike,
+    MetricOptions,
     output_named,
 )
 from hitmiss.report.findings import Findings
@@ -43,13 +44,19 @@ class Evaluation(Reportable):
     """What `hm.evaluate` returns. It prints as a report, and displays as one in a notebook.
 
     `summary` and `per_class` are the verbs' tables, and `counts` can be saved and merged, and
-    `plan` says how they were made.
+    `plan` says how they were made. `notes` has a sentence on each thing that could mislead.
     """
 
     def __init__(
-        self, counts: Tally, request: Request, plan: Plan | Merge, scores: ScoreTables | None = None
+        self,
+        counts: Tally,
+        request: Request,
+        plan: Plan | Merge,
+        scores: ScoreTables | None,
+        undecided: str | None,
     ) -> None:
-        self.counts, self.by, self.plan = counts, list(counts.how.by), plan
+        self._counts, self.by, self.plan = counts, list(counts.how.by), plan
+        self._undecided, self.notes = undecided, [undecided] if undecided else []
         self._resampling, self._scores = request.resampling, scores
         self._ignore_case, self._decided = bool(request.ignore_case), counts.decided()
         self._with_matrix, options = request.matrix is True, request.of_labels
@@ -63,16 +70,22 @@ class Evaluation(Reportable):
         if cutoff and cutoff.negative is not None and counts.classes.to_list() != [cutoff.positive]:
             gates.check_class(counts.classes, cutoff.negative, self._options.labels)
 
-        summary, per_class = label_tables(self._decided, self._options, self._resampling)
+        summary, per_class = self._tables(self._decided, self._options)
         if scores:
             summary = joined(summary, scores.summary, counts.how.keys)
         if scores and scores.per_class is not None:
             per_class = joined(per_class, scores.per_class, [*counts.how.keys, "label"])
         self.summary, self.per_class = renamed(summary, self.by), renamed(per_class, self.by)
 
+    @property
+    def counts(self) -> Tally:
+        if self._undecided:
+            raise HitmissError(self._undecided)
+        return self._counts
+
     @cached_property
     def confusion_matrix(self) -> pl.DataFrame:
-        how = self._decided.how
+        how = self.counts.how
         if how.layout == "classes":
             raise HitmissError(f"The confusion matrix {NO_PAIRS}")
         return confusion_table(
@@ -161,7 +174,7 @@ class Evaluation(Reportable):
 
     def _named(self, label: Label) -> Label:
         is_relabelled = (
-            self._decided.dtype != self.counts.dtype and self._decided.dtype == pl.String
+            self._decided.dtype != self._counts.dtype and self._decided.dtype == pl.String
         )
         return self._decided.named(
             str(label) if is_relabelled else label, ignore_case=self._ignore_case
@@ -185,19 +198,30 @@ class Evaluation(Reportable):
         confidence = (self._options.confidence or DEFAULT_CONFIDENCE) if bounds else None
         options = self._options._replace(metrics=(wanted,), confidence=confidence, **changes)
         by = self.by if by is None else by
-        summary, per_class = label_tables(self._decided.roll_up(by), options, self._resampling)
+        summary, per_class = self._tables(self._decided.roll_up(by), options)
         return _Tables(renamed(summary, by), renamed(per_class, by), by)
+
+    def _tables(self, counts: Tally, options: MetricOptions) -> list[pl.DataFrame]:
+        tables = label_tables(counts, options, self._resampling)
+        if not self._undecided:
+            return list(tables)
+        # Only these do not depend on a prediction.
+        others = pl.exclude(*counts.how.keys, *ROW_COLUMNS, "label", "support")
+        return [table.with_columns(pl.when(False).then(others).name.keep()) for table in tables]
 
     def _score_table(self, name: str) -> pl.DataFrame | None:
         table = getattr(self._scores, name, None)
         return None if table is None else renamed(table, self.by)
 
     def findings(self) -> Findings:
-        how = self.counts.how
+        how = self._counts.how
         prediction = (
-            f"{how.prediction} >= {how.cutoff.threshold:g}" if how.cutoff else how.prediction
+            f"{how.prediction} >= {how.cutoff.threshold:g}"
+            if how.cutoff and not self._undecided
+            else how.prediction
         )
-        has_slices = len(self.summary) > 2 and not how.weighted
+        has_slices = len(self.summary) > 2 and not (how.weighted or self._undecided)
+        has_matrix = how.layout == "pairs" and not self._undecided
         return Findings(
             title=f"{how.truth} (truth) against {prediction} (prediction)",
             by=self.by,
@@ -211,8 +235,9 @@ class Evaluation(Reportable):
                     if (table := self._score_table(name)) is not None
                 },
             },
-            matrix=(lambda: self.confusion_matrix) if how.layout == "pairs" else None,
+            matrix=(lambda: self.confusion_matrix) if has_matrix else None,
             slices=(lambda: (self.slices(), self.gap())) if has_slices else None,
-            inputs=self.counts.inputs,
+            inputs=self._counts.inputs,
+            notes=self.notes,
             lists_matrix=self._with_matrix,
         )

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from hitmiss.errors import HitmissError, broken
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, Roles, split_unit
+from hitmiss.errors import HitmissError, broken, no_threshold
+from hitmiss.fields import ArgMax, Bucket, Field, Roles, quoted, split_unit
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
-from hitmiss.request import DEFAULT_THRESHOLD, Request, SqlKeywords
+from hitmiss.request import Request, SqlKeywords
 from hitmiss.score_options import Grid, ScoreOptions, has_class_scores, score_columns, two_classes
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
-from hitmiss.sql.query import Query, as_sql
+from hitmiss.sql.query import Query, as_score, as_sql
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
 _OF_METRICS = {"metrics", "zero_division", "beta"}
@@ -129,10 +129,13 @@ def _prediction(query: Query, request: Request) -> Predicted:
     if not query.roles.scores:
         return Predicted(as_sql(d, given := _field(request.prediction)), given.name)
     [score] = query.roles.scores.values()
-    threshold = DEFAULT_THRESHOLD if request.threshold is None else float(request.threshold)
-    classes = two_classes(request.positive, request.negative)
+    cut, classes = request.cut(score), two_classes(request.positive, request.negative)
     yes, no = map(d.literal, classes)
-    sql = (
-        f"CASE {as_sql(d, Passes(score, threshold))} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END"
-    )
+    passed = as_sql(d, cut._replace(is_assumed=False))
+    sql = f"CASE {passed} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END"
+    if cut.is_assumed:
+        column, truth = as_sql(d, score), as_sql(d, query.roles.truth)
+        fault = f"({truth} IS NOT NULL AND {as_score(d, column)} NOT BETWEEN 0 AND 1)"
+        fail = d("fail", d.literal(no_threshold(quoted(score))), column, fault)
+        sql = f"CASE WHEN CASE WHEN {fault} THEN {fail} ELSE TRUE END THEN {sql} END"
     return Predicted(sql, score.name, classes if request.negative is None else ())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from hitmiss import errors
-from hitmiss.fields import ArgMax, Bucket, Field, Passes, Roles, Value
+from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Roles, Value
 from hitmiss.options import Label, check_group_names, key_names
 from hitmiss.sql.dialects import Dialect
 
@@ -107,10 +107,13 @@ def as_sql(d: Dialect, value: Value) -> str:
             return d.identifier(*path)
         case Bucket(field, unit):
             return d(unit, d("utc", as_sql(d, field)))
-        case Passes(field, threshold):
-            column = as_sql(d, field)
+        case Passes(field, threshold, is_assumed):
+            score = as_score(d, column := as_sql(d, field))
             limit = in_precision(d, threshold, d("is_single", column))
-            return f"({as_score(d, column)} >= {limit})"
+            if not is_assumed:
+                return f"({score} >= {limit})"
+            improbable = f"WHEN {score} NOT BETWEEN 0 AND 1 THEN {IMPROBABLE}"
+            return f"CASE {improbable} WHEN {score} >= {limit} THEN 1 WHEN {score} >= 0 THEN 0 END"
         case ArgMax(scores):
             values = [as_score(d, as_sql(d, field)) for field in scores.values()]
             floor = f"-{d('infinity')}"

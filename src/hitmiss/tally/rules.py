@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hitmiss.errors import HitmissError
-from hitmiss.fields import ArgMax, Field, Roles, quoted
+from hitmiss.errors import HitmissError, no_threshold
+from hitmiss.fields import IMPROBABLE, ArgMax, Field, Passes, Roles, quoted
 from hitmiss.frames import counting
 from hitmiss.frames.columns import Selection
 from hitmiss.tally import spelling
@@ -61,6 +61,16 @@ class LabelRules(NamedTuple):
             groups = (key for key in self.roles.keys if raw.schema[key] == pl.String)
             found |= {key: spelling.read_group(raw[key], self.nulls) for key in groups}
         return spelling.lower_case(raw, list(names), found) if self.ignore_case else found
+
+
+def as_passed(cells: pl.DataFrame, roles: Roles) -> tuple[pl.DataFrame, str | None]:
+    """Counts at an assumed threshold with booleans for predictions, and why it fails if it does."""
+    cut = roles.predictions.get("prediction")
+    if not (isinstance(cut, Passes) and cut.is_assumed):
+        return cells, None
+    fails = IMPROBABLE in cells.drop_nulls("truth")["prediction"]
+    passed = cells.with_columns(pl.col("prediction") == 1).group_by(list(roles.counted)).sum()
+    return passed, no_threshold(quoted(cut)) if fails else None
 
 
 def _refuse_repeated_header(raw: pl.DataFrame, roles: Roles) -> None:
