@@ -453,3 +453,37 @@ def test_a_note_is_in_every_format(format):
     result = hm.evaluate(LOGITS, score="s", positive=1)
     assert "no threshold is assumed" in result.report(format)
     assert "no threshold is assumed" in result._repr_html_()
+
+
+PREFIXED = pl.DataFrame({"y": ["a", "b"], "prob_a": [0.9, 0.2], "prob_b": [0.1, 0.8]})
+MAPPING = r"a\\?'+: \\?'+prob_a.*--score a=prob_a --score b=prob_b"
+
+
+def test_class_columns_that_name_no_class(database, cli):
+    names, mapping = ["prob_a", "prob_b"], {"a": "prob_a", "b": "prob_b"}
+    table = database.load(PREFIXED)
+    calls = [
+        lambda x: hm.summary(PREFIXED, "y", hm.argmax(x)),
+        lambda x: hm.summary(PREFIXED.lazy(), "y", hm.argmax(x)).collect(),
+        lambda x: PREFIXED.select(hm.accuracy("y", hm.argmax(x))),
+        lambda x: hm.evaluate(PREFIXED, "y", hm.argmax(x)).summary,
+        lambda x: hm.evaluate(hm.count(**database.source(PREFIXED), score=x)).summary,
+        lambda x: database.query(hm.to_sql("summary", table, "y", x, dialect=database.dialect)),
+    ]
+    for call in calls:
+        assert call(mapping)["accuracy"].item() == 1
+        with pytest.raises(Exception, match=MAPPING):
+            call(names)
+    for call in (hm.confusion_matrix, lambda x, y, _: hm.score_summary(x, y, names)):
+        with pytest.raises(hm.HitmissError, match=MAPPING):
+            call(PREFIXED, "y", hm.argmax(names))
+    PREFIXED.write_csv("t.csv")
+    assert (
+        "--score a=prob_a"
+        in cli("count", "t.csv", "--score=prob_a", "--score=prob_b", "-o", "c").stderr
+    )
+
+
+def test_a_mapping_may_leave_a_class_without_a_column():
+    found = hm.summary(PREFIXED, "y", hm.argmax({"a": "prob_a", "c": "prob_b"}))
+    assert found["accuracy"].item() == 0.5

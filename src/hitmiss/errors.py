@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 _MOST_CHOICES = 30
@@ -109,8 +110,21 @@ def no_threshold(column: str) -> str:
     )
 
 
-def unscored_class(column: str) -> str:
-    return f"Column {column} holds a class that has no score column. Give one for every class."
+def unscored_class(column: str, names: Sequence[str] = ()) -> str:
+    """Given the `names` of columns that were taken for classes, it guesses at the mapping."""
+    if not names:
+        return f"Column {column} holds a class that has no score column. Give one for every class."
+    start = len(os.path.commonprefix(names))  # noqa: RUF071 (names, not paths)
+    end = len(os.path.commonprefix([name[start:][::-1] for name in names]))  # noqa: RUF071
+    guesses = {name[start : len(name) - end] or "CLASS": name for name in names[:3]}
+    mapping = ", ".join(
+        [*(f"{k!r}: {x!r}" for k, x in guesses.items()), *["..."] * (len(names) > 3)]
+    )
+    flags = " ".join(f"--score {label}={name}" for label, name in guesses.items())
+    return (
+        f"Column {column} holds a class that has no score column of its name. Say which class "
+        f"each column is for, as in {{{mapping}}} or {flags}."
+    )
 
 
 def name_taken(column: str) -> str:

@@ -9,11 +9,12 @@ from hitmiss.engines import planner
 from hitmiss.engines.binding import bind
 from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Merge, Plan
-from hitmiss.errors import HitmissError
-from hitmiss.fields import Passes, split_unit
+from hitmiss.errors import HitmissError, unscored_class
+from hitmiss.fields import Passes, quoted, split_unit
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
+from hitmiss.score_options import own_names
 from hitmiss.sources.failures import culprit, reading
 from hitmiss.sources.join import Joined
 from hitmiss.sources.kinds.counts import SavedCounts
@@ -111,6 +112,7 @@ def _carry_out(source: Source, request: Request) -> _Outcome:
     cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
     cells, undecided = as_passed(cells, plan.roles)
     tally = _tally(cells, source, plan, request)
+    _check_own_names(tally, plan, request)
     if not plan.rankers:
         return _Outcome(tally, plan, None, undecided)
 
@@ -148,6 +150,15 @@ def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) ->
         and most_pairs_in(cells, roles.keys) > most
     )
     return tally.by_class() if are_many else tally
+
+
+def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:
+    """Refuse score columns that were taken for the classes, unless every truth has one."""
+    for given in (request.score, *request.predictions.values()):
+        if names := own_names(given):
+            classes = {tally.named(x, ignore_case=bool(request.ignore_case)) for x in names}
+            if not classes.issuperset(tally.true_classes):
+                raise HitmissError(unscored_class(quoted(plan.roles.truth), names))
 
 
 def _as_requested(tally: Tally, request: Request) -> Tally:

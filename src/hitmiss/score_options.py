@@ -22,6 +22,7 @@ from hitmiss.options import (
 )
 
 T = TypeVar("T")
+OWN_NAMES = "hitmiss_classes"
 CALIBRATION_BINS = 10
 CALIBRATION = ("low", "high", "rows", "mean_score", "observed", "abstained", "ece")
 
@@ -49,6 +50,16 @@ def class_scores(scores: Mapping[Any, T] | Sequence[T]) -> dict[Label, T]:
     """A score column for each class. In a plain list, each column is named after its class."""
     named = dict(scores) if isinstance(scores, Mapping) else {s: s for s in several(scores)}
     return dict(zip(checked_labels(named), named.values(), strict=True))
+
+
+def own_names(score: object) -> list[str]:
+    """The columns, if they are a plain list and so are also the classes.
+
+    The prediction of `argmax` remembers that list, so that it can be held against the truth.
+    """
+    if isinstance(score, list | tuple):
+        return [name for name in score if isinstance(name, str)]
+    return list(getattr(score, "__dict__", {}).get(OWN_NAMES, ()))
 
 
 def has_class_scores(score: object) -> bool:

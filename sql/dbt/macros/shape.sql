@@ -73,7 +73,7 @@ CASE
   {{ hitmiss.shape_raise_if(d, ("NOT " if q.named_as_text else "") ~ d.is_text.format("truth"), q.faults.named, "truth", skip) }}
 {%- endif %}
 {%- if q.only_classes %}
-  {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.negative, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.other_class, "truth", skip) }}
 {%- endif %}
 {%- if q.weight %}
   {{ hitmiss.shape_raise_if(d, "amount IS NULL OR NOT (amount >= 0 AND " ~ d.is_finite.format("amount") ~ ")", q.faults.weight, "truth", skip) }}

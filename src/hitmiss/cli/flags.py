@@ -45,6 +45,8 @@ def _numbers(text: str, spell: Spell) -> list[float]:
 def _scores(values: list[str], spell: Spell) -> object:
     if len(values) == 1:
         return values[0]
+    if not any("=" in value for value in values):
+        return list(map(Spelled, values))
     pairs = (value.partition("=") for value in values)
     return {spell(label): name or label for label, _, name in pairs}
 

@@ -20,6 +20,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, described, select
 from hitmiss.frames.ops import byte
 from hitmiss.options import Label
+from hitmiss.score_options import own_names
 
 _FEW_CLASSES = 64
 _HIT, _MISTAKE, _UNANSWERED, _FALSE_ALARM, _NOTHING = range(5)
@@ -31,7 +32,8 @@ class Labelled(NamedTuple):
     """Counts of rows (1 for a plain row) whose label columns share the type `dtype`.
 
     `fractional` has the label columns that could hold fractions, as errors call them, and
-    `weight` is the name of the weight column, if any.
+    `weight` is the name of the weight column, if any. `only` has the classes that the truth must
+    keep to, and its name.
     """
 
     rows: pl.LazyFrame
@@ -40,6 +42,7 @@ class Labelled(NamedTuple):
     dtype: pl.DataType
     fractional: dict[str, str]
     weight: str | None
+    only: tuple[Sequence[str], str] | None = None
 
     def guards(self, **columns: pl.Expr) -> list[pl.Expr]:
         """The checks on counts, given the expression that stands for each original column."""
@@ -47,6 +50,8 @@ class Labelled(NamedTuple):
             rules.whole_labels(rules.is_fraction(columns.get(role, pl.col(role))), name)
             for role, name in self.fractional.items()
         ]
+        if self.only:
+            checks.append(rules.among(columns.get("truth", _truth), *self.only))
         if self.weight:
             checks.append(rules.sound_weights(columns["weight"], self.weight))
         return checks
@@ -82,7 +87,9 @@ def labelled_rows(
 ) -> Labelled:
     selection = select(frame, by, truth=truth, prediction=prediction, weight=weight)
     names = {"truth": described(truth), "prediction": described(prediction)}
-    return labelled(selection, names, None if weight is None else described(weight), named)
+    rows = labelled(selection, names, None if weight is None else described(weight), named)
+    classes = own_names(prediction)
+    return rows._replace(only=(classes, names["truth"])) if classes else rows
 
 
 def add_up(table: pl.LazyFrame, keys: Sequence[str], *, weighted: bool) -> pl.LazyFrame:

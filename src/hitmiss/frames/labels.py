@@ -88,6 +88,11 @@ def whole_labels(fraction: pl.Expr, name: str) -> pl.Expr:
     return guard(fraction, errors.fractional_labels(name))
 
 
+def among(label: pl.Expr, classes: Sequence[str], name: str) -> pl.Expr:
+    """Guards a truth against score columns that were taken for its `classes`."""
+    return guard(~label.cast(pl.String).is_in(classes), errors.unscored_class(name, classes))
+
+
 def check_number(dtype: pl.DataType, name: str, what: str) -> None:
     if not (is_number(dtype) or dtype == pl.Null):
         raise HitmissError(f"Column {name} holds {dtype}, but {what} must be numbers. Cast it.")

@@ -14,7 +14,14 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
-from hitmiss.score_options import checked_k, checked_threshold, class_scores, two_classes
+from hitmiss.score_options import (
+    OWN_NAMES,
+    checked_k,
+    checked_threshold,
+    class_scores,
+    own_names,
+    two_classes,
+)
 
 
 def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
@@ -61,8 +68,9 @@ def at_threshold(
 def argmax(scores: ClassScores) -> pl.Expr:
     """A prediction: the class with the highest score. A tie goes to the class listed first.
 
-    `scores` maps each class to its column, or lists columns named after their classes. A null
-    or NaN score ranks last, and a row with no score at all abstains.
+    `scores` maps each class to its column, or lists columns named after their classes, of which
+    the truth must then have no other. A null or NaN score ranks last, and a row with no score at
+    all abstains.
 
     >>> df = pl.DataFrame({"cat": [0.7, 0.5, None], "dog": [0.3, 0.5, None]})
     >>> df.select(hm.argmax(["cat", "dog"])).to_series().to_list()
@@ -76,7 +84,9 @@ def argmax(scores: ClassScores) -> pl.Expr:
         classes = pl.Series(list(columns), strict=False)
         return best.replace_strict(range(len(classes)), classes, default=None)
 
-    return with_types(build, **score_roles(columns)).alias("prediction")
+    prediction = with_types(build, **score_roles(columns)).alias("prediction")
+    setattr(prediction, OWN_NAMES, own_names(scores))
+    return prediction
 
 
 def top_k_accuracy(
@@ -103,7 +113,7 @@ def top_k_accuracy(
         )
         hits = rows.amount(own.is_not_null() & (ahead < k)).cast(pl.Float64)
         unscored = (rows.scored & place.is_null()).any()
-        complete = guard(unscored, errors.unscored_class(described(truth)))
+        complete = guard(unscored, errors.unscored_class(described(truth), own_names(scores)))
         return rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
 
     value = with_types(build, truth=truth, weight=weight, **score_roles(columns))

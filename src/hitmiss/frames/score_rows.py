@@ -132,8 +132,9 @@ def score_rows(scored: ScoredFrame, *, per_class: bool = False) -> ScoreRows:
     label = pl.col("truth")
     checks = source.guards(weight=pl.when(label.is_not_null()).then(WEIGHT).otherwise(0))
     if per_class:
+        names_taken = [x for label, x in scores.items() if isinstance(x, str) and x == label]
         listed = label.is_in(rules.series(list(scores), source.dtype).implode())
-        checks.append(guard(~listed, errors.unscored_class(described(truth))))
+        checks.append(guard(~listed, errors.unscored_class(described(truth), names_taken)))
     rows = source.rows.filter(*checks) if checks else source.rows
 
     dtype = _score_type([selection.schema[role] for role in roles])

@@ -12,6 +12,7 @@ from hitmiss.frames.columns import column, described
 from hitmiss.frames.ops import amount
 from hitmiss.metrics.algebra import Counts
 from hitmiss.options import Label
+from hitmiss.score_options import own_names
 
 Typed = Mapping[str, tuple[pl.Expr, pl.DataType]]
 
@@ -36,6 +37,7 @@ class Rows:
     ) -> None:
         self._names = {role: described(name) for role, name in names.items()}
         self._typed, self._weight_name = typed, "" if weight is None else described(weight)
+        self._classes = own_names(names.get("prediction"))
         self.dtype = rules.label_type({n: typed[r][1] for r, n in self._names.items()}, named)
         self.labels = {role: rules.as_label(*typed[role], self.dtype) for role in names}
         self.scored = self.labels["truth"].is_not_null()
@@ -52,6 +54,10 @@ class Rows:
             for role, name in self._names.items()
             if rules.can_hold_fractions(self._typed[role][1])
         ]
+        if self._classes:
+            checks.append(
+                rules.among(self.labels["truth"], self._classes, self._names["truth"]).all()
+            )
         if self.weight is not None:
             checks.append(rules.sound_weights(self.amount(self.scored), self._weight_name))
         return pl.when(*checks, *more).then(value) if checks or more else value

@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from hitmiss.errors import HitmissError, broken, no_threshold
+from hitmiss.errors import HitmissError, broken, no_threshold, unscored_class
 from hitmiss.fields import ArgMax, Bucket, Field, Roles, quoted, split_unit
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
 from hitmiss.request import Request, SqlKeywords
-from hitmiss.score_options import Grid, ScoreOptions, has_class_scores, score_columns, two_classes
+from hitmiss.score_options import (
+    Grid,
+    ScoreOptions,
+    has_class_scores,
+    own_names,
+    score_columns,
+    two_classes,
+)
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
@@ -125,7 +132,9 @@ def _prediction(query: Query, request: Request) -> Predicted:
     d = query.dialect
     if request.has_class_scores:
         best = ArgMax(dict(query.roles.scores))
-        return Predicted(as_sql(d, best), best.name)
+        names = own_names(request.score)
+        fault = unscored_class(quoted(query.roles.truth), names)
+        return Predicted(as_sql(d, best), best.name, names, fault)
     if not query.roles.scores:
         return Predicted(as_sql(d, given := _field(request.prediction)), given.name)
     [score] = query.roles.scores.values()
@@ -138,4 +147,6 @@ def _prediction(query: Query, request: Request) -> Predicted:
         fault = f"({truth} IS NOT NULL AND {as_score(d, column)} NOT BETWEEN 0 AND 1)"
         fail = d("fail", d.literal(no_threshold(quoted(score))), column, fault)
         sql = f"CASE WHEN CASE WHEN {fault} THEN {fail} ELSE TRUE END THEN {sql} END"
-    return Predicted(sql, score.name, classes if request.negative is None else ())
+    return Predicted(
+        sql, score.name, classes if request.negative is None else (), str(broken("negative"))
+    )

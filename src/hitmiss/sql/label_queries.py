@@ -18,11 +18,15 @@ Cast = Callable[[str], str]
 
 
 class Predicted(NamedTuple):
-    """A prediction's SQL, and its name in errors. The truth must keep to any `assumed_classes`."""
+    """A prediction's SQL, and its name in errors.
+
+    The truth must keep to any `assumed_classes`, or the query fails with the message `otherwise`.
+    """
 
     sql: str
     name: str
     assumed_classes: Sequence[Label] = ()
+    otherwise: str = ""
 
 
 def cells(query: Query, limit: int) -> str:
@@ -118,7 +122,7 @@ def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Con
     context = query.context({"prediction": prediction.sql}, options.named_classes)
     mixed = errors.text_against_numbers(f'"{query.roles.truth.name}"', name)
     context["faults"] |= {"prediction": label_faults(d, name), "mixed": d.literal(mixed)}
-    context["faults"]["negative"] = d.literal(str(errors.broken("negative")))
+    context["faults"]["other_class"] = d.literal(prediction.otherwise)
     context["only_classes"] = ", ".join(map(d.literal, prediction.assumed_classes))
     marks = {"listed": "label IS NOT NULL"}
     if options.labels:

@@ -58,6 +58,10 @@ class Tally:
         """The classes of the scored rows, in order."""
         return rules.classes_in(_scored(self.cells), self.how.labels)
 
+    @property
+    def true_classes(self) -> pl.Series:
+        return rules.classes_in(self.cells.filter(pl.col("rows") > 0), self.how.labels[:1])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file, whole or not at all. `hm.evaluate` reads one or many back."""
         buffer = io.BytesIO()
