@@ -487,3 +487,12 @@ def test_class_columns_that_name_no_class(database, cli):
 def test_a_mapping_may_leave_a_class_without_a_column():
     found = hm.summary(PREFIXED, "y", hm.argmax({"a": "prob_a", "c": "prob_b"}))
     assert found["accuracy"].item() == 0.5
+
+
+@pytest.mark.not_native
+def test_labels_choose_the_classes_whose_scores_are_averaged(source):
+    frame = per_class_scores(13)
+    result = hm.evaluate(**source(frame), score=CLASSES, labels=["a", "c"])
+    each = [sk.roc_auc_score(frame["y"] == x, frame[CLASSES[x]]) for x in "ac"]
+    weighted = np.average(each, weights=[(frame["y"] == x).sum() for x in "ac"])
+    assert_rows(result.summary, [{"roc_auc_macro": np.mean(each), "roc_auc_weighted": weighted}])

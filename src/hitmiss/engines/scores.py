@@ -15,7 +15,7 @@ from hitmiss.frames import score_tables, score_verbs
 from hitmiss.frames.ops import joined
 from hitmiss.frames.score_rows import ScoredFrame
 from hitmiss.metrics.outputs import Output
-from hitmiss.options import ROW_COLUMNS, MetricOptions
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
 from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions
 from hitmiss.sources.source import Source, Table, spilled
@@ -59,7 +59,8 @@ def rank(
         ranked = tuple(x for x in options.outputs if x.metric.needs != "losses")
         options = options._replace(outputs=ranked)
     if options.per_class:
-        return _of_each_class(table, request, options, keys)
+        listed = [tally.named(x, ignore_case=ignore_case) for x in request.of_labels.labels or ()]
+        return _of_each_class(table, request, options, keys, listed)
     return _of_one_score(table, request, options, low, high)
 
 
@@ -82,11 +83,15 @@ def _of_one_score(
 
 
 def _of_each_class(
-    table: TableOf, request: Request, options: ScoreOptions, keys: list[str]
+    table: TableOf, request: Request, options: ScoreOptions, keys: list[str], listed: list[Label]
 ) -> ScoreTables:
     per_class = table(
         "score_per_class", options._replace(outputs=tuple(map(Output, options.metrics)))
     )
+    if listed:
+        per_class = per_class.filter(
+            pl.Series([x in listed for x in per_class["label"]], dtype=pl.Boolean)
+        )
     classes = per_class.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
     summary = score_verbs.averages(classes, keys, options).drop(ROW_COLUMNS).collect()
     if request.top_k:
