@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import duckdb
 import polars as pl
@@ -167,3 +168,24 @@ def test_a_gate_does_not_add_the_matrix_to_json(cli):
     FRAME.write_parquet("t.parquet")
     result = cli("report", "t.parquet", "--format", "json", "--require", "f1_macro_low>=0")
     assert list(json.loads(result.stdout)) == ["summary", "per_class"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM hm_score_summary({}, y, big, 1)",
+        "FROM hm_calibration({}, y, big, 1)",
+        "FROM hm_score_per_class({}, y, [big, s], [1, -1])",
+        "FROM hm_score_averages({}, y, [s, w], [1, 7])",
+        "FROM hm_threshold_curve({}, s, big, 1)",
+        "FROM hm_best_threshold({}, y, big, 'a')",
+        "FROM hm_summary({}, y, s)",
+        "SELECT hm_brier(y, big, 1) AS hm_x FROM {}",
+        "SELECT hm_roc_auc(s, big, 1) AS hm_x FROM {}",
+        "SELECT hm_top_k_accuracy(y, [s, w], [1, 7], 1) AS hm_x FROM {}",
+    ],
+)
+def test_a_macros_error_names_the_callers_column_or_none(duck, query):
+    with pytest.raises(duckdb.Error, match="Column|There are scores|Cannot compare") as caught:
+        duck.query(query.format(duck.load(FRAME.with_columns(big=2.0))))
+    assert set(re.findall(r'"(\w*)"', str(caught.value))) <= {"y", "s", "big"}

@@ -680,9 +680,9 @@ CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) 
 CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid, is_complete) AS TABLE
   SELECT
     hm__group(key_1) AS key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
-    hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AS is_single, hm_score_name AS score_name
+    hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AS is_single
   FROM (
-    SELECT "by" AS key_1, truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount, alias(score) AS hm_score_name
+    SELECT "by" AS key_1, truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount
     FROM query_table(hm__if(is_valid AND hm__are_classes(named), source))
     WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(truth, named[1], alias(truth))
       AND is_complete AND hm__is_column(truth, alias(truth))
@@ -972,7 +972,7 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   ),
   outcomes AS (
     SELECT
-      key_1, score_name, amount, is_single,
+      key_1, amount, is_single,
       CASE WHEN truth = positive THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
       CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
     FROM checked
@@ -1125,7 +1125,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
     ),
     outcomes AS (
       SELECT
-        key_1, score_name, amount, is_single,
+        key_1, amount, is_single,
         CASE WHEN truth = positive THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
       FROM checked
@@ -1135,7 +1135,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
       SELECT *, CASE WHEN score IS NOT NULL THEN LEAST((CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END), bins - 1) END AS step
       FROM outcomes
       WHERE CASE WHEN (score < 0 OR score > 1)
-        THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
       SELECT
@@ -1180,7 +1180,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     ),
     outcomes AS (
       SELECT
-        key_1, score_name, amount, is_single,
+        key_1, amount, is_single,
         CASE WHEN truth = positive THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
       FROM checked
@@ -1190,7 +1190,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       SELECT *, CASE WHEN NOT list_has_any(hm__score_metrics(metrics, bins), ['roc_auc', 'roc_auc_error', 'average_precision']) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
       FROM outcomes
       WHERE CASE WHEN list_has_any(hm__score_metrics(metrics, bins), ['log_loss', 'brier']) AND (score < 0 OR score > 1)
-        THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
       SELECT
@@ -1251,7 +1251,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     ),
     outcomes AS (
       SELECT
-        key_1, item AS label, score_name, amount, is_single,
+        key_1, item AS label, amount, is_single,
         CASE WHEN truth = item THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores[i]) END AS score
       FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
@@ -1261,7 +1261,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       SELECT *, CASE WHEN NOT list_has_any(hm__score_metrics(metrics, bins), ['roc_auc', 'roc_auc_error', 'average_precision']) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
       FROM outcomes
       WHERE CASE WHEN list_has_any(hm__score_metrics(metrics, bins), ['log_loss', 'brier']) AND (score < 0 OR score > 1)
-        THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
       SELECT
@@ -1323,7 +1323,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     ),
     outcomes AS (
       SELECT
-        key_1, item AS label, score_name, amount, is_single,
+        key_1, item AS label, amount, is_single,
         CASE WHEN truth = item THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores[i]) END AS score
       FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
@@ -1333,7 +1333,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       SELECT *, CASE WHEN NOT list_has_any(hm__score_metrics(metrics, bins), ['roc_auc', 'roc_auc_error', 'average_precision']) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
       FROM outcomes
       WHERE CASE WHEN list_has_any(hm__score_metrics(metrics, bins), ['log_loss', 'brier']) AND (score < 0 OR score > 1)
-        THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
       SELECT

@@ -96,9 +96,10 @@ def bad_weight(column: str) -> str:
     )
 
 
-def not_probabilities(column: str) -> str:
+def not_probabilities(column: str | None) -> str:
+    subject = f"Column {column} has" if column else "There are"
     return (
-        f"Column {column} has scores outside 0 to 1, but log loss, Brier and calibration need "
+        f"{subject} scores outside 0 to 1, but log loss, Brier and calibration need "
         "probabilities. Ask only for roc_auc and average_precision, which take any score."
     )
 

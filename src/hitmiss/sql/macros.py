@@ -77,7 +77,7 @@ def _library(metrics: tuple[Metric, ...]) -> str:
         "quantiles": quantiles(),
         "not_probability": NOT_PROBABILITY,
         "name_taken": _message(errors.name_taken, "key_type"),
-        **table_macros.context(metrics, messages["probabilities"]),
+        **table_macros.context(metrics),
     }
     return environment().get_template("duckdb.sql.jinja").render(m=context).strip() + "\n"
 

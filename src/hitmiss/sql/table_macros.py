@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
+from hitmiss.errors import not_probabilities
 from hitmiss.metrics import METRICS, OF_SCORES, Metric, needing, of_labels
 from hitmiss.metrics.cuts import Cut, cost
 from hitmiss.metrics.outputs import (
@@ -31,13 +32,12 @@ _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_
 _PAIRS = {"pairs": 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight)'}
 
 
-def context(metrics: Sequence[Metric], probabilities_fault: str) -> Context:
+def context(metrics: Sequence[Metric]) -> Context:
     def rows(*checks: str) -> Context:
         arguments = ", ".join(['source, truth_column, score_column, "by", weight', *checks])
         return {
             "checked": f"FROM hm__score_rows({arguments})",
-            "carried": "score_name, ",
-            "faults": {"probabilities": probabilities_fault},
+            "faults": {"probabilities": D.literal(not_probabilities(None))},
         }
 
     def binary(thresholds: str = "NULL") -> Context:
