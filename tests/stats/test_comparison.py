@@ -94,3 +94,14 @@ def test_a_class_that_one_model_never_predicts_does_not_widen_the_interval():
     )
     found = hm.compare(frame, "y", "old", "new", metrics="precision_macro").row(0, named=True)
     assert -0.69 < found["difference_low"] < found["difference"] < found["difference_high"] < -0.61
+
+
+def test_a_column_is_not_compared_with_itself(cli):
+    for name in ("a.parquet", "b.parquet"):
+        FRAME.write_parquet(name)
+    flags = ("--baseline=p", "--candidate=P", "--require=accuracy_drop<=0")
+    result = cli("compare", "a.parquet", "b.parquet", *flags)
+    assert result.exit_code == 2
+    assert "To compare two files, join them" in result.stderr
+    with pytest.raises(hm.HitmissError, match="cannot differ"):
+        hm.compare(FRAME, "y", pl.col("p").fill_null("x"), pl.col("p").fill_null("x"))

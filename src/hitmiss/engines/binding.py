@@ -16,6 +16,12 @@ from hitmiss.sources.source import Source
 
 # As the prediction, this asks for the class with the highest score, unless a column has the name.
 ARGMAX = "argmax"
+_SAME_COLUMN = (
+    "The baseline and the candidate are both {}, so they cannot differ. Several files are read "
+    "as one table, end to end. To compare two files, join them on a key first, as in DuckDB's "
+    "COPY (SELECT a.*, b.pred AS new FROM 'a.parquet' a JOIN 'b.parquet' b USING (id)) TO "
+    "'both.parquet', and then compare pred with new."
+)
 
 
 def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
@@ -50,6 +56,8 @@ class _Finder:
             role: fields[role] or self._prediction(request, scores, [truth.name, *taken])
             for role in request.predictions
         }
+        if "baseline" in fields and self._same(fields["baseline"], fields["candidate"]):
+            raise HitmissError(_SAME_COLUMN.format(quoted(predictions["baseline"])))
         return Roles(truth, predictions, by, fields["weight"], scores)
 
     def _given(self, given: IntoColumn | None, role: str, request: Request) -> Field | None:
@@ -66,6 +74,10 @@ class _Finder:
         if request.has_class_scores:
             return ArgMax(dict(enumerate(scores.values())))
         return request.cut(*scores.values())
+
+    def _same(self, *fields: Field | None) -> bool:
+        one, other = (self.computed.get(x.path[0], column(x.name)) for x in fields if x)
+        return one.meta.eq(other)
 
     def _usual(self, role: str, taken: list[str]) -> Field:
         return find(conventional(role, self._schema, taken), self._schema)
