@@ -186,6 +186,6 @@ def test_a_gate_does_not_add_the_matrix_to_json(cli):
     ],
 )
 def test_a_macros_error_names_the_callers_column_or_none(duck, query):
-    with pytest.raises(duckdb.Error, match="Column|There are scores|Cannot compare") as caught:
+    with pytest.raises(duckdb.Error, match=r"Column|There are scores|Cannot compare") as caught:
         duck.query(query.format(duck.load(FRAME.with_columns(big=2.0))))
     assert set(re.findall(r'"(\w*)"', str(caught.value))) <= {"y", "s", "big"}

@@ -496,3 +496,38 @@ def test_labels_choose_the_classes_whose_scores_are_averaged(source):
     each = [sk.roc_auc_score(frame["y"] == x, frame[CLASSES[x]]) for x in "ac"]
     weighted = np.average(each, weights=[(frame["y"] == x).sum() for x in "ac"])
     assert_rows(result.summary, [{"roc_auc_macro": np.mean(each), "roc_auc_weighted": weighted}])
+
+
+def test_an_average_of_scores_is_a_name(verbs):
+    frame, metrics = per_class_scores(14), ["roc_auc_macro", "brier"]
+    found = verbs("score_summary", frame, "y", CLASSES, metrics=metrics)
+    assert found.columns[3:] == ["roc_auc_macro", "brier_macro", "brier_weighted"]
+    assert_same(found, hm.score_summary(frame, "y", CLASSES).select(found.columns))
+    with pytest.raises(Exception, match="average over classes"):
+        verbs("score_summary", frame, "y", "s0", positive="a", metrics=metrics)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"score": CLASSES, "top_k": 2, "confidence": 0.95},
+        {"score": CLASSES, "bins": 8},
+        {"score": "s0", "positive": "a"},
+    ],
+)
+def test_any_output_column_is_a_name(options):
+    frame = per_class_scores(15).with_columns(g=pl.col("w") > 0.5)
+    result = hm.evaluate(frame, by="g", **options)
+    for name in result.summary.columns[1:]:
+        alone = hm.evaluate(frame, by="g", metrics=[name], **options).summary
+        assert_same(alone.select(name), result.summary.select(name))
+        assert name in result.slices(name)
+        assert len(result.gap(name)) == 2
+        result.require(f"{name}>=0")
+
+
+def test_slices_by_a_metric_of_scores():
+    frame = small("0101", [0.1, 0.9, 0.9, 0.1], g=["good", "good", "bad", "bad"])
+    result = hm.evaluate(frame, score="s", positive=1, by="g")
+    assert result.slices("roc_auc").select("g", "roc_auc").rows() == [("bad", 0), ("good", 1)]
+    assert result.slices("brier")["g"].to_list() == ["bad", "good"]

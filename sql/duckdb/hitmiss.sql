@@ -1084,12 +1084,20 @@ CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_colum
   )
   FROM hm__tidy(source, "by", '', ['threshold', 'abstained', 'cost'] || hm__curve_names(metrics, []));
 
-CREATE OR REPLACE TEMP MACRO hm__score_metrics(metrics, bins) AS
-  CASE WHEN bins IS NULL THEN hm__known(coalesce(metrics, hm__score_defaults()), hm__exact_metrics(), 'score metric')
+CREATE OR REPLACE TEMP MACRO hm__bare(name) AS regexp_replace(name, '_(macro|weighted)$', '');
+
+-- The metrics that `metrics` needs, whichever average of them it names.
+CREATE OR REPLACE TEMP MACRO hm__score_metrics(metrics, bins) AS hm__once(
+  CASE WHEN bins IS NULL THEN hm__known(coalesce([hm__bare(x) FOR x IN metrics], hm__score_defaults()), hm__exact_metrics(), 'score metric')
     ELSE flatten([
       if(name IN hm__with_binning_error(), [name, name || '_error'], [name])
-      FOR name IN hm__known(coalesce(metrics, hm__binned_defaults()), hm__binned_metrics(), 'binned metric')
+      FOR name IN hm__known(coalesce([hm__bare(x) FOR x IN metrics], hm__binned_defaults()), hm__binned_metrics(), 'binned metric')
     ])
+  END);
+
+CREATE OR REPLACE TEMP MACRO hm__of_one_class(metrics, bins) AS
+  CASE WHEN hm__require(metrics = [hm__bare(x) FOR x IN metrics], 'For an average over classes, use hm_score_averages.')
+    THEN hm__score_metrics(metrics, bins)
   END;
 
 -- A row per group and pair that occurs. `normalize` adds its share.
@@ -1239,9 +1247,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     FROM scored
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || hm__score_metrics(metrics, bins), '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__score_metrics(metrics, bins));
+  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins));
 
 -- The same for each of `labels` against the rest, from a list of scores.
 CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
@@ -1311,9 +1319,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     WHERE labelled > 0
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['label', 'support', 'abstained'] || hm__score_metrics(metrics, bins), '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || array_to_string(['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__score_metrics(metrics, bins));
+  FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins));
 
 -- The macro and weighted means of hm_score_per_class.
 CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
@@ -1388,6 +1396,6 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     GROUP BY key_1
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics(metrics, bins)] || [x || '_weighted' FOR x IN hm__score_metrics(metrics, bins)], '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)], '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics(metrics, bins)] || [x || '_weighted' FOR x IN hm__score_metrics(metrics, bins)]);
+  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)]);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence, Set
+from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 
 from hitmiss.errors import HitmissError, broken, name_taken, unknown
@@ -11,6 +12,7 @@ from hitmiss.metrics import METRICS, Metric, metric
 from hitmiss.metrics.algebra import N, Ops
 from hitmiss.metrics.outputs import (
     AVERAGES,
+    BOUNDS,
     Calculator,
     Output,
     averages_of,
@@ -53,6 +55,9 @@ class MetricOptions(NamedTuple):
         weighted: bool = False,
     ) -> MetricOptions:
         one_of("zero_division", zero_division, (None, 0, 1, "skip"))
+        outputs = tuple(label_output(x, bounds=True) for x in outputs_named(metrics))
+        if confidence is None and any(output.bound for output in outputs):
+            confidence = DEFAULT_CONFIDENCE
         if not 0 <= beta < math.inf:
             raise broken("beta", beta)
         if confidence is not None and not 0 < confidence < 1:
@@ -62,7 +67,7 @@ class MetricOptions(NamedTuple):
         return cls(
             None if labels is None else checked_labels(labels),
             None if positive is None else checked_labels([positive])[0],
-            None if metrics is None else tuple(map(label_output, several(metrics))),
+            None if metrics is None else outputs,
             zero_division,
             float(beta),
             confidence,
@@ -84,7 +89,9 @@ class MetricOptions(NamedTuple):
     def output_named(self, asked: MetricLike) -> Output:
         """As the function of this name, but it also knows the caller's own metrics by name."""
         own = every_output(column.metric for column in self.metrics or ())
-        return next((column for column in own if column.name == asked), None) or output_named(asked)
+        return next((column for column in own if column.name == asked), None) or label_output(
+            asked, bounds=True
+        )._replace(bound=None)
 
     def calculator(self, ops: Ops[N]) -> Calculator[N]:
         z = 0.0
@@ -121,12 +128,13 @@ class MetricOptions(NamedTuple):
 
     def with_intervals(self, columns: list[Output]) -> list[Output]:
         """For an engine that has only Wilson's interval: `columns`, if `confidence` is of use."""
-        if self.confidence and not any(column.bound for column in columns):
+        lacks_one = any(x.bound and not x.is_proportion for x in self.metrics or ())
+        if lacks_one or (self.confidence and not any(column.bound for column in columns)):
             raise broken("no_proportion")
         return columns
 
     def _finish(self, columns: list[Output]) -> list[Output]:
-        distinct = list(dict.fromkeys(columns))
+        distinct = list(dict.fromkeys(column._replace(bound=None) for column in columns))
         finished = with_bounds(distinct) if self.confidence else distinct
         names = [*ROW_COLUMNS, "label", *(column.name for column in finished)]
         if len(set(names)) < len(names):
@@ -140,22 +148,40 @@ def output_named(asked: MetricLike) -> Output:
     if isinstance(asked, Output):
         return asked
     if isinstance(asked, str):
-        name, _, average = asked.rpartition("_")
-        if name in METRICS and average in averages_of(METRICS[name]):
-            return Output(METRICS[name], average)
-        if asked not in METRICS:
-            averaged = (c.name for c in every_output(METRICS.values()) if c.average)
-            raise unknown("metric", asked, [*METRICS, *averaged])
-        return Output(METRICS[asked])
+        if asked not in _outputs():
+            plain = (name for name, x in _outputs().items() if not x.bound)
+            raise unknown("metric", asked, sorted(plain, key=lambda name: name not in METRICS))
+        return _outputs()[asked]
     declared = asked if isinstance(asked, Metric) else metric(asked)
     if not (declared.name.isidentifier() and declared.name.isascii()):
         raise HitmissError(f"A metric takes its function's name, so {declared.name} needs a def.")
     return Output(declared)
 
 
-def label_output(asked: MetricLike) -> Output:
+@cache
+def _outputs() -> dict[str, Output]:
+    """Every column that a built-in metric can give."""
+    errors = (x.binning_error for x in METRICS.values() if x.binning_error)
+    plain = every_output([*METRICS.values(), *errors])
+    bounded = (x for x in plain if not (x.metric.is_count or x.metric.is_of_scores))
+    bounds = [x._replace(bound=bound) for x in bounded for bound in BOUNDS]
+    return {output.name: output for output in (*plain, *bounds)}
+
+
+def outputs_named(metrics: Metrics | None, *always: str) -> list[Output]:
+    """`metrics`, without the columns that every table has anyway, or this one has `always`."""
+    given = (*ROW_COLUMNS, "label", "threshold", *always)
+    return [output_named(x) for x in several(metrics) if x not in given]
+
+
+def label_output(asked: MetricLike, *, bounds: bool = False) -> Output:
     if (output := output_named(asked)).metric.is_of_scores:
-        raise HitmissError(f"{output.name} is a metric of scores. Ask score_summary for it.")
+        raise HitmissError(
+            f"{output.name} is a metric of scores. Give a batch job `score`, and do not leave it "
+            "out of `metrics`, or use score_summary."
+        )
+    if output.bound and not bounds:
+        raise HitmissError(f"There are no intervals here, and so no {output.name}.")
     return output
 
 

@@ -15,6 +15,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.fields import By, ClassScores, Field, IntoColumn, Passes, split_unit
+from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     Label,
@@ -26,7 +27,7 @@ from hitmiss.options import (
     ZeroDivision,
     check_normalize,
     one_of,
-    output_named,
+    outputs_named,
     several,
 )
 from hitmiss.score_options import (
@@ -185,19 +186,21 @@ class Request:
         return [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
 
     @cached_property
-    def score_metrics(self) -> list[MetricLike] | None:
+    def _outputs(self) -> list[Output]:
+        return outputs_named(self.metrics, f"top_{self.top_k}_accuracy")
+
+    @cached_property
+    def score_metrics(self) -> list[Output] | None:
         """Those of `metrics` that are metrics of scores."""
-        asked = [x for x in several(self.metrics) if output_named(x).metric.is_of_scores]
-        return None if self.metrics is None else asked
+        return None if self.metrics is None else [x for x in self._outputs if x.metric.is_of_scores]
 
     @cached_property
     def of_labels(self) -> MetricOptions:
-        metrics, confidence = self.metrics, self.confidence
-        if metrics is not None:
-            metrics = [x for x in several(metrics) if x not in (self.score_metrics or ())]
+        metrics: Metrics | None = [x for x in self._outputs if not x.metric.is_of_scores]
+        metrics, confidence = None if self.metrics is None else metrics, self.confidence
         if "baseline" in self.predictions:
             chosen = () if self.positive is None else ("precision", "recall", "f1")
-            metrics = [*_COMPARED, *chosen] if metrics is None else metrics
+            metrics = [*_COMPARED, *chosen] if self.metrics is None else metrics
             confidence = DEFAULT_CONFIDENCE if confidence is None else confidence
         return MetricOptions.of(
             labels=self.labels,

@@ -18,6 +18,7 @@ from hitmiss.options import (
     checked_labels,
     label_output,
     output_named,
+    outputs_named,
     several,
 )
 
@@ -35,9 +36,10 @@ def score_outputs(metrics: Metrics | None, bins: int | None) -> tuple[Output, ..
         return metric.is_of_scores and not (bins and is_ranked and not metric.binning_error)
 
     available = list(filter(fits, METRICS.values()))
+    errors = [metric.binning_error for metric in available if metric.binning_error]
     outputs = []
-    for output in map(output_named, available if metrics is None else several(metrics)):
-        if not fits(output.metric):
+    for output in outputs_named(available if metrics is None else metrics, "support"):
+        if not (bins if output.metric in errors else fits(output.metric)):
             kind = "binned metric" if bins else "score metric"
             raise unknown(kind, output.name, (metric.name for metric in available))
         outputs.append(output)
@@ -135,7 +137,7 @@ CURVE_METRICS = ("precision", "recall", "f1", "false_positive_rate", "false_nega
 
 
 def curve_columns(options: MetricOptions, *also: Output) -> list[Output]:
-    asked = map(label_output, CURVE_METRICS) if options.metrics is None else options.metrics
+    asked = map(label_output, CURVE_METRICS if options.metrics is None else options.metrics)
     return list(dict.fromkeys([*CURVE_COUNTS, *asked, *also]))
 
 

@@ -14,6 +14,7 @@ from hitmiss.fields import Field, Roles, Value
 from hitmiss.frames import score_tables, score_verbs
 from hitmiss.frames.ops import joined
 from hitmiss.frames.score_rows import ScoredFrame
+from hitmiss.metrics import Metric
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
@@ -30,6 +31,7 @@ _CURVE_BINS = 100
 class ScoreTables(NamedTuple):
     """Each table has the groups under their standard names, `key_1` and so on."""
 
+    metrics: list[Metric]
     summary: pl.DataFrame
     per_class: pl.DataFrame | None = None
     curve: pl.DataFrame | None = None
@@ -75,6 +77,7 @@ def _of_one_score(
     curve = ScoreOptions((), request.curve_grid, of_curve, request.goal)
     bins = ScoreOptions(grid=Grid(CALIBRATION_BINS))
     return ScoreTables(
+        options.metrics,
         table("score_summary", options).drop(ROW_COLUMNS),
         curve=table("threshold_curve", curve if any(curve.grid) else curve._replace(grid=steps)),
         calibration=table("calibration", bins) if are_probabilities else None,
@@ -97,7 +100,7 @@ def _of_each_class(
     if request.top_k:
         top = table("top_k_accuracy", ScoreOptions(k=request.top_k, per_class=True))
         summary = joined(summary, top, keys)
-    return ScoreTables(summary, per_class.drop("support", "abstained"))
+    return ScoreTables(options.metrics, summary, per_class.drop("support", "abstained"))
 
 
 def _engine(source: Source, plan: Plan, roles: Roles, spellings: spelling.Spellings) -> TableOf:

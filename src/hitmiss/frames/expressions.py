@@ -17,7 +17,15 @@ from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.algebra import Classes, Counts, true_negatives
 from hitmiss.metrics.outputs import Average, Group, Output, averages_of
-from hitmiss.options import Label, MetricLike, MetricOptions, ZeroDivision, one_of, output_named
+from hitmiss.options import (
+    Label,
+    MetricLike,
+    MetricOptions,
+    ZeroDivision,
+    label_output,
+    one_of,
+    output_named,
+)
 
 # Each listed class costs a few passes over the rows. Past this many, grouping is far quicker.
 MAX_STREAMED_LABELS = 32
@@ -66,6 +74,8 @@ def expression(
 
 def _column(metric: MetricLike, positive: Label | None, average: Average | None) -> Output:
     wanted = output_named(metric)
+    if wanted.bound:
+        label_output(wanted)  # which refuses it
     name, averages = wanted.metric.name, averages_of(wanted.metric)
     if average and wanted.average:
         raise HitmissError(f"{wanted.name} names its average. Leave `average` out.")

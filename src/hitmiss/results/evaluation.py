@@ -14,7 +14,7 @@ from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames.columns import renamed
 from hitmiss.frames.ops import joined
 from hitmiss.frames.tables import confusion_table
-from hitmiss.metrics.outputs import Output
+from hitmiss.metrics.outputs import Output, every_output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
     ROW_COLUMNS,
@@ -108,15 +108,22 @@ class Evaluation(Reportable):
         return self._score_table("best_threshold")
 
     def slices(self, metric: MetricLike = "accuracy") -> pl.DataFrame:
-        """The groups with their size and interval, the surely worst first."""
+        """The groups with their size and interval, the surely worst first.
+
+        A column that has no interval, such as a count or a metric of scores, ranks by its value.
+        """
         if not self.by:
             raise HitmissError("Slices are groups: evaluate with `by`.")
-        wanted = self._single(metric)
-        return worst_first(self._with(wanted, bounds=True).summary, self.by, wanted)
+        name, higher = self._ranked_by(metric)
+        if name in (*ROW_COLUMNS, *self._score_names()):
+            return worst_first(self.summary, self.by, name, higher)
+        wanted = self._options.output_named(metric)
+        table = self._with(wanted, bounds=not wanted.metric.is_count).summary
+        return worst_first(table, self.by, name, higher)
 
     def gap(self, metric: MetricLike = "accuracy") -> pl.DataFrame:
         """The best and the worst group, and the gap between them."""
-        return largest_gap(self.slices(metric), self._single(metric))
+        return largest_gap(self.slices(metric), *self._ranked_by(metric))
 
     def require(self, *conditions: str | Sequence[str]) -> None:
         """Raise `GateFailure`, an AssertionError, unless every condition holds in every group.
@@ -180,9 +187,15 @@ class Evaluation(Reportable):
             str(label) if is_relabelled else label, ignore_case=self._ignore_case
         )
 
-    def _single(self, metric: MetricLike) -> Output:
+    def _ranked_by(self, metric: MetricLike) -> tuple[str, bool]:
+        """The name of a summary's column, and whether it is better when higher."""
+        name = metric if isinstance(metric, str) else output_named(metric).name
+        if name in self.summary and name in (*ROW_COLUMNS, *self._score_names()):
+            of_scores = every_output(self._scores.metrics if self._scores else ())
+            lower = (x.name for x in of_scores if not x.metric.higher_is_better)
+            return name, name not in ("unlabelled", "abstained", *lower)
         self._check_single(wanted := self._options.output_named(metric))
-        return wanted
+        return wanted.name, wanted.metric.higher_is_better
 
     def _check_single(self, wanted: Output) -> None:
         if wanted.is_of_one_class and self._options.positive is None:

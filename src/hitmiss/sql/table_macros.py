@@ -236,20 +236,23 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
     options = f"{_SHARED}, metrics := NULL, bins := NULL"
     per_class = score_queries.one_vs_rest_columns(D, every, lambda x: f"hm__count({x}, {x})")
     averages = score_queries.averaged_columns(D, every)
-    means = " || ".join(f"[x || '_{average}' FOR x IN {asked}]" for average in SCORE_AVERAGES)
+    plain = "hm__of_one_class(metrics, bins)"
+    having = "[x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_{}')]"
+    each = f"hm__score_metrics({having}, bins)"
+    means = " || ".join(f"[x || '_{a}' FOR x IN {each.format(a)}]" for a in SCORE_AVERAGES)
     return [
         _table("scores", "score_summary", binary | scored, score_queries.binary_columns(D, every))
         | {
             "meaning": "A row per group with roc_auc, average_precision, log_loss and brier.",
             "parameters": f"score_column, positive, {options}",
-            "names": f"{_list(ROW_COLUMNS)} || {asked}",
+            "names": f"{_list(ROW_COLUMNS)} || {plain}",
             "is_summary": True,
         },
         _table("scores", "score_per_class", each_class | scored, per_class)
         | {
             "meaning": "The same for each of `labels` against the rest, from a list of scores.",
             "parameters": f"score_column, labels, {options}",
-            "names": f"{_list(x for x in per_class if x not in names)} || {asked}",
+            "names": f"{_list(x for x in per_class if x not in names)} || {plain}",
             "ordering": ", label ASC",
         },
         _table("scores", "score_summary", each_class | scored, averages)

@@ -7,23 +7,24 @@ from collections.abc import Sequence
 import polars as pl
 
 from hitmiss.frames.columns import column
-from hitmiss.metrics.outputs import Output
 
 
-def worst_first(summary: pl.DataFrame, by: Sequence[str], metric: Output) -> pl.DataFrame:
+def worst_first(summary: pl.DataFrame, by: Sequence[str], name: str, higher: bool) -> pl.DataFrame:
     """Groups in order of the best score that their interval allows.
 
     A tiny group has a wide interval, so only a group that is surely bad comes first.
     """
-    name, higher = metric.name, metric.metric.higher_is_better
-    table = summary.select(*map(column, by), "rows", name, f"{name}_low", f"{name}_high")
+    bounds = [f"{name}_low", f"{name}_high"]
+    summary = summary.with_columns(
+        pl.lit(None, pl.Float64).alias(x) for x in bounds if x not in summary
+    )
+    table = summary.select(*map(column, by), *dict.fromkeys(["rows", name]), *bounds)
     hope = f"{name}_high" if higher else f"{name}_low"
     return table.sort(hope, name, descending=not higher, nulls_last=True, maintain_order=True)
 
 
-def largest_gap(slices: pl.DataFrame, metric: Output) -> pl.DataFrame:
+def largest_gap(slices: pl.DataFrame, name: str, higher: bool) -> pl.DataFrame:
     """The best and the worst group, the `gap` between them, and how much of it is certain."""
-    name, higher = metric.name, metric.metric.higher_is_better
     ranked = slices.drop_nulls(name).sort(name, descending=higher, maintain_order=True)
     ends = ranked if len(ranked) < 2 else ranked[[0, -1]]
     score, low, high = pl.col(name), pl.col(f"{name}_low"), pl.col(f"{name}_high")
