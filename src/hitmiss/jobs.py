@@ -77,6 +77,7 @@ def _run(given: Any, request: Request) -> _Outcome:
     with Workspace(given, request.truth_from) as work:
         source = _open(work, given, request)
         if isinstance(source, SavedCounts):
+            work.check_unchanged()
             return _Outcome(_as_requested(merge(source.tallies), request), Merge(str(source)))
 
         def alone(files: Sequence[str]) -> None:
@@ -84,11 +85,14 @@ def _run(given: Any, request: Request) -> _Outcome:
                 _carry_out(some, request)
 
         def at_fault(error: BaseException) -> str:
+            work.check_unchanged()
             is_shared = isinstance(error, OverLimit) or request.truth_from is not None
             return "" if is_shared else culprit(source.files, alone)
 
         with reading(work, at_fault):
-            return _carry_out(source, request)
+            outcome = _carry_out(source, request)
+        work.check_unchanged()
+        return outcome
 
 
 def _open(work: Workspace, given: Any, request: Request) -> Source:

@@ -1,5 +1,7 @@
 """Text files, saved counts, and peak memory."""
 
+from pathlib import Path
+
 import duckdb
 import polars as pl
 
@@ -63,6 +65,16 @@ def text():
     )
 
 
+def linked(shape, copies):
+    """As code, a glob of that many hard links to a shape's one file."""
+    [file] = Path(shape.parquet()).parent.glob("*.parquet")
+    (folder := FOLDER / f"{file.parent.name}-{copies}").mkdir(exist_ok=True)
+    for link in (folder / f"{i}.parquet" for i in range(copies)):
+        link.unlink(missing_ok=True)
+        link.hardlink_to(file)
+    return repr(f"{folder}/*.parquet")
+
+
 def memory():
     heading(
         "Peak memory of the whole process",
@@ -78,9 +90,7 @@ def memory():
     }
     for shape in (Shape(classes=k, labels=x) for k in (10, 1000) for x in ("integer", "string")):
         for name, call in calls.items():
-            (small, _), (large, seconds) = (
-                alone(call.format(f"[{shape.parquet()!r}] * {n}")) for n in (5, 50)
-            )
+            (small, _), (large, seconds) = (alone(call.format(linked(shape, n))) for n in (5, 50))
             row(
                 f"{name}, {shape.classes:,} {shape.labels} classes",
                 f"{small:.0f}",
@@ -95,16 +105,14 @@ def memory():
         for kind in ("csv", "jsonl")
         for n in (1, 10)
     }
-    jobs["100,000 classes, 100M rows"] = (
-        f"hm.evaluate([{Shape(10_000_000, 100_000).parquet()!r}] * 10)"
-    )
+    jobs["100,000 classes, 100M rows"] = f"hm.evaluate({linked(Shape(10_000_000, 100_000), 10)})"
     jobs["Intervals, 1,000 classes, 20M rows"] = (
         f"hm.evaluate({Shape(classes=1000).parquet()!r}, confidence=0.95)"
     )
-    grouped = Shape(classes=1000, groups=100).parquet()
+    grouped = Shape(classes=1000, groups=100)
     for name, call in calls.items():
         for n in (5, 15):
-            code = call.replace("'p'", "'p', by='g'").format(f"[{grouped!r}] * {n}")
+            code = call.replace("'p'", "'p', by='g'").format(linked(grouped, n))
             jobs[f"{name}, 1,000 classes in 100 groups, {20 * n}M rows"] = code
     for work, code in jobs.items():
         row(work, *(f"{x:,.{i}f}" for i, x in enumerate(alone(code))))

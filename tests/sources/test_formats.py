@@ -177,14 +177,3 @@ def test_columns_that_differ_only_by_case(tmp_path, engine):
     assert hm.evaluate(path, "y", "p", engine=engine).summary["accuracy"].item() == 1
     with pytest.raises(hm.HitmissError, match="cannot tell the columns Y and y apart"):
         hm.evaluate(path, "Y", "y", engine="duckdb")
-
-
-@pytest.mark.parametrize(
-    ("name", "message"), [("b.csv.zst", "compressed"), ("_delta_log/0.json", "scan_delta")]
-)
-def test_a_folder_is_read_whole_or_not_at_all(tmp_path, name, message):
-    FRAME.write_csv(tmp_path / "a.csv")
-    (tmp_path / name).parent.mkdir(exist_ok=True)
-    (tmp_path / name).touch()
-    with pytest.raises(hm.HitmissError, match=message):
-        hm.evaluate(tmp_path)

@@ -44,6 +44,11 @@ def s3(tmp_path_factory):
         }.items():
             write(path)
             client.upload_file(path, "bucket", f"{kind}/h={h}/part.{kind}")
+    FRAME.write_parquet(path)
+    for key in ("parquet/_temporary/0/h=0", "delta/h=0", "iceberg/data", "hudi/2027/01"):
+        client.upload_file(path, "bucket", f"{key}/part.parquet")
+    for key in ("delta/_delta_log/0.json", "iceberg/metadata/v1.metadata.json", "hudi/.hoodie/x"):
+        client.put_object(Bucket="bucket", Key=key, Body=b"{}")
     hm.count(FRAME, by="h").save(path)
     client.upload_file(path, "bucket", "counts.parquet")
     yield env
@@ -58,6 +63,7 @@ def s3(tmp_path_factory):
         ["s3://bucket/csv/*/*.csv"],
         ["s3://bucket/jsonl/h=0/part.jsonl", "s3://bucket/jsonl/h=1/part.jsonl"],
         ["s3://bucket/counts.parquet"],
+        ["s3://bucket/parquet/**/*.parquet", "s3://bucket/parquet/h=0/part.parquet"],
     ],
 )
 def test_urls(s3, process, arguments):
@@ -82,3 +88,12 @@ def test_a_failure_shows_no_credentials(s3, process, url):
     assert run.returncode == 2
     assert "bucket/" in errors
     assert not any(word in errors for word in (SECRET, "hush", "Traceback"))
+
+
+@pytest.mark.parametrize(
+    "path", ["delta/", "delta/h=0/*.parquet", "iceberg/data/*.parquet", "hudi/"]
+)
+def test_a_table_with_a_log_is_refused(s3, process, path):
+    run = process("report", f"s3://bucket/{path}", env=s3)
+    assert "is a table with a log" in run.communicate()[1]
+    assert run.returncode == 2

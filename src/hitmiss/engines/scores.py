@@ -10,6 +10,7 @@ import polars as pl
 
 from hitmiss.engines.plan import Plan
 from hitmiss.engines.polars import standard_rows
+from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Roles, Value
 from hitmiss.frames import score_tables, score_verbs
 from hitmiss.frames.ops import joined
@@ -50,6 +51,8 @@ def rank(
     def table(verb: str, options: ScoreOptions) -> pl.DataFrame:
         found = run(verb, options)
         found = found.rename(dict(zip(found.columns, keys, strict=False)))
+        if verb == "score_summary" and found["rows"].sum() != tally.scored_rows:
+            raise HitmissError("The source changed between one reading and the next. Run again.")
         return found.cast({key: tally.cells.schema[key] for key in keys})
 
     ends = [x for x in run("extent", ScoreOptions()).row(0) if x is not None] or [0]

@@ -11,7 +11,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.request import Request
 from hitmiss.sources import kinds
 from hitmiss.sources.kinds import frames, warehouses
-from hitmiss.sources.paths import list_files
+from hitmiss.sources.listing import list_files
 from hitmiss.sources.registry import FORMATS, OBJECTS
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace

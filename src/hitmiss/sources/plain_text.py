@@ -7,13 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
+
 from hitmiss.errors import HitmissError
-from hitmiss.sources.paths import downloaded, is_gzipped, is_url
+from hitmiss.sources.paths import is_gzipped, is_url
 from hitmiss.sources.workspace import Workspace
 
 
 def plain_text(work: Workspace, file: str, encoding: str | None) -> str:
-    path = downloaded(work, file) if is_url(file) else file
+    path = _downloaded(work, file) if is_url(file) else file
     return tidied(work, path, encoding) if encoding else path
 
 
@@ -35,6 +37,13 @@ def tidied(work: Workspace, path: str, encoding: str) -> str:
 def first_lines(path: str, count: int) -> list[str]:
     with _open(path, "utf-8-sig") as text:
         return list(islice(text, count))
+
+
+def _downloaded(work: Workspace, url: str) -> str:
+    path = work.path(".txt")
+    pl.scan_lines(url, glob=False).sink_csv(path, include_header=False, quote_style="never")
+    work.aliases[path] = url
+    return path
 
 
 def _open(path: str, encoding: str) -> IO[str]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
+from hitmiss.errors import HitmissError
 from hitmiss.options import several
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ _MEGABYTES_PER_THREAD = 500
 
 def threads() -> int:
     return pl.thread_pool_size()
+
+
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Workspace(ExitStack):
@@ -40,9 +45,24 @@ class Workspace(ExitStack):
         self.progress: Callable[[], float | None] = lambda: None
         self.cancel: Callable[[], object] = lambda: None  # stops work that runs elsewhere
         self._numbers = count()
+        self._versions: dict[str, tuple[int, ...]] = {}
         self.scratch: Path | None = None
         # What to call each scratch file that stands in for one of the inputs.
         self.aliases: dict[str, str] = {}
+
+    def watch(self, file: str, status: os.stat_result) -> None:
+        self._versions.setdefault(file, _version(status))
+
+    def check_unchanged(self) -> None:
+        """A file is opened many times in a job, and must have been the same one each time."""
+        for file, version in self._versions.items():
+            try:
+                is_same = _version(os.stat(file)) == version  # noqa: PTH116
+            except FileNotFoundError:
+                is_same = False
+            if not is_same:
+                name = self.aliases.get(file, file)
+                raise HitmissError(f"{name} changed while it was being read. Run again.")
 
     def path(self, suffix: str) -> str:
         """A new file name, in a private folder that is removed with the workspace."""

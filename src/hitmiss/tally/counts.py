@@ -62,6 +62,10 @@ class Tally:
     def true_classes(self) -> pl.Series:
         return rules.classes_in(self.cells.filter(pl.col("rows") > 0), self.how.labels[:1])
 
+    @property
+    def scored_rows(self) -> int:
+        return int(self.cells.drop_nulls(self.how.labels[0])["rows"].sum())
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file, whole or not at all. `hm.evaluate` reads one or many back."""
         buffer = io.BytesIO()

@@ -1,0 +1,197 @@
+"""From what the user typed to the files that are the data: each once, and nothing else."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+
+import polars as pl
+
+from hitmiss.errors import HitmissError
+from hitmiss.options import one_of
+from hitmiss.sources.paths import format_by_ending, format_of, is_url
+from hitmiss.sources.registry import FORMATS
+from hitmiss.sources.workspace import Workspace
+
+# Spark and Hive keep their bookkeeping, and unfinished output, under such names.
+_HIDDEN = (".", "_")
+# A table with a log keeps the files of its earlier versions: the log's folder, a file in it, and
+# the reader that knows which files are current.
+_LOGS = {
+    "Delta": ("_delta_log", "*.json", "pl.scan_delta"),
+    "Iceberg": ("metadata", "[0-9v]*.metadata.json*", "pl.scan_iceberg"),
+    "Hudi": (".hoodie", "*", "Spark"),
+}
+
+
+def list_files(
+    work: Workspace, patterns: Sequence[str], stated: str | None
+) -> tuple[list[str], str]:
+    """Expand globs, folders and "-" for standard input. Also gives the files' one format."""
+    one_of("format", stated, (None, *FORMATS))
+    if not patterns:
+        raise HitmissError("The list of files is empty.")
+    found = [x for pattern in dict.fromkeys(patterns) for x in _expanded(work, pattern, stated)]
+    if found != list(patterns[:1]):
+        _refuse_tables(dict.fromkeys(file.rpartition("/")[0] for file in found))
+    _refuse_unfinished(set(found).intersection(patterns))
+    files = _distinct(work, found)
+    formats = {stated or format_of(file): file for file in reversed(files)}
+    if len(formats) > 1:
+        kinds = " and ".join(f"{name} ({file})" for name, file in formats.items())
+        raise HitmissError(f"The inputs mix {kinds}. Name files of one format, as in 'dir/*.csv'.")
+    return files, next(iter(formats))
+
+
+def _expanded(work: Workspace, pattern: str, stated: str | None) -> list[str]:
+    if pattern == "-":
+        return [_spooled(work, sys.stdin.buffer, "standard input")]
+    if is_url(pattern):
+        return _remote(pattern, stated)
+    if os.path.isfile(pattern):  # noqa: PTH113 (quicker, over thousands of files)
+        return [pattern]
+    path = Path(pattern).expanduser()
+    if path.is_dir():
+        return _inside(path, stated)
+    if path.exists() and not path.is_file():  # a pipe, which can be read only once
+        with path.open("rb") as stream:
+            return [_spooled(work, stream, pattern)]
+    matches = _visible(glob.glob(os.fspath(path), recursive=True), os.fspath(path))  # noqa: PTH207
+    is_file = dict(zip(matches, map(os.path.isfile, matches), strict=True))
+    files = [x for x in matches if is_file[x]]
+    folders = [] if "**" in pattern else [x for x in matches if not is_file[x] and Path(x).is_dir()]
+    files += [file for folder in folders for file in _inside(Path(folder), stated)]
+    if not files:
+        is_glob = glob.escape(pattern) != pattern
+        raise HitmissError(
+            f"No file matches {pattern}." if is_glob else f"{pattern} does not exist."
+        )
+    return files
+
+
+def _visible(paths: Iterable[str], pattern: str) -> list[str]:
+    """In order, those with no hidden file or folder in them that `pattern` does not ask for."""
+    asked = [part for part in pattern.replace(os.sep, "/").split("/") if part.startswith(_HIDDEN)]
+
+    def is_visible(path: str) -> bool:
+        hidden = (x for x in path.replace(os.sep, "/").split("/") if _is_hidden(x))
+        return all(any(x == part or fnmatchcase(x, part) for part in asked) for x in hidden)
+
+    return sorted(filter(is_visible, paths))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(_HIDDEN) and not (name[0] == "_" and "=" in name)
+
+
+def _inside(folder: Path, stated: str | None) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        for name in (name for name in names if not name.startswith(_HIDDEN)):
+            kind = format_by_ending(name)
+            if "." not in name or (kind and stated in (None, kind)):
+                files.append(f"{parent}{os.sep}{name}")
+    if not files:
+        raise HitmissError(f"The folder {folder} has no data files.")
+    return sorted(files)
+
+
+def _remote(url: str, stated: str | None) -> list[str]:
+    kind = stated or format_by_ending(urlsplit(url).path)
+    if url.startswith("http") or (kind and "*" not in url and not url.endswith("/")):
+        return [url]
+    if "*" not in url:
+        url = f"{url.rstrip('/')}/**/*.{kind or 'parquet'}"
+    if kind in (None, "parquet"):
+        scan = pl.scan_parquet(
+            url,
+            hidden_file_prefix=_HIDDEN,
+            include_file_paths="file",
+            schema={},
+            extra_columns="ignore",
+            hive_partitioning=False,
+        )
+    else:
+        scan = (pl.scan_ipc if kind == "arrow" else pl.scan_lines)(url, include_file_paths="file")
+    if not (files := _visible(scan.select("file").unique().collect().to_series(), url)):
+        raise HitmissError(f"No file matches {url}.")
+    return files
+
+
+def _spooled(work: Workspace, stream: BinaryIO, name: str) -> str:
+    path = work.path("")
+    with Path(path).open("wb") as file:
+        shutil.copyfileobj(stream, file)
+    work.aliases[path] = name
+    return path
+
+
+def _distinct(work: Workspace, files: list[str]) -> list[str]:
+    """Each file once, whatever path led to it. Hard links are different files."""
+    real_folder = cache(os.path.realpath)
+    first: dict[object, str] = {}
+    for file in files:
+        place: object = file
+        if not is_url(file):
+            status, (folder, name) = os.lstat(file), os.path.split(file)
+            if stat.S_ISLNK(status.st_mode):
+                folder, name = os.path.split(os.path.realpath(file))
+                status = os.stat(file)  # noqa: PTH116
+            place = real_folder(folder), name
+            work.watch(file, status)
+        first.setdefault(place, file)
+    return list(first.values())
+
+
+def _refuse_unfinished(named: set[str]) -> None:
+    """A shell expands a glob before we see it, and knows nothing of Spark's scratch folder."""
+    unfinished = sorted(file for file in named if "/_temporary/" in f"/{file}")
+    if 0 < len(unfinished) < len(named):
+        raise HitmissError(
+            f"{unfinished[0]} is unfinished output, in a _temporary folder. Leave it out, or put "
+            "the glob in quotes so that it is skipped."
+        )
+
+
+def _refuse_tables(folders: Iterable[str]) -> None:
+    for folder in dict.fromkeys(above for x in folders for above in _upwards(x)):
+        for kind, (log, entry, reader) in _LOGS.items():
+            if _has_entry(f"{folder}/{log}", entry):
+                raise HitmissError(
+                    f"{folder} is a table with a log ({kind}), so some of its files may be out of "
+                    f"date. Read it with its own reader, such as {reader}, and pass that."
+                )
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    """A folder and those above it, other than partitions."""
+    if folder.startswith("http"):  # which cannot be listed
+        return
+    folder = folder if is_url(folder) else os.path.realpath(folder).replace(os.sep, "/")
+    while "/" in folder and not folder.endswith("/"):
+        above, _, name = folder.rpartition("/")
+        if "=" not in name:
+            yield folder
+        folder = above
+
+
+def _has_entry(folder: str, pattern: str) -> bool:
+    if not is_url(folder):
+        return os.path.isdir(folder) and any(Path(folder).glob(pattern))  # noqa: PTH112
+    try:
+        return not pl.scan_lines(f"{folder}/{pattern}").head(1).collect().is_empty()
+    except (pl.exceptions.PolarsError, OSError):  # there is none, or we may not look so far up
+        return False
