@@ -3,6 +3,7 @@
 import gzip
 
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import hitmiss as hm
@@ -102,7 +103,7 @@ def test_one_type_for_the_whole_file(read, engine, rows, options, classes, accur
                 ("y,p\n" + "".join(f"{i % 7},{i % 997}\n" for i in range(99_000))).encode(), mtime=0
             )[:-3000],
             {},
-            "GZIP",
+            "Truncated",
             id="cut gzip",
         ),
     ],
@@ -169,3 +170,22 @@ def test_dates_with_one_reading(read):
     days = ["2027-01-31", "31.01.2027 09:30", "31 Jan 2027", '"January 31, 2027"']
     found = read("y,p,t\n" + "".join(f"1,1,{day}\n" for day in days), by="t:day").summary
     assert (str(found["t_day"].item()), found["rows"].item()) == ("2027-01-31", 4)
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "zst", "lz4"])
+def test_compressed_text(tmp_path, ending):
+    with pa.output_stream(path := tmp_path / f"t.csv.{ending}") as stream:
+        stream.write(CLEAN.encode())
+    assert path.read_bytes() != CLEAN.encode()
+    assert hm.evaluate(tmp_path).summary["accuracy"].item() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [("t.csv.gz", "y,p\n", "a,a\n"), ("t.jsonl.gz", "", '{"y":"a","p":"a"}\n')],
+)
+def test_a_changed_byte_fails_the_checksum(read, name, head, row):
+    packed = bytearray(gzip.compress((head + row * 100_000).encode(), compresslevel=0))
+    packed[packed.index(row.encode(), 200_000) + row.index("a")] = ord("b")
+    with pytest.raises(hm.HitmissError, match=f"{name}.*incorrect data check"):
+        read(bytes(packed), name)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import glob
 import os
-import shutil
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -54,7 +52,7 @@ def list_files(
 
 def _expanded(work: Workspace, pattern: str, stated: str | None) -> list[str]:
     if pattern == "-":
-        return [_spooled(work, sys.stdin.buffer, "standard input")]
+        return [work.copied(sys.stdin.buffer, "standard input")]
     if is_url(pattern):
         return _remote(pattern, stated)
     if os.path.isfile(pattern):  # noqa: PTH113 (quicker, over thousands of files)
@@ -64,7 +62,7 @@ def _expanded(work: Workspace, pattern: str, stated: str | None) -> list[str]:
         return _inside(path, stated)
     if path.exists() and not path.is_file():  # a pipe, which can be read only once
         with path.open("rb") as stream:
-            return [_spooled(work, stream, pattern)]
+            return [work.copied(stream, pattern)]
     matches = _visible(glob.glob(os.fspath(path), recursive=True), os.fspath(path))  # noqa: PTH207
     is_file = dict(zip(matches, map(os.path.isfile, matches), strict=True))
     files = [x for x in matches if is_file[x]]
@@ -129,14 +127,6 @@ def _remote(url: str, stated: str | None) -> list[str]:
     if not (files := _visible(scan.select("file").unique().collect().to_series(), url)):
         raise HitmissError(f"No file matches {url}.")
     return files
-
-
-def _spooled(work: Workspace, stream: BinaryIO, name: str) -> str:
-    path = work.path("")
-    with Path(path).open("wb") as file:
-        shutil.copyfileobj(stream, file)
-    work.aliases[path] = name
-    return path
 
 
 def _distinct(work: Workspace, files: list[str]) -> list[str]:

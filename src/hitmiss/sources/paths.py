@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import glob
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from hitmiss.errors import HitmissError
+from hitmiss.sources import compression
 from hitmiss.sources.registry import FORMATS
 
 
 def is_url(path: str) -> bool:
     return "://" in path
-
-
-def is_gzipped(path: str) -> bool:
-    return _head(path).startswith(b"\x1f\x8b")
 
 
 def local(files: list[str], kind: str) -> list[str]:
@@ -30,9 +26,11 @@ def exactly(path: str) -> str:
 
 
 def format_by_ending(name: str) -> str | None:
-    stem, _, ending = name.lower().removesuffix(".gz").rpartition(".")
-    if ending in ("bz2", "xz", "zst", "zip", "lz4") and format_by_ending(stem):
-        raise HitmissError(f"{name} is compressed with {ending}. Unpack it, or use gzip.")
+    stem, _, ending = name.lower().rpartition(".")
+    if ending in compression.ENDINGS:
+        ending = stem.rpartition(".")[2]
+    elif ending in ("xz", "zip") and format_by_ending(stem):
+        raise HitmissError(f"{name} is compressed with {ending}. Unpack it, or use gzip or zstd.")
     for kind, known in FORMATS.items():
         if ending in known.endings:
             return kind
@@ -44,15 +42,6 @@ def format_of(file: str) -> str:
         return format_by_ending(urlsplit(file).path) or "parquet"
     if by_ending := format_by_ending(file):
         return by_ending
-    head = _head(file)
-    if is_gzipped(file):
-        import gzip
-
-        with gzip.open(file) as stream:
-            head = stream.read(8)
+    with compression.unpacking(file) as stream:
+        head = stream.read(8)
     return next((kind for kind, known in FORMATS.items() if head.startswith(known.starts)), "csv")
-
-
-def _head(path: str) -> bytes:
-    with Path(path).open("rb") as file:
-        return file.read(8)

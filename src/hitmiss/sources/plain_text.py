@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import gzip
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import polars as pl
 
 from hitmiss.errors import HitmissError
-from hitmiss.sources.paths import is_gzipped, is_url
+from hitmiss.sources.compression import unpacked
+from hitmiss.sources.paths import is_url
 from hitmiss.sources.workspace import Workspace
 
 
 def plain_text(work: Workspace, file: str, encoding: str | None) -> str:
-    path = _downloaded(work, file) if is_url(file) else file
+    path = _downloaded(work, file) if is_url(file) else unpacked(work, file)
     return tidied(work, path, encoding) if encoding else path
 
 
@@ -24,7 +23,7 @@ def tidied(work: Workspace, path: str, encoding: str) -> str:
     copy = work.path(".txt")
     try:
         with (
-            _open(path, encoding) as text,
+            Path(path).open(encoding=encoding, newline="") as text,
             Path(copy).open("w", encoding="utf-8", newline="") as out,
         ):
             out.writelines("\n" if line.isspace() else line.rstrip("\r\n") + "\n" for line in text)
@@ -35,7 +34,7 @@ def tidied(work: Workspace, path: str, encoding: str) -> str:
 
 
 def first_lines(path: str, count: int) -> list[str]:
-    with _open(path, "utf-8-sig") as text:
+    with Path(path).open(encoding="utf-8-sig", newline="") as text:
         return list(islice(text, count))
 
 
@@ -44,9 +43,3 @@ def _downloaded(work: Workspace, url: str) -> str:
     pl.scan_lines(url, glob=False).sink_csv(path, include_header=False, quote_style="never")
     work.aliases[path] = url
     return path
-
-
-def _open(path: str, encoding: str) -> IO[str]:
-    opener: Any = gzip.open if is_gzipped(path) else open
-    stream: IO[str] = opener(path, "rt", encoding=encoding, newline="")
-    return stream

@@ -180,10 +180,9 @@ class TextFiles(Source):
         return found.row(0, named=True)
 
 
-def reader(function: str, paths: Iterable[str], options: str, *, gzipped: bool) -> str:
+def reader(function: str, paths: Iterable[str], options: str) -> str:
     files = ", ".join(DUCKDB.literal(exactly(path)) for path in paths)
-    compression = "gzip" if gzipped else "uncompressed"
-    shared = f"compression = '{compression}', hive_partitioning = false, filename = 'hm_file'"
+    shared = "compression = 'uncompressed', hive_partitioning = false, filename = 'hm_file'"
     return f"{function}([{files}], {options}, {shared})"
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
 import polars as pl
 
@@ -71,6 +72,14 @@ class Workspace(ExitStack):
 
             self.scratch = Path(self.enter_context(TemporaryDirectory(prefix="hitmiss-")))
         return os.fspath(self.scratch / f"{next(self._numbers)}{suffix}")
+
+    def copied(self, stream: BinaryIO, name: str) -> str:
+        """A scratch file with the stream's bytes, which messages call `name`."""
+        path = self.path("")
+        self.aliases[path] = name
+        with Path(path).open("wb") as file:
+            shutil.copyfileobj(stream, file, 1 << 20)
+        return path
 
     @cached_property
     def duckdb(self) -> duckdb.DuckDBPyConnection:

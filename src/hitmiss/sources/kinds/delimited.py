@@ -15,7 +15,6 @@ from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.failures import reading
 from hitmiss.sources.naming import CONVENTIONAL_NAMES
-from hitmiss.sources.paths import is_gzipped
 from hitmiss.sources.plain_text import first_lines, plain_text, tidied
 from hitmiss.sources.registry import reads_files
 from hitmiss.sources.source import Source
@@ -63,7 +62,7 @@ class Csv(TextFile):
         if not any(line.strip() for line in lines):
             raise HitmissError("The file is empty: it has no header.")
         skip = _header_row(lines[:HEADER_ROWS], wanted)
-        self._header, self._gzipped = (skip, lines[skip]), is_gzipped(path)
+        self._header = (skip, lines[skip])
         same = like is not None and like._header == self._header
         self._dialect: tuple[str, str] = (
             like._dialect if like and same else _sniff(work, lines[skip:])
@@ -73,7 +72,7 @@ class Csv(TextFile):
         self._names = [cell.strip() for cell in cells]
         self.schema = dict.fromkeys(filter(None, self._names), pl.String())
         self.decimal_comma = separator != ","
-        self.layout = (self._header, self._dialect, self._gzipped)
+        self.layout = (self._header, self._dialect)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
         for field in fields.values():
@@ -95,7 +94,7 @@ class Csv(TextFile):
             )
             fault = f"error({DUCKDB.literal(_STRAY_QUOTE)})"
             filled = f"CASE WHEN {swallowed} THEN {fault} ELSE {filled} END"
-        scan = reader("read_csv", paths, options, gzipped=self._gzipped)
+        scan = reader("read_csv", paths, options)
         return f"SELECT {items}, hm_file FROM {scan} WHERE {filled}"
 
 

@@ -12,7 +12,6 @@ from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.failures import reading
 from hitmiss.sources.naming import Schema, lookup
-from hitmiss.sources.paths import is_gzipped
 from hitmiss.sources.plain_text import plain_text
 from hitmiss.sources.registry import reads_files
 from hitmiss.sources.source import Source
@@ -39,15 +38,14 @@ class JsonLines(TextFile):
 
     def __init__(self, work: Workspace, path: str, wanted: Collection[str]) -> None:
         super().__init__(path)
-        self._gzipped = is_gzipped(path)
         for sample in (_JSON_SAMPLE, -1):  # a key may first appear far down the file
             options = f"sample_size = {sample}, {_OBJECTS_AS_STRUCTS}"
-            scan = reader("read_json", [path], options, gzipped=self._gzipped)
+            scan = reader("read_json", [path], options)
             found = pl.DataFrame(work.duckdb.sql(f"SELECT * EXCLUDE (hm_file) FROM {scan} LIMIT 0"))
             self.schema = _as_text(found.schema)
             if all(lookup(name, self.schema) for name in wanted):
                 break
-        self.layout = (str(self.schema), self._gzipped)
+        self.layout = str(self.schema)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
         def struct(paths: Sequence[tuple[str, ...]]) -> str:
@@ -60,14 +58,14 @@ class JsonLines(TextFile):
 
         types = shape([field.path for field in fields.values()])
         columns = ", ".join(f"{DUCKDB.literal(k)}: {DUCKDB.literal(t)}" for k, t in types.items())
-        scan = reader("read_json", paths, f"columns = {{{columns}}}", gzipped=self._gzipped)
+        scan = reader("read_json", paths, f"columns = {{{columns}}}")
         items = (f"{DUCKDB.identifier(*f.path)} AS {x}" for x, f in fields.items())
         return f"SELECT {', '.join(items)}, hm_file FROM {scan}"
 
     def other_spelling(self, work: Workspace, field: Field) -> str | None:
         *parents, name = field.path
         pointer = "".join("/" + x.replace("~", "~0").replace("/", "~1") for x in parents)
-        scan = reader("read_json_objects", [self.path], "format = 'auto'", gzipped=self._gzipped)
+        scan = reader("read_json_objects", [self.path], "format = 'auto'")
         query = f"""
             FROM (
               SELECT unnest(json_keys(json, $pointer)) AS key
