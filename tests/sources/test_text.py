@@ -189,3 +189,90 @@ def test_a_changed_byte_fails_the_checksum(read, name, head, row):
     packed[packed.index(row.encode(), 200_000) + row.index("a")] = ord("b")
     with pytest.raises(hm.HitmissError, match=f"{name}.*incorrect data check"):
         read(bytes(packed), name)
+
+
+def column(name, cells, separator=","):
+    rows = (f'a{separator}a{separator}"{cell}"\n' for cell in cells)
+    return f"y{separator}p{separator}{name}\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "total"),
+    [
+        (["1,200", "800.5"], "\t", 2000.5),
+        (["1,200", "800,5"], "\t", 801.7),
+        (["1.200", "800,5"], ";", 2000.5),
+        (["1.200,25", "3"], ";", 1203.25),
+        (["1,200.5", "1,000,000"], ",", 1_001_200.5),
+        (["1,200", "800"], ",", 2000),
+        (["1.250", "2.125"], "\t", 3.375),
+        (["1,5e3", "0,125"], "|", 1500.125),
+        (["1,200"] * 3000 + ["0.5"], "\t", 3_600_000.5),
+        (["1,200", "800"], "\t", "two ways"),
+        (["1.200", "800"], ";", "two ways"),
+        (["1,5", "2.5"], ";", "not a number"),
+        (["1,5"], ",", "not a number"),
+        (["1,20,0"], "\t", "not a number"),
+    ],
+    ids=lambda x: str(x)[:30],
+)
+def test_numbers_as_people_write_them(read, cells, separator, total):
+    content = column("w", cells, separator)
+    if isinstance(total, str):
+        with pytest.raises(hm.HitmissError, match=f'"w" holds .*{total}'):
+            read(content, weight="w")
+    else:
+        assert read(content, weight="w").per_class["tp"].item() == pytest.approx(total)
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["01/02/2026", "01/31/2026"], "2026-01-02"),
+        (["01/02/2026 10:00", "31/03/2026"], "2026-02-01"),
+        (["1-2-2026"] * 3000 + ["13-2-2026"], "2026-02-01"),
+        (["01/02/2026", "03/04/2026"], "two ways"),
+        (["31/01/2026", "01/31/2026"], "not a timestamp"),
+    ],
+    ids=lambda x: str(x)[:30],
+)
+def test_a_column_of_dates_has_one_order(read, cells, first):
+    content = column("t", cells)
+    if first.startswith("2026"):
+        assert str(read(content, by="t:day").summary["t_day"][0]) == first
+        assert read(content, where=f"t::DATE = '{first}'").summary["rows"].item() == len(cells) - 1
+        return
+    for options in ({"by": "t:day"}, {"where": "t > '2026-01-15'"}):
+        with pytest.raises(hm.HitmissError, match=first):
+            read(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "where", "rows"),
+    [
+        (["01", "1", "001"], "g = '01'", 1),
+        (["01", "1", "001"], "g NOT IN ('1', '001')", 1),
+        (["01", "1", "001"], "g LIKE '0%'", 2),
+        (["01", "1", "001"], "G::TEXT <> '1'", 2),
+        (["01", "1", "001"], "g IN ['01']", 1),
+        (["1", "2"], "g = '01'", 0),
+        (["1.1", "1.10"], "'1.10' = g", 1),
+        (["09", "10", "8"], "g < 10", 2),
+        (["9", "10"], "g > '9'", 1),
+        (["1" * 20 + "1", "1" * 20 + "2"], f"g = {'1' * 21}", 1),
+        (["True", "false"], "g = 'true'", 1),
+        (["31.01.2027", "01.02.2027"], "g >= '2027-02-01'", 1),
+        (["31.01.2027", "01.02.2027"], "g = '31.01.2027'", 1),
+        (["it's g", "x"], "g.upper() = 'X' -- it's\n AND y = 'a'", 1),
+        (["a", "b"], "COLUMNS('^g') = 'a'", 1),
+    ],
+)
+def test_a_filter_on_text_that_looks_like_something_else(read, tmp_path, cells, where, rows):
+    keyed = pl.DataFrame({"id": range(len(cells)), "y": "a", "p": "a", "g": cells})
+    keyed.drop("p").write_csv(truths := tmp_path / "truths.csv")
+    found = [
+        read(keyed.write_csv(), where=where),
+        read(keyed.write_ndjson(), "t.jsonl", where=where),
+        hm.evaluate(keyed.select("id", "p"), truth_from=truths, on="id", where=where),
+    ]
+    assert [x.summary["rows"].item() for x in found] == [rows] * 3

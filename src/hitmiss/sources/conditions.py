@@ -12,6 +12,10 @@ from hitmiss.sources.naming import Schema, leaves_under, reached
 from hitmiss.sources.workspace import Workspace
 
 Node = dict[str, Any]
+_MATCHES = (
+    *("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"),
+    *("COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM", "FUNCTION"),
+)
 
 
 class Condition:
@@ -33,6 +37,16 @@ class Condition:
         """The fields that it may read. A struct stands for all of its own."""
         return list(dict.fromkeys(x for node in _nodes(self._parsed) for x in self._named_by(node)))
 
+    def literals(self, field: Field) -> list[str]:
+        """The quoted text that a field is matched against, as in g = '01' or g LIKE '0%'."""
+        found = []
+        for node in _nodes(self._parsed):
+            operands = list(map(_uncast, _operands(node))) if node["type"] in _MATCHES else []
+            if any(self._named_by(x) == [field] for x in operands):
+                literals = (x["literal"] for x in operands if "literal" in x)
+                found += [x["text"] for x in literals if x["kind"] == "STRING"]
+        return found
+
     def _named_by(self, node: Node) -> list[Field]:
         if node["class"] == "STAR":
             return leaves_under(Field(()), self._schema)
@@ -43,6 +57,26 @@ class Condition:
 
     def _call(self, function: str, text: str) -> str:
         return str(self._work.duckdb.execute(f"SELECT {function}(?)", [text]).fetchall()[0][0])
+
+
+def _operands(node: Node) -> list[Node]:
+    sides = [node[side] for side in ("left", "right") if side in node]
+    operands = [
+        *sides,
+        *node.get("children", ()),
+        *(x["expression"] for x in node.get("arguments", ())),
+    ]
+    # In g IN ['01'], the items of the list.
+    inside = (
+        x for item in operands if item.get("function_name") == "list_value" for x in _operands(item)
+    )
+    return [*operands, *inside]
+
+
+def _uncast(node: Node) -> Node:
+    """What was cast to text is still matched as text. A literal that was cast is not text."""
+    is_cast = node["class"] == "CAST" and node["child"]["class"] != "CONSTANT"
+    return node["child"] if is_cast else node
 
 
 def _nodes(tree: object) -> Iterator[Node]:

@@ -1,7 +1,7 @@
 """Files without types, which DuckDB reads as text.
 
 Labels and groups stay text until they are counted. Weights, scores, timestamps and the columns
-of a filter are parsed here, strictly: a cell that does not parse is an error, never a null.
+of a filter are parsed as they are read, by `text_cells`.
 """
 
 from __future__ import annotations
@@ -20,23 +20,11 @@ from hitmiss.sources.naming import Schema, find, lookup, type_of
 from hitmiss.sources.partitions import partitions, with_partitions
 from hitmiss.sources.paths import exactly
 from hitmiss.sources.source import Source, Table, duckdb_table
+from hitmiss.sources.text_cells import Kind, TextCells
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
 
 _SMALL_BYTES = 10_000_000
-# What a filter's column may turn out to be, given all of its cells; the first that fits.
-_FILTER_TYPES = {
-    "BIGINT": "regexp_full_match({0}, '-?[0-9]{{1,18}}')",
-    "DOUBLE": "TRY_CAST({1} AS DOUBLE) IS NOT NULL",
-    "BOOLEAN": "lower({0}) IN ('true', 'false')",
-    "TIMESTAMPTZ": "regexp_matches({0}, '^[0-9]{{4}}') AND TRY_CAST({0} AS TIMESTAMPTZ) NOTNULL",
-}
-# Beside ISO 8601, the spellings that have one reading. 01/02/2027 has two, and is refused.
-_DATE_SPELLINGS = [
-    day + time
-    for day in ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
-    for time in ("", " %H:%M", " %H:%M:%S")
-]
 
 
 class TextFile:
@@ -97,24 +85,36 @@ class TextFiles(Source):
         for field in scan.fields:
             if not is_text(dtype := type_of(field, self.schema) or pl.String()):
                 raise HitmissError(not_labels(f'"{field.name}" ({dtype.base_type()})'))
-        tested = Condition(self.work, scan.where, self.schema).fields if scan.where else []
+        condition = Condition(self.work, scan.where, self.schema) if scan.where else None
+        tested = condition.fields if condition else []
         alias = {f: f"hm_{i}" for i, f in enumerate(dict.fromkeys([*scan.fields, *tested]))}
-        rows = self._rows(alias, whole_rows=scan.whole_rows)
+        names = {x: field.name for field, x in alias.items()}
+        rows = duckdb_table(self.work, self._rows(alias, whole_rows=scan.whole_rows))
+        cells, source = self._cells(rows), rows.source
 
-        kinds = dict.fromkeys(scan.numbers, "DOUBLE")
-        kinds |= dict.fromkeys(scan.times, "TIMESTAMPTZ")
-        wanted = {f: self._parsed(alias[f], f, kinds.get(f)) for f in scan.fields}
-        if scan.where:
-            types = self._filter_types(rows, [alias[field] for field in tested])
-            typed = {f: self._parsed(alias[f], f, types[alias[f]]) for f in tested}
-            carried = ", ".join([*alias.values(), "hm_comma", *nested(typed)])
-            rows = f"(FROM (SELECT {carried} FROM {rows}) WHERE ({scan.where}\n))"
-        return duckdb_table(self.work, f"(SELECT {', '.join(nested(wanted))} FROM {rows})")
+        kinds: dict[str, Kind] = {alias[field]: "number" for field in scan.numbers}
+        parsed = cells.parsed(kinds | {alias[field]: "time" for field in scan.times}, names)
+        if condition:
+            typed = cells.as_compared({alias[f]: condition.literals(f) for f in tested}, names)
+            items = [*names, "hm_comma", *nested({f: typed[alias[f]] for f in tested})]
+            source = (
+                rows._replace(source=f"(SELECT {', '.join(items)} FROM {source})")
+                .filtered(scan.where)
+                .source
+            )
+        wanted = nested({field: parsed.get(alias[field], alias[field]) for field in scan.fields})
+        return rows._replace(source=f"(SELECT {', '.join(wanted)}, hm_comma FROM {source})")
 
     def compared(self, table: Table, field: Field, condition: Condition) -> str:
-        x, rows = DUCKDB.identifier(*field.path), table.source
-        kind = self._filter_types(f"(SELECT {x} AS x, false AS hm_comma FROM {rows})", ["x"])["x"]
-        return f"CAST({self._cell(x)} AS {kind})"
+        cell = DUCKDB.identifier(*field.path)
+        rows = table._replace(source=f"(SELECT {cell} AS hm_cell, hm_comma FROM {table.source})")
+        typed = self._cells(rows).as_compared(
+            {"hm_cell": condition.literals(field)}, {"hm_cell": field.name}
+        )
+        return typed["hm_cell"].replace("hm_cell", cell)
+
+    def _cells(self, rows: Table) -> TextCells:
+        return TextCells(rows, self.nulls, has_commas=any(x.decimal_comma for x in self._files))
 
     def _rows(self, alias: Mapping[Field, str], *, whole_rows: bool) -> str:
         keys = {f: x for f, x in alias.items() if f.path[0] in self._partitions.columns}
@@ -138,46 +138,6 @@ class TextFiles(Source):
             {x: self._partitions[f.name].cast(pl.String) for f, x in keys.items()}
         )
         return with_partitions(self.work, rows, by_file, [file.path for file in self._files])
-
-    def _cell(self, x: str) -> str:
-        missing = ", ".join(map(DUCKDB.literal, ["", *self.nulls]))
-        return f"CASE WHEN trim({x}) NOT IN ({missing}) THEN trim({x}) END"
-
-    def _number(self, x: str) -> str:
-        return f"CASE WHEN hm_comma THEN replace({x}, ',', '.') ELSE {x} END"
-
-    def _parsed(self, x: str, field: Field, kind: str | None) -> str:
-        if kind is None:
-            return x
-        if kind == "VARCHAR":
-            return self._cell(x)
-        expected = "a timestamp such as 2027-01-31 09:30:00" if "TIME" in kind else "a number"
-        start = DUCKDB.literal(f'Column "{field.name}" holds "')
-        fault = f"error({start} || {self._cell(x)} || '\", which is not {expected}.')"
-        value = f"TRY_CAST({self._number(x) if kind == 'DOUBLE' else f'trim({x})'} AS {kind})"
-        if kind == "TIMESTAMPTZ":
-            spelled = f"try_strptime(trim({x}), {_DATE_SPELLINGS})::TIMESTAMPTZ"
-            value = (
-                f"CASE WHEN regexp_matches({x}, '^ *[0-9]{{4}}') THEN {value} "
-                f"WHEN regexp_matches({x}, '[0-9]{{4}}') THEN {spelled} END"
-            )
-        return f"coalesce({value}, CASE WHEN {self._cell(x)} IS NOT NULL THEN {fault} END)"
-
-    def _filter_types(self, rows: str, names: Sequence[str]) -> dict[str, str]:
-        def kind(x: str) -> str:
-            cell, number = self._cell(x), self._number(x)
-            tests = (
-                f"WHEN bool_and({test.format(cell, number)}) FILTER ({cell} NOTNULL) THEN '{name}'"
-                for name, test in _FILTER_TYPES.items()
-            )
-            return f"CASE {' '.join(tests)} ELSE 'VARCHAR' END AS {x}"
-
-        if not names:
-            return {}
-        found = duckdb_table(self.work, rows).run(
-            f"SELECT {', '.join(map(kind, names))} FROM {rows}"
-        )
-        return found.row(0, named=True)
 
 
 def reader(function: str, paths: Iterable[str], options: str) -> str:

@@ -1,0 +1,170 @@
+"""Numbers and times as people write them, read in DuckDB's SQL.
+
+A cell such as 1,200 or 01/02/2027 has two readings. The other cells of its column choose between
+them, and if they do not, it is an error: never a guess, and never a null.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from hitmiss.sources.source import Table
+from hitmiss.sql.dialects import DUCKDB
+
+Kind = Literal["number", "time"]
+# The first rows nearly always choose a reading, so the rest need not be looked at.
+_FIRST_ROWS = 2048
+_TIMES = ("", " %H:%M", " %H:%M:%S")
+# Beside ISO 8601, the spellings that have one reading.
+_PLAIN_DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_ADVICE = {
+    "number": (
+        "a number, written like the others",
+        "Save the column without separators between thousands",
+    ),
+    "time": ("a timestamp such as 2027-01-31 09:30:00", "Write dates like 2027-01-31"),
+}
+
+
+class Conventions(NamedTuple):
+    """SQL for a cell's value in each of two conventions, and whether the choice can matter."""
+
+    usual: str
+    other: str
+    is_open: str
+
+
+class TextCells:
+    """The cells of `rows`, in which `hm_comma` marks the files that may have decimal commas."""
+
+    def __init__(self, rows: Table, nulls: Sequence[str], *, has_commas: bool) -> None:
+        self._rows, self._nulls, self._has_commas = rows, nulls, has_commas
+
+    def text(self, x: str) -> str:
+        missing = ", ".join(map(DUCKDB.literal, ["", *self._nulls]))
+        return f"CASE WHEN trim({x}) NOT IN ({missing}) THEN trim({x}) END"
+
+    def parsed(self, kinds: Mapping[str, Kind], names: Mapping[str, str]) -> dict[str, str]:
+        """SQL for each column's values. `names` are what errors call the columns."""
+        conventions = {x: _CONVENTIONS[kind](x) for x, kind in kinds.items()}
+        chosen = {
+            x: conventions[x].usual for x in kinds if kinds[x] == "number" and not self._has_commas
+        }
+        for limit in (f"LIMIT {_FIRST_ROWS}", ""):
+            if waiting := {x: each for x, each in conventions.items() if x not in chosen}:
+                chosen |= self._choices(waiting, limit)
+        return {x: self._strictly(x, chosen[x], conventions[x], kinds[x], names[x]) for x in kinds}
+
+    def as_compared(
+        self, literals: Mapping[str, Sequence[str]], names: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Each column as a filter sees it: in the first type that fits all of its cells.
+
+        `literals` has the quoted text that each is tested against. That is matched as text, so
+        '01' is not 1, unless the column holds booleans or times.
+        """
+        if not literals:
+            return {}
+        tests = ", ".join(f"{self._type_of(x, quoted)} AS {x}" for x, quoted in literals.items())
+        types = self._rows.run(f"SELECT {tests} FROM {self._rows.source}").row(0, named=True)
+        parsed = self.parsed({x: kind for x, kind in types.items() if kind in _CONVENTIONS}, names)
+        return {x: parsed.get(x) or f"CAST({self.text(x)} AS {kind})" for x, kind in types.items()}
+
+    def _type_of(self, x: str, quoted: Sequence[str]) -> str:
+        cell, number, time = self.text(x), _number(x), _time(x)
+        tests = {
+            "BIGINT": f"regexp_full_match({cell}, '-?[0-9]{{1,18}}')",
+            "HUGEINT": f"regexp_full_match({cell}, '-?[0-9]{{1,38}}')",
+            "number": f"coalesce({number.usual}, {number.other}) IS NOT NULL",
+        }
+        tests = {"BOOLEAN": f"lower({cell}) IN ('true', 'false')"} | ({} if quoted else tests)
+        tests["time"] = f"coalesce({time.usual}, {time.other}) IS NOT NULL"
+        if not all(text[:4].isdigit() and text[4:5] == "-" for text in quoted):
+            tests["time"] = f"{_iso(x)} IS NOT NULL"
+        cases = (
+            f"WHEN bool_and({test}) FILTER ({cell} NOTNULL) THEN '{kind}'"
+            for kind, test in tests.items()
+        )
+        return f"CASE {' '.join(cases)} ELSE 'VARCHAR' END"
+
+    def _choices(self, conventions: Mapping[str, Conventions], limit: str) -> dict[str, str]:
+        """The reading of each column that these rows settle."""
+
+        def evidence(x: str) -> str:
+            usual, other, is_open = conventions[x]
+            tests = (
+                f"{usual} NOTNULL AND {other} ISNULL",
+                f"{usual} ISNULL AND {other} NOTNULL",
+                f"{usual} <> {other} AND contains({x}, '.')",
+                "true",
+            )
+            counts = (f"count(*) FILTER ({is_open} AND {test})" for test in tests)
+            return f"[{', '.join(counts)}, count({self.text(x)})] AS {x}"
+
+        rows = f"(FROM {self._rows.source} {limit})"
+        found = self._rows.run(f"SELECT {', '.join(map(evidence, conventions))} FROM {rows}")
+        chosen = {}
+        for x, (only_usual, only_other, pointed, open_cells, cells) in found.row(
+            0, named=True
+        ).items():
+            usual, other, _ = conventions[x]
+            if only_usual or only_other:
+                chosen[x] = usual if only_usual >= only_other else other
+            elif not limit or (cells and not open_cells):
+                # Three decimals in every cell are a program's doing, and not thousands.
+                is_fixed = pointed and pointed == open_cells
+                chosen[x] = usual if is_fixed else f"CASE WHEN {usual} = {other} THEN {usual} END"
+        return chosen
+
+    def _strictly(self, x: str, value: str, conventions: Conventions, kind: Kind, name: str) -> str:
+        expected, fix = _ADVICE[kind]
+        holds = DUCKDB.literal(f'Column "{name}" holds "') + f" || {self.text(x)}"
+        problem = (
+            f"CASE WHEN {conventions.usual} <> {conventions.other} "
+            f"THEN '\", which can be read in two ways. {fix}.' "
+            f"ELSE '\", which is not {expected}.' END"
+        )
+        cell, fault = self.text(x), f"error({holds} || {problem})"
+        if self._nulls:  # one of which may look like a value
+            value = f"CASE WHEN {cell} NOTNULL THEN {value} END"
+        return f"coalesce({value}, CASE WHEN {cell} NOTNULL THEN {fault} END)"
+
+
+def _number(x: str) -> Conventions:
+    """With a decimal point, or with a decimal comma."""
+
+    def thousands(separator: str, mark: str) -> str:
+        pattern = f"[+-]?[1-9][0-9]{{0,2}}([{separator}][0-9]{{3}})+([{mark}][0-9]*)?"
+        return f"regexp_full_match(trim({x}), '{pattern}')"
+
+    point = (
+        f"coalesce(TRY_CAST({x} AS DOUBLE), "
+        f"CASE WHEN {thousands(',', '.')} THEN CAST(replace({x}, ',', '') AS DOUBLE) END)"
+    )
+    comma = (
+        f"CASE WHEN NOT hm_comma THEN {point} WHEN NOT contains({x}, '.') OR {thousands('.', ',')} "
+        f"THEN TRY_CAST(replace(replace({x}, '.', ''), ',', '.') AS DOUBLE) END"
+    )
+    return Conventions(point, comma, f"hm_comma AND trim({x}) <> ''")
+
+
+def _time(x: str) -> Conventions:
+    """With the month first, or the day."""
+
+    def spelled(*days: str) -> str:
+        formats = [day + time for day in (*_PLAIN_DAYS, *days) for time in _TIMES]
+        others = f"try_strptime(trim({x}), {formats})::TIMESTAMPTZ"
+        has_year = f"regexp_matches({x}, '[^0-9][0-9]{{4}}')"  # or 27 would be the year 27
+        return f"coalesce({_iso(x)}, CASE WHEN {has_year} THEN {others} END)"
+
+    is_open = f"regexp_matches({x}, '^ *[0-9]{{1,2}}[/-][0-9]')"
+    return Conventions(spelled("%m/%d/%Y", "%m-%d-%Y"), spelled("%d/%m/%Y", "%d-%m-%Y"), is_open)
+
+
+def _iso(x: str) -> str:
+    has_year = f"regexp_matches({x}, '^ *[0-9]{{4}}')"
+    return f"CASE WHEN {has_year} THEN TRY_CAST(trim({x}) AS TIMESTAMPTZ) END"
+
+
+_CONVENTIONS: dict[str, Callable[[str], Conventions]] = {"number": _number, "time": _time}
