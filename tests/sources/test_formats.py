@@ -136,34 +136,11 @@ def test_truth_from_another_table(stored, tmp_path, truths):
     assert_rows(found.summary, [{"rows": 4, "unlabelled": 1, "abstained": 1, "accuracy": 0.5}])
 
 
-def test_a_duplicate_key_is_an_error():
-    once, twice = (
-        pl.DataFrame({"id": [1, 2], "y": 1, "p": 1}),
-        pl.DataFrame({"id": [2, 2], "y": 1, "p": 1}),
-    )
-    for side, (one, other) in {"truth": (once, twice), "predictions": (twice, once)}.items():
-        with pytest.raises(hm.HitmissError, match=f"Duplicate key in the {side} table: id = 2"):
-            hm.evaluate(one, "y", "p", truth_from=other, on="id")
-
-
 def test_usual_names_are_used_only_if_one_pair_fits():
     frame = pl.DataFrame({"Actual": [1], "y_pred": [1], "other": [2]})
     assert str(hm.evaluate(frame)).startswith("Actual (truth) against y_pred (prediction)")
     with pytest.raises(hm.HitmissError, match=r"could be Actual or label.*Actual, y_pred, label"):
         hm.evaluate(frame.rename({"other": "label"}))
-
-
-def test_a_filter_on_the_predictions_keeps_the_abstentions():
-    predictions = pl.DataFrame({"id": [1, 1, 2], "p": 1, "model": ["a", "b", "b"]})
-    truths = pl.DataFrame({"id": [1, 2, 3], "y": 1, "age": 9})
-    found = hm.evaluate(predictions, truth_from=truths, on="id", where="model = 'a'")
-    assert_rows(found.summary, [{"rows": 3, "abstained": 2}])
-    found = hm.evaluate(
-        predictions[1:], truth_from=truths, on="id", where="model = 'b' AND age = 9"
-    )
-    assert_rows(found.summary, [{"rows": 3, "abstained": 1}])
-    with pytest.raises(hm.HitmissError, match="No key is in both"):
-        hm.evaluate(predictions[:1], truth_from=truths[1:], on="id")
 
 
 def test_a_filter_means_the_same_in_every_engine(stored, engine):

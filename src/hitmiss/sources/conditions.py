@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from hitmiss.errors import HitmissError
@@ -22,8 +23,9 @@ class Condition:
     """An SQL condition on a table with this schema."""
 
     def __init__(self, work: Workspace, sql: str, schema: Schema) -> None:
-        self.sql, self._work, self._schema = sql, work, schema
-        self._parsed = json.loads(self._call("json_serialize_sql", f"SELECT ({sql}\n)"))
+        # The line break ends any comment.
+        self.sql, self._work, self._schema = f"({sql}\n)", work, schema
+        self._parsed = json.loads(self._call("json_serialize_sql", f"SELECT {self.sql}"))
         if self._parsed["error"]:
             raise HitmissError(
                 f"Cannot read the condition {sql!r}: {self._parsed['error_message']}."
@@ -32,10 +34,29 @@ class Condition:
         if len(self._parsed["statements"]) != 1 or len(self._items) != 1:
             raise HitmissError(f"{sql!r} is not a single condition.")
 
-    @property
+    @cached_property
     def fields(self) -> list[Field]:
         """The fields that it may read. A struct stands for all of its own."""
         return list(dict.fromkeys(x for node in _nodes(self._parsed) for x in self._named_by(node)))
+
+    def parts(self) -> list[Condition]:
+        """The conditions that it joins with AND."""
+        [item] = self._items
+        if item["type"] != "CONJUNCTION_AND":
+            return [self]
+        [statement] = self._parsed["statements"]
+        selects = (
+            statement | {"node": statement["node"] | {"select_list": [x]}} for x in item["children"]
+        )
+        texts = (
+            self._call("json_deserialize_sql", json.dumps(self._parsed | {"statements": [x]}))
+            for x in selects
+        )
+        return [
+            part
+            for x in texts
+            for part in Condition(self._work, x.removeprefix("SELECT"), self._schema).parts()
+        ]
 
     def literals(self, field: Field) -> list[str]:
         """The quoted text that a field is matched against, as in g = '01' or g LIKE '0%'."""

@@ -7,23 +7,27 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from hitmiss.errors import HitmissError, text_against_numbers
+from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
-from hitmiss.frames.labels import is_number, is_text
+from hitmiss.frames.columns import column
 from hitmiss.sources.conditions import Condition
+from hitmiss.sources.join_keys import Key
 from hitmiss.sources.naming import Schema, find, lookup, type_of
 from hitmiss.sources.source import Source, Table, duckdb_table, spilled
 from hitmiss.sources.text import nested
 from hitmiss.sql.dialects import DUCKDB
 
+# For each field, the sides that it is read from.
 Owners = dict[Field, list[str]]
+_OTHER = {"predictions": "truth", "truth": "predictions"}
 
 
 class Joined(Source):
     """A full join: a prediction with no truth is unlabelled, a truth with none an abstention.
 
-    A filter never hides an abstention for lack of a prediction to test. One that reads only the
-    predictions' own columns chooses among them before the join.
+    A filter leaves out the rows that it excludes, truth and all, but never a truth for lack of a
+    prediction to test. Where a key has several predictions, the part of the filter that chooses
+    among them runs before the join, so the chosen model still owes every truth.
     """
 
     home = "duckdb"
@@ -35,7 +39,7 @@ class Joined(Source):
         if "warehouse" in (predictions.home, truths.home):
             raise HitmissError("To join in a warehouse, pass a query as the table.")
         self._sides, self._on = {"predictions": predictions, "truth": truths}, on
-        self._keys = [f"key_{i}" for i in range(len(on))]
+        self._keys = [f"hm_key_{i}" for i in range(len(on))]
         self.kind = f"{predictions.kind} joined to {truths.kind}"
         self.is_text = predictions.is_text or truths.is_text
         self.nulls = [*predictions.nulls, *truths.nulls]
@@ -49,108 +53,121 @@ class Joined(Source):
         return {x: pl.Float16() for x in scan.columns if self.schema[x] == pl.Float16}
 
     def open_table(self, scan: Scan) -> Table:
-        tested = Condition(self.work, scan.where, self.schema).fields if scan.where else []
-        owners = self._owners(scan, tested)
-        of_predictions = [owners[field] == ["predictions"] for field in tested]
-        before = scan.where if tested and all(of_predictions) else None
-        after, tested = (None, []) if before else (scan.where, tested)
-        self._store("predictions", scan, owners, tested, before)
-        self._store("truth", scan, owners, tested, None)
-        rows = self._matched()
+        condition = Condition(self.work, scan.where or "true", self.schema)
+        owners = self._owners(scan, condition.fields)
+        for side in self._sides:
+            self._store(side, scan, owners, condition)
 
         def merged(prefix: str, field: Field) -> str:
-            first, *other = (
-                f"{side}.{prefix}_{list(owners).index(field)}" for side in owners[field]
-            )
+            place = list(owners).index(field)
+            first, *other = (f"{side}.hm_{prefix}_{place}" for side in owners[field])
             return f"coalesce({first}, cast_to_type({other[0]}, {first}))" if other else first
 
+        tests = []
+        for part in condition.parts():
+            is_theirs = [owners[field] == ["predictions"] for field in part.fields]
+            if not any(is_theirs):
+                tests.append(part.sql)
+            elif not all(is_theirs):
+                tests.append(f"coalesce({part.sql}, hm_unanswered)")
+            elif not self._choose(part, nested({x: merged("tested", x) for x in part.fields})):
+                tests.append(f"(hm_unanswered OR {part.sql})")
+
         items = [f"{merged('value', field)} AS hm_{i}" for i, field in enumerate(scan.fields)]
-        items += nested({field: merged("tested", field) for field in tested})
-        rows = f"(SELECT {', '.join(items)}, predictions.key_0 IS NULL AS hm_unmatched FROM {rows})"
-        if after:
-            rows += f" WHERE coalesce(({after}\n), hm_unmatched AND {any(of_predictions)})"
+        items += nested({field: merged("tested", field) for field in condition.fields})
+        items.append("predictions.hm_here IS NULL AS hm_unanswered")
+        rows = f"(SELECT {', '.join(items)} FROM {self._matched()})"
         values = nested({field: f"hm_{i}" for i, field in enumerate(scan.fields)})
-        return duckdb_table(self.work, f"(SELECT {', '.join(values)} FROM {rows})")
+        passing = " AND ".join(tests) or "true"
+        return duckdb_table(self.work, f"(SELECT {', '.join(values)} FROM {rows} WHERE {passing})")
 
     def _owners(self, scan: Scan, tested: list[Field]) -> Owners:
-        """The sides that each field is read from."""
-        predicted = scan.predicted
-        if scan.truth and scan.truth in predicted:
+        if scan.truth and scan.truth in scan.predicted:
             raise HitmissError(f'Truth and prediction are both "{scan.truth.name}". Rename one.')
-        owners = {field: ["predictions"] for field in predicted}
+        owners = {field: ["predictions"] for field in scan.predicted}
         owners |= {scan.truth: ["truth"]} if scan.truth else {}
         for field in (*scan.fields, *tested):
             having = [side for side, x in self._sides.items() if lookup(field.name, x.schema)]
             owners.setdefault(field, having)
         return owners
 
-    def _store(
-        self, side: str, scan: Scan, owners: Owners, tested: list[Field], where: str | None
-    ) -> None:
-        """Copy one side's keys and fields to a temporary table."""
-        source = self._sides[side]
-        fields = {i: field for i, field in enumerate(owners) if side in owners[field]}
+    def _find(self, name: str, side: str) -> Field:
         try:
-            keys = [find(name, source.schema) for name in self._on]
-            own = {i: find(field.name, source.schema) for i, field in fields.items()}
+            return find(name, self._sides[side].schema)
         except HitmissError as error:
             raise HitmissError(f"In the {side} table: {error}") from None
-        numbers = {i: own[i] for i, field in fields.items() if field in scan.numbers}
-        needs = Scan(
-            tuple(dict.fromkeys([*keys, *own.values()])), tuple(numbers.values()), where=where
-        )
-        table = source.table(needs) if source.files else spilled(self.work, source.frame(needs))
 
-        items = [f"{self._key(key, self._on[i])} AS key_{i}" for i, key in enumerate(keys)]
-        for i, field in own.items():
-            items.append(f"{(value := DUCKDB.identifier(*field.path))} AS value_{i}")
-            if fields[i] in tested:
-                if i not in numbers:
-                    value = source.compared(
-                        table, field, Condition(self.work, scan.where or "", self.schema)
-                    )
-                items.append(f"{value} AS tested_{i}")
-        self.work.duckdb.execute(
-            f"CREATE TEMP TABLE hm_{side} AS SELECT {', '.join(items)} FROM {table.source}"
+    def _key(self, name: str, side: str) -> Key:
+        source, field = self._sides[side], self._find(name, side)
+        dtype = type_of(field, source.types(Scan((field,))))
+        return Key(field, dtype or pl.Null(), source.nulls if source.is_text else None)
+
+    def _store(self, side: str, scan: Scan, owners: Owners, condition: Condition) -> None:
+        """Copy one side's keys and fields to a temporary table."""
+        source = self._sides[side]
+        keys = [(self._key(name, side), self._key(name, _OTHER[side])) for name in self._on]
+        own = {field: self._find(field.name, side) for field in owners if side in owners[field]}
+        needs = Scan(
+            tuple(dict.fromkeys([*(key.field for key, _ in keys), *own.values()])),
+            numbers=tuple(own[field] for field in scan.numbers if field in own),
+            times=tuple(own[field] for field in scan.times if field in own),
         )
+        if source.files:
+            table = source.table(needs)
+        else:
+            table = spilled(self.work, source.frame(needs).select(map(column, needs.columns)))
+
+        items = [f"{key.against(other)} AS hm_key_{i}" for i, (key, other) in enumerate(keys)]
+        for field, here in own.items():
+            value, place = DUCKDB.identifier(*here.path), list(owners).index(field)
+            items.append(f"{value} AS hm_value_{place}")
+            if field in condition.fields:
+                is_parsed = here in (*needs.numbers, *needs.times)
+                value = (
+                    value if is_parsed else source.compared(table, here, condition.literals(field))
+                )
+                items.append(f"{value} AS hm_tested_{place}")
+        rows = f"SELECT {', '.join(items)}, true AS hm_here FROM {table.source}"
+        self.work.duckdb.execute(f"CREATE TEMP TABLE hm_{side} AS {rows}")
+
+    def _choose(self, part: Condition, tested: list[str]) -> bool:
+        """If `part` tells some key's predictions apart, drop those that fail it."""
+        db, keys = self.work.duckdb, ", ".join(self._keys)
+        items = ", ".join(["rowid AS hm_row", keys, *tested])
+        rows = f"(SELECT {items} FROM hm_predictions AS predictions)"
+        passes = f"({part.sql} IS TRUE)"
+        differs = f"GROUP BY {keys} HAVING bool_or({passes}) AND NOT bool_and({passes})"
+        if not db.execute(f"SELECT 1 FROM {rows} WHERE {self._known} {differs} LIMIT 1").fetchall():
+            return False
+        failing = f"SELECT hm_row FROM {rows} WHERE NOT {passes}"
+        db.execute(f"DELETE FROM hm_predictions WHERE rowid IN ({failing})")
+        return True
+
+    @property
+    def _known(self) -> str:
+        return " AND ".join(f"{key} IS NOT NULL" for key in self._keys)
 
     def _matched(self) -> str:
         """The join, once the keys are known to be unique and to have something in common."""
-        db, keys = self.work.duckdb, ", ".join(self._keys)
-        known, examples = " AND ".join(f"{key} IS NOT NULL" for key in self._keys), []
+        db, keys, examples = self.work.duckdb, ", ".join(self._keys), []
+        shown = ", ".join(f"CAST({key} AS TEXT)" for key in self._keys)
 
-        def first(query: str) -> str:
-            found = db.execute(f"{query} LIMIT 1").fetchall()
+        def first(rows: str) -> str:
+            found = db.execute(f"SELECT {shown} FROM {rows} LIMIT 1").fetchall()
             return ", ".join(
                 f"{k} = {x}" for row in found for k, x in zip(self._on, row, strict=True)
             )
 
         for side, source in self._sides.items():
-            keyed = f"SELECT {keys} FROM hm_{side} WHERE {known}"
-            if twice := first(f"{keyed} GROUP BY ALL HAVING count(*) > 1"):
+            keyed = f"hm_{side} WHERE {self._known}"
+            if twice := first(f"{keyed} GROUP BY {keys} HAVING count(*) > 1"):
                 origin = f" ({source.files[0]})" if len(source.files) == 1 else ""
                 raise HitmissError(f"Duplicate key in the {side} table{origin}: {twice}.")
             examples.append(first(keyed))
-        if all(examples) and not first(
-            f"SELECT {keys} FROM hm_predictions JOIN hm_truth USING ({keys})"
-        ):
+        if all(examples) and not first(f"hm_predictions JOIN hm_truth USING ({keys})"):
             raise HitmissError(
                 f"No key is in both tables. A prediction has {examples[0]}, "
                 f"and a truth has {examples[1]}."
             )
         same = " AND ".join(f"predictions.{key} = truth.{key}" for key in self._keys)
         return f"hm_predictions AS predictions FULL JOIN hm_truth AS truth ON {same}"
-
-    def _key(self, field: Field, name: str) -> str:
-        x = DUCKDB.identifier(*field.path)
-        if self.is_text:  # 7 in one file is 7.0 in another, but 007 is a different key
-            x = rf"regexp_replace(trim(CAST({x} AS TEXT)), '^(-?\d+)\.0+$', '\1')"
-            missing = ", ".join(map(DUCKDB.literal, ["", *self.nulls]))
-            return f"CASE WHEN {x} NOT IN ({missing}) THEN {x} END"
-        found = ((lookup(name, side.schema), side.schema) for side in self._sides.values())
-        types = [(key and type_of(key, schema)) or pl.Null() for key, schema in found]
-        if any(map(is_text, types)) and any(map(is_number, types)):
-            raise HitmissError(
-                text_against_numbers(f'"{name}" of the predictions', "that of the truth")
-            )
-        return x

@@ -109,8 +109,8 @@ class Source:
     def check_missing(self, field: Field) -> None:
         """Refuse a field that only seems to be missing from some rows."""
 
-    def compared(self, table: Table, field: Field, condition: Condition) -> str:
-        """SQL for a field of one of this source's tables, as `condition` should see it."""
+    def compared(self, table: Table, field: Field, literals: Sequence[str]) -> str:
+        """SQL for a field of this source's `table`, as a filter with these `literals` sees it."""
         return DUCKDB.identifier(*field.path)
 
     def needed(self, scan: Scan) -> list[str]:

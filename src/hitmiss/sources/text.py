@@ -105,12 +105,10 @@ class TextFiles(Source):
         wanted = nested({field: parsed.get(alias[field], alias[field]) for field in scan.fields})
         return rows._replace(source=f"(SELECT {', '.join(wanted)}, hm_comma FROM {source})")
 
-    def compared(self, table: Table, field: Field, condition: Condition) -> str:
+    def compared(self, table: Table, field: Field, literals: Sequence[str]) -> str:
         cell = DUCKDB.identifier(*field.path)
         rows = table._replace(source=f"(SELECT {cell} AS hm_cell, hm_comma FROM {table.source})")
-        typed = self._cells(rows).as_compared(
-            {"hm_cell": condition.literals(field)}, {"hm_cell": field.name}
-        )
+        typed = self._cells(rows).as_compared({"hm_cell": literals}, {"hm_cell": field.name})
         return typed["hm_cell"].replace("hm_cell", cell)
 
     def _cells(self, rows: Table) -> TextCells:

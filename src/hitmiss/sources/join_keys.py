@@ -1,0 +1,94 @@
+"""The keys of a join. Those of different types match exactly, or are an error."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from hitmiss.errors import HitmissError, text_against_numbers
+from hitmiss.fields import Field
+from hitmiss.frames.labels import is_number, is_text
+from hitmiss.sql.dialects import DUCKDB
+
+# Up to these, a float holds every whole number.
+_EXACT: dict[pl.DataType, int] = {pl.Float16(): 2**11, pl.Float32(): 2**24, pl.Float64(): 2**53}
+
+
+class Key(NamedTuple):
+    """A key column in one table. `nulls` is None unless that table is a text file."""
+
+    field: Field
+    dtype: pl.DataType
+    nulls: Sequence[str] | None
+
+    def against(self, other: Key) -> str:
+        """SQL for this key, in a type in which it compares exactly with `other`."""
+        x = DUCKDB.identifier(*self.field.path)
+        if self.nulls is not None or (other.nulls is not None and is_text(self.dtype)):
+            return self._as_written(x, other)
+        if self.dtype.is_float():
+            x = f"CASE WHEN {DUCKDB('not_nan', x)} THEN {x} END"
+        if other.nulls is None and _kind(self.dtype) != _kind(other.dtype):
+            return self._converted(x, other)
+        return x
+
+    def _as_written(self, x: str, other: Key) -> str:
+        """7 in one file is 7.0 in another, but 007 is a different key."""
+        x = rf"regexp_replace(trim(CAST({x} AS TEXT)), '^(-?\d+)\.0+$', '\1')"
+        missing = ", ".join(map(DUCKDB.literal, ["", *(self.nulls or ())]))
+        x = f"CASE WHEN {x} NOT IN ({missing}) THEN {x} END"
+        if not (target := _TYPES.get(_kind(other.dtype))):
+            return x
+        value = f"TRY_CAST({x} AS {target})"
+        if target in ("HUGEINT", "DATE"):  # to which DuckDB would round, or cut, what does not fit
+            value = f"CASE WHEN CAST({value} AS TEXT) = {x} THEN {value} END"
+        elif target == "DOUBLE":
+            value = (
+                f"CASE WHEN NOT regexp_matches({x}, '^-?0[0-9]|^-?[0-9]{{16}}') THEN {value} END"
+            )
+        return self._or_error(value, x, other)
+
+    def _converted(self, x: str, other: Key) -> str:
+        kinds = {_kind(self.dtype), _kind(other.dtype)}
+        if pl.Null in (self.dtype, other.dtype) or pl.Unknown in (self.dtype, other.dtype):
+            return x
+        if "text" in kinds and (is_number(self.dtype) or is_number(other.dtype)):
+            name = f'"{self.field.name}" of the predictions'
+            raise HitmissError(text_against_numbers(name, "that of the truth"))
+        if kinds != {"whole", "float"}:
+            raise HitmissError(
+                f'The key "{self.field.name}" is {self.dtype} in one table and {other.dtype} in '
+                "the other. Cast one of them."
+            )
+        if _kind(self.dtype) == "whole":
+            return x
+        is_exact = f"{x} = floor({x}) AND abs({x}) < {_EXACT.get(self.dtype, 2**63)}"
+        return self._or_error(f"CASE WHEN {is_exact} THEN CAST({x} AS BIGINT) END", x, other)
+
+    def _or_error(self, value: str, x: str, other: Key) -> str:
+        start = DUCKDB.literal(f'The key "{self.field.name}" is "')
+        end = DUCKDB.literal(
+            f"\" in one table, which is not exactly a value of the other table's {other.dtype}. "
+            "Give the key one type and one spelling in both."
+        )
+        return f"coalesce({value}, CASE WHEN {x} NOTNULL THEN error({start} || {x} || {end}) END)"
+
+
+# The type in which text is read, to match each kind of key.
+_TYPES = {
+    "whole": "HUGEINT",
+    "float": "DOUBLE",
+    "Boolean": "BOOLEAN",
+    "Date": "DATE",
+    "time": "TIMESTAMPTZ",
+}
+
+
+def _kind(dtype: pl.DataType) -> str:
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
+        return "whole"
+    if dtype.is_numeric():
+        return "float"
+    return "text" if is_text(dtype) else "time" if dtype == pl.Datetime else str(dtype.base_type())
