@@ -236,3 +236,31 @@ def test_files_of_odd_types_count_alike(tmp_path, as_if_big, files, by):
 def test_a_fault_does_not_hide_behind_missing_values(tmp_path, as_if_big, files, message):
     with pytest.raises(hm.HitmissError, match=message):
         hm.evaluate(written(tmp_path, *files), "y", "p", weight="w")
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_what_the_native_engine_cannot_decode_another_does(tmp_path, encoding):
+    frame, path = oracle.predictions(6, ROWS, text=True), tmp_path / "t.parquet"
+    pq.write_table(
+        frame.to_arrow(), path, use_dictionary=False, column_encoding=dict.fromkeys("yp", encoding)
+    )
+    check(path, frame, "polars")
+    check(path, frame, "sql", matrix=True)
+
+
+@pytest.mark.parametrize("rows", [100, ROWS])
+@pytest.mark.parametrize("plain", ["a", "c"])
+def test_an_unrelated_geometry_column(tmp_path, engine, rows, plain):
+    frame = oracle.predictions(7, rows)
+    frame.write_parquet(other := tmp_path / f"{plain}.parquet")
+    duckdb.connect().execute(
+        f"COPY (SELECT *, 'POINT(1 2)'::GEOMETRY AS place FROM '{other}') "
+        f"TO '{tmp_path}/b.parquet' (geoparquet_version 'V2')"
+    )
+    check(tmp_path / "b.parquet", frame, by="g", engine=engine)
+    check(tmp_path, pl.concat([frame] * 2).filter(h=1), where="h = 1", engine=engine)
+    check(tmp_path, pl.concat([frame] * 2), engine=engine)
+    scored = hm.evaluate(tmp_path, "y", "p", score="w", positive=2, engine=engine).summary
+    assert scored["roc_auc"].item() == pytest.approx(
+        frame.select(hm.roc_auc("y", "w", positive=2)).item()
+    )

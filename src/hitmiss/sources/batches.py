@@ -137,7 +137,8 @@ class ParquetBatches:
 
     def _learn(self, path: str, metadata: pq.FileMetaData) -> list[int]:
         """Note the types of a file that is unlike the first, and find its columns."""
-        schema = self._source.schema_of(path)
+        with self._lock:  # it may take the workspace's one DuckDB connection
+            schema = self._source.schema_of(path)
         for name in self._stored:
             first = self._source.stored[name]
             if name not in schema or not go_together(first, schema[name]):

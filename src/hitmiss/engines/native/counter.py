@@ -24,9 +24,11 @@ _EXACT = 1 << 53
 def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     roles = plan.roles
     names = [x.name for x in (*roles.counted.values(), roles.weight) if x]
-    batches = source.batches(roles.counted_scan(), names)
-    most_pairs = plan.most_pairs if route.layout == "either" else None
-    counts = _count(batches, roles, most_pairs)
+    try:
+        batches = source.batches(roles.counted_scan(), names)
+        counts = _count(batches, roles, plan.most_pairs if route.layout == "either" else None)
+    except (pa.ArrowException, OSError):  # the fallback reads it, or says what is wrong with it
+        raise Declined from None
     counts.fold_if_many()
     if (cells := counts.frame(roles.keys, ["truth", *roles.predictions])).is_empty():
         raise Declined  # with no values, there is nothing to tell the types by

@@ -30,30 +30,61 @@ FEW_ROWS = 200_000
 @reads_files("parquet", "pq", "parq", starts=(b"PAR1",))
 def _open(work: Workspace, files: list[str], request: Request) -> Source:
     with reading(work, files[0]):
-        holds_counts = METADATA_KEY in pl.read_parquet_metadata(files[0])
+        holds_counts = METADATA_KEY in (_metadata(files[0]) or ())
     return read_counts(work, files) if holds_counts else ParquetFiles(work, files)
+
+
+def _metadata(file: str) -> dict[str, str] | None:
+    """None if the file has a type that Polars does not know, such as GEOMETRY."""
+    try:
+        return pl.read_parquet_metadata(file)
+    except pl.exceptions.ComputeError as error:
+        if is_url(file) or "LogicalType" not in str(error):
+            raise
+        return None
 
 
 class ParquetFiles(TypedFiles):
     kind = "Parquet"
 
+    def __init__(self, work: Workspace, files: Sequence[str]) -> None:
+        super().__init__(work, files)
+        self._schemas: dict[str, pl.Schema] = {}
+        self._has_unknown_type = False
+
     def lazy(self, files: Sequence[str]) -> pl.LazyFrame:
         return pl.scan_parquet(list(files), glob=False, hive_partitioning=False)
 
     def schema_of(self, file: str) -> pl.Schema:
-        schema = super().schema_of(file)
-        if "rows" in schema and METADATA_KEY in pl.read_parquet_metadata(file):
+        if (metadata := _metadata(file)) is None:
+            self._has_unknown_type = True
+            rows = f"read_parquet({DUCKDB.literal(exactly(file))}, hive_partitioning = false)"
+            return duckdb_table(self.work, rows).run(f"FROM {rows} LIMIT 0").schema
+        if METADATA_KEY in metadata:
             raise HitmissError(
                 f"{file}: This file holds counts, but others hold rows. "
                 "Run `hitmiss count` on those too."
             )
-        return schema
+        # Most writers store the schema as text as well, which is far quicker to compare.
+        key = metadata.get("ARROW:schema", file)
+        if key not in self._schemas:
+            self._schemas[key] = super().schema_of(file)
+        return self._schemas[key]
 
     @cached_property
     def is_small(self) -> bool:
+        if len(self.files) >= MANY_FILES or self._is_beyond_polars:
+            return False
         sizes = (self.lazy([x]).select(pl.len()).collect(engine="in-memory") for x in self.files)
-        totals = accumulate(size.item() for size in sizes)
-        return len(self.files) < MANY_FILES and all(rows <= FEW_ROWS for rows in totals)
+        return all(rows <= FEW_ROWS for rows in accumulate(size.item() for size in sizes))
+
+    def read(self, scan: Scan) -> pl.LazyFrame:
+        return self.through_duckdb(scan) if self._is_beyond_polars else super().read(scan)
+
+    @property
+    def _is_beyond_polars(self) -> bool:
+        _ = self.stored, self.unlike  # which reads every footer
+        return self._has_unknown_type
 
     @cached_property
     def suits_duckdb(self) -> bool:
@@ -75,7 +106,7 @@ class ParquetFiles(TypedFiles):
         return ParquetBatches(self, names)
 
     def open_table(self, scan: Scan) -> Table:
-        if not self.suits_duckdb:
+        if not (self.suits_duckdb or self._is_beyond_polars):
             return super().open_table(scan)
         self.types(scan)  # DuckDB would cast a file of other types in silence
         paths = ", ".join(DUCKDB.literal(exactly(file)) for file in self.files)
