@@ -113,6 +113,38 @@ def test_time_buckets_are_in_utc(source, unit, zone):
     assert list(map(str, found.summary[f"t_{unit}"])) == BUCKETS[unit]
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+@pytest.mark.parametrize("kind", ["pandas", "t.parquet", "relation"])
+def test_time_buckets_of_nanoseconds(tmp_path, duck, engine, zone, kind):
+    last = pl.Series([-1, 20_000 * 86_400 * 10**9 - 1]).cast(pl.Datetime("ns", zone and "UTC"))
+    frame = spelled("aa", "aa", t=last.dt.convert_time_zone(zone) if zone else last)
+    frame.to_pandas().to_parquet(path := tmp_path / "t.parquet")
+    source = OBJECTS[kind](frame) if kind in OBJECTS else path
+    exported = duck.query(hm.to_sql("summary", f"'{path}'", "y", "p", by="t:day"))
+    for found in (hm.evaluate(source, by="t:day", engine=engine).summary, exported):
+        assert list(map(str, found["t_day"])) == ["1969-12-31", "2024-10-03"]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["2027-01-03 23%3A30%3A00", "2027-01-04 00%3A10%3A00"],
+        ["2027-01-03%2023%3A30%3A00.000000", "2027-01-04 00%3A10%3A00.5"],
+        ["2027-01-03T23:30:00Z", "2027-01-04T00:10:00Z"],
+        ["2027-01-04 05%3A00%3A00%2B05%3A30", "2027-01-04 05%3A40%3A00%2B05%3A30"],
+    ],
+)
+def test_timestamps_in_folder_names(tmp_path, engine, name, folders):
+    for folder in folders:
+        (tmp_path / f"t={folder}").mkdir()
+        WRITERS[name](spelled("a", "a"), tmp_path / f"t={folder}" / name)
+    found = hm.evaluate(tmp_path, by="t:day", engine=engine).summary
+    assert list(map(str, found["t_day"])) == ["2027-01-03", "2027-01-04"]
+    late = hm.evaluate(tmp_path, where="t > '2027-01-04T00:00:00'", engine=engine).summary
+    assert late["rows"].item() == 1
+
+
 def test_time_buckets_of_text_ignore_the_machines_zone(process, tmp_path):
     there = [x and x.astimezone(zoneinfo.ZoneInfo("America/Lima")).isoformat() for x in MOMENTS]
     spelled("aaaa", "aaaa", t=[there[0], "2027-01-04 00:10", *there[2:]]).write_csv(

@@ -64,7 +64,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_nested": "regexp_matches(typeof({0}), '^(STRUCT|MAP|DATE|TIME)|]$')",
         "fail": "error({0})",
         "series": "generate_series(0, {0}) AS series(i)",
-        "utc": "make_timestamp(epoch_us({0}))",
+        # Only epoch() takes every kind of timestamp, and a cast would round nanoseconds up.
+        "utc": "make_timestamp(CAST(floor(epoch({0})) AS BIGINT) * 1000000)",
     },
     "postgres": {
         "as_number": "CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION)",
