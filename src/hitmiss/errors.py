@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Sequence
 from types import ModuleType
 
+from hitmiss.redaction import masked, redacted
+
 _MOST_CHOICES = 30
 MAX_THRESHOLDS = 1_000_000
 # What each option must be. SQL that runs without Python checks the same, in the same words.
@@ -35,7 +37,10 @@ RULES = {
 
 
 class HitmissError(ValueError):
-    """Bad input or usage. The message says what is wrong and what to do."""
+    """Bad input or usage. The message says what is wrong and what to do, and holds no password."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
 
 
 def broken(rule: str, *given: object) -> HitmissError:
@@ -51,7 +56,9 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> HitmissError:
     folded = {choice.casefold(): choice for choice in names}
     close = get_close_matches(str(name).casefold(), folded, n=1)
     hint = f' Did you mean "{folded[close[0]]}"?' if close else ""
-    return HitmissError(f'There is no {what} "{name}".{hint} Choose from: {listing(names)}.')
+    return HitmissError(
+        f'There is no {what} "{masked(str(name))}".{hint} Choose from: {listing(names)}.'
+    )
 
 
 def listing(names: list[str]) -> str:

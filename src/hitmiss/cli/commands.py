@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from hitmiss import jobs
 from hitmiss.cli import flags
+from hitmiss.cli.arguments import MaskingGroup, unmasked
 from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
 from hitmiss.gates import Gate, GateFailure
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 app = typer.Typer(
     help="Classification metrics where the data already is. "
     "Exit status: 0 done, 1 a gate failed, 2 bad input or usage.",
+    cls=MaskingGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -59,14 +61,16 @@ def _command(*options: str) -> Callable[[Callable[..., None]], None]:
     def add(function: Callable[..., None]) -> None:
         _, *own = inspect.signature(function).parameters.values()
 
-        def run(**values: Any) -> None:
+        def run(context: typer.Context, **parsed: Any) -> None:
+            values = {name: unmasked(x, context.obj) for name, x in parsed.items()}
             arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
             given = {k.removeprefix("of_"): x for k, x in values.items() if x is not None}
-            with exit_status():
+            with exit_status(list(context.obj.values())):
                 function(given, **arguments)
 
+        context = inspect.signature(run).parameters["context"]
         own = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
-        vars(run)["__signature__"] = inspect.Signature([*flags.parameters(options), *own])
+        vars(run)["__signature__"] = inspect.Signature([context, *flags.parameters(options), *own])
         app.command(function.__name__, help=function.__doc__)(run)
 
     return add

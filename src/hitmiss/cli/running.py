@@ -7,12 +7,13 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn, TypeVar
 
 from hitmiss.errors import HitmissError
 from hitmiss.gates import GateFailure
+from hitmiss.redaction import redacted
 from hitmiss.report.shown import printable
 from hitmiss.sources.workspace import Workspace
 
@@ -22,24 +23,33 @@ _QUIET_SECONDS = 0.7  # a shorter job shows no progress bar
 
 
 @contextmanager
-def exit_status() -> Iterator[None]:
-    """Only a failed gate exits with 1, so that a job can tell a bad model from a bad run."""
+def exit_status(urls: Sequence[str]) -> Iterator[None]:
+    """Only a failed gate exits with 1, so that a job can tell a bad model from a bad run.
+
+    No message holds a secret of `urls`.
+    """
+
+    def stop(status: int, *lines: str) -> NoReturn:
+        for line in lines:
+            print(printable(redacted(line, urls)), file=sys.stderr)
+        raise SystemExit(status)
+
     try:
         yield
         sys.stdout.flush()
     except GateFailure as failure:
-        _exit(GATE_FAILED, *(f"Gate {line}" for line in str(failure).split("\n")))
+        stop(GATE_FAILED, *(f"Gate {line}" for line in str(failure).split("\n")))
     except HitmissError as error:
-        _exit(BAD_INPUT, f"Error: {error}")
+        stop(BAD_INPUT, f"Error: {error}")
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # nothing left to flush
         if isinstance(error, BrokenPipeError):
-            _exit(BAD_INPUT)
-        _exit(BAD_INPUT, f"Error: Cannot write the output: {error.strerror}.")
+            stop(BAD_INPUT)
+        stop(BAD_INPUT, f"Error: Cannot write the output: {error.strerror}.")
     except Exception:
         import traceback
 
-        _exit(BAD_INPUT, *traceback.format_exc().splitlines(), "This is a bug in hitmiss.")
+        stop(BAD_INPUT, *traceback.format_exc().splitlines(), "This is a bug in hitmiss.")
 
 
 def patiently(job: Callable[[], T]) -> T:
@@ -96,9 +106,3 @@ def _abandon() -> NoReturn:
             shutil.rmtree(work.scratch, ignore_errors=True)
     print("Interrupted.", file=sys.stderr, flush=True)
     os._exit(128 + signal.SIGINT)
-
-
-def _exit(status: int, *lines: str) -> NoReturn:
-    for line in lines:
-        print(printable(line), file=sys.stderr)
-    raise SystemExit(status)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from urllib.parse import unquote
 
 import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.frames.guards import plain_errors
+from hitmiss.redaction import masked, redacted
 from hitmiss.sources.workspace import Workspace
 
 _ENGINES = ("polars", "duckdb", "_duckdb", "pyarrow", "fastexcel", "_fastexcel", "_csv")
@@ -24,31 +23,13 @@ _TRAILER = re.compile(
     r"\n\s*(LINE \d+:|Possible (fixes|Solution)|Resolved plan|This error occurred|The search space"
     r"|Try |JVM stacktrace|Stack trace|\tat |file = )"
 )
-_SECRET_NAMES = re.compile("SECRET|PASSWORD|TOKEN|ACCESS_KEY|ACCOUNT_KEY|SAS_KEY")
-_PASSWORD = re.compile(r"://[^/\s:]*:(\S*)@|[?&]password=([^&\s]*)")
 
 
 class ReadError(HitmissError):
     """A failure whose message already says where it happened."""
 
 
-def redacted(text: str, urls: Sequence[str] = ()) -> str:
-    """`text` without the passwords and signatures of URLs, or the environment's secrets."""
-    secrets = [x for name, x in os.environ.items() if _SECRET_NAMES.search(name) and len(x) > 7]
-    for url in urls:
-        secrets += re.findall(r"(?i)(?:sig|token|key|credential)[\w-]*=([^&]+)", url)
-        for password in filter(None, (x for found in _PASSWORD.findall(url) for x in found)):
-            # A password with a bare "@" comes back from the driver as part of a host's name.
-            secrets += [password, unquote(password), *re.split("[@/]", password)[1:]]
-    text = unquote(text) if urls else text
-    text = re.sub(r"(://[^/\s:]*):\S*@", r"\1:***@", text)
-    text = re.sub(r"(://[^\s?]*)\?[^\s=]*=\S*", r"\1?***", text)
-    for secret in filter(None, secrets):
-        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return text
-
-
-def cause(error: BaseException) -> str | None:
+def cause(error: BaseException, urls: Sequence[str] = ()) -> str | None:
     """What went wrong, if `error` comes from bad input and not from a bug."""
     if isinstance(error, UnicodeError) or re.search(r"(?i)invalid (unicode|utf-?8)", str(error)):
         return _ENCODING
@@ -60,7 +41,7 @@ def cause(error: BaseException) -> str | None:
     )
     if not (ours or foreign):
         return None
-    text = _TRAILER.split(str(error))[0].removeprefix("Invalid Input Error: ")
+    text = _TRAILER.split(redacted(str(error), urls))[0].removeprefix("Invalid Input Error: ")
     return " ".join(text.split())[:1500] or type(error).__name__
 
 
@@ -71,16 +52,17 @@ def reading(work: Workspace, name: str | Callable[[BaseException], str] = "") ->
         with plain_errors():
             yield
     except BaseException as error:
-        if (text := cause(error)) is None:
+        if (text := cause(error, work.urls)) is None:
             raise
         where = (
             "" if isinstance(error, ReadError) else name if isinstance(name, str) else name(error)
         )
+        where = redacted(where, work.urls)
         text = f"{where}: {text}" if where and where not in text else text
         for path, alias in reversed(work.aliases.items()):
-            text = text.replace(path, alias)
+            text = text.replace(path, masked(alias))
         # Not chained: the engine's own message may hold credentials.
-        raise ReadError(redacted(text, work.urls)) from None
+        raise ReadError(text) from None
 
 
 def culprit(files: Sequence[str], attempt: Callable[[Sequence[str]], object]) -> str:

@@ -11,6 +11,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
 from hitmiss.frames.columns import column
 from hitmiss.frames.labels import is_text
+from hitmiss.redaction import masked
 from hitmiss.sources.conditions import Condition
 from hitmiss.sources.naming import Schema
 from hitmiss.sources.workspace import Workspace
@@ -71,7 +72,7 @@ class Source:
 
     def __str__(self) -> str:
         files = f"{len(self.files):,} files" if len(self.files) > 1 else "".join(self.files)
-        return f"{self.kind}: {self.work.aliases.get(files, files)}" if files else self.kind
+        return f"{self.kind}: {masked(self.work.aliases.get(files, files))}" if files else self.kind
 
     @property
     def schema(self) -> Schema:

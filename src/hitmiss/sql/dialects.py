@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from hitmiss.errors import HitmissError, extra
 from hitmiss.options import Label, one_of
+from hitmiss.redaction import masked
 from hitmiss.sql.ops import text
 
 DialectName = Literal["duckdb", "postgres", "spark", "clickhouse", "bigquery", "snowflake", "trino"]
@@ -189,7 +190,7 @@ class Dialect(NamedTuple):
             if {key for key, value in query.args.items() if value} == {"expressions", "from_"}:
                 return self._write(source.this)
         raise HitmissError(
-            f"{table!r} is neither a table's name nor a single query in {self.name}. "
+            f"{masked(table)!r} is neither a table's name nor a single query in {self.name}. "
             f"Quote a name with unusual characters, as in {self.identifier('my table')}."
         )
 
