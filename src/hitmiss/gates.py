@@ -38,6 +38,9 @@ class GateFailure(AssertionError):
         )
         self.failures = list(failures)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.failures,), vars(self)
+
 
 class Gate(NamedTuple):
     text: str

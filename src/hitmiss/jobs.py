@@ -11,6 +11,7 @@ from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Passes, quoted, split_unit
+from hitmiss.forks import check_not_forked
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
@@ -74,6 +75,7 @@ def explain(given: Any, request: Request) -> Plan | Merge:
 
 
 def _run(given: Any, request: Request) -> _Outcome:
+    check_not_forked()
     with Workspace(given, request.truth_from) as work:
         source = _open(work, given, request)
         if isinstance(source, SavedCounts):

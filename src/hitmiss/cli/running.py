@@ -63,9 +63,10 @@ def patiently(job: Callable[[], T]) -> T:
             outcome.append(error)
 
     thread = threading.Thread(target=work, daemon=True)
-    before = {
-        n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGINT, signal.SIGTERM)
-    }
+    heeded = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        heeded.append(signal.SIGHUP)
+    before = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
     try:
         thread.start()
         thread.join(_QUIET_SECONDS)
@@ -73,7 +74,7 @@ def patiently(job: Callable[[], T]) -> T:
             _show_progress(thread)
         while thread.is_alive():
             thread.join(0.1)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, OSError):  # the progress bar is first to miss a closed terminal
         _abandon()
     finally:
         for number, handler in before.items():
@@ -104,5 +105,6 @@ def _abandon() -> NoReturn:
             work.cancel()
         if work.scratch:
             shutil.rmtree(work.scratch, ignore_errors=True)
-    print("Interrupted.", file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal may be gone
+        print("Interrupted.", file=sys.stderr, flush=True)
     os._exit(128 + signal.SIGINT)

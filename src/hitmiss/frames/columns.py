@@ -9,6 +9,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.fields import By, IntoColumn
+from hitmiss.forks import check_not_forked
 from hitmiss.frames.guards import plain_errors
 from hitmiss.options import check_group_names, key_names, several
 
@@ -108,5 +109,6 @@ def like(frame: Frame, result: pl.LazyFrame) -> Frame:
     """Lazy for a LazyFrame, collected for a DataFrame."""
     if isinstance(frame, pl.LazyFrame):
         return result
+    check_not_forked()
     with plain_errors():
         return result.collect()

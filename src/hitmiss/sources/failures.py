@@ -23,6 +23,9 @@ _TRAILER = re.compile(
     r"\n\s*(LINE \d+:|Possible (fixes|Solution)|Resolved plan|This error occurred|The search space"
     r"|Try |JVM stacktrace|Stack trace|\tat |file = )"
 )
+_NO_ROOM = re.compile(
+    "No space left on device|Disk quota exceeded|File too large|failed to offload data block"
+)
 
 
 class ReadError(HitmissError):
@@ -41,6 +44,13 @@ def cause(error: BaseException, urls: Sequence[str] = ()) -> str | None:
     )
     if not (ours or foreign):
         return None
+    if not isinstance(error, HitmissError) and (found := _NO_ROOM.search(str(error))):
+        import tempfile
+
+        return (
+            f"Cannot write scratch files in {tempfile.gettempdir()}: {found[0]}. "
+            "Set TMPDIR to a folder with more room."
+        )
     text = _TRAILER.split(redacted(str(error), urls))[0].removeprefix("Invalid Input Error: ")
     return " ".join(text.split())[:1500] or type(error).__name__
 
