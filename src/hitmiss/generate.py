@@ -94,30 +94,7 @@ for a macro, micro or weighted [average](averages.md). A proportion has a Wilson
 
 ## Your own
 
-A formula on counts works wherever a built-in name does. It may use `+`, `-`, `*`, and `ratio`,
-`sqrt`, `log`, `least`, `greatest`, `fill` and `known` from `ops`. `c` has `tp`, `fp`, `fn`, `tn`,
-`support`, `predicted` and `abstained`.
-
-```python
-import duckdb
-import polars as pl
-
-import hitmiss as hm
-
-
-@hm.metric
-def fowlkes_mallows(c, ops):
-    return ops.ratio(c.tp, ops.sqrt(c.predicted * c.support))
-
-
-digits = pl.read_parquet("data/digits.parquet")
-digits.hm.summary("label", "predicted", metrics=["f1_macro", fowlkes_mallows])
-digits.select(hm.expression(fowlkes_mallows, "label", "predicted", average="macro"))
-
-db = duckdb.connect()
-hm.install(db, metrics=[fowlkes_mallows])
-db.sql("FROM hm_per_class('data/digits.parquet', label, predicted, metrics := ['fowlkes_mallows'])")
-```
+A formula that you [declare](own-metrics.md) works wherever a built-in name does.
 """
 
 
@@ -153,7 +130,7 @@ def _function(metric: Metric) -> str:
         usage = (
             f"Give `positive` or `average`. It streams with `positive` or `labels`. {_STREAMING}"
         )
-    elif metric.name == "accuracy":
+    elif metric.name == "accuracy" or metric.needs == "pairs":
         usage = "It always streams, and `labels` does not change it."
     else:
         usage = f"It streams with `labels`, which must then list every class. {_STREAMING}"

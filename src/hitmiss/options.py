@@ -79,6 +79,10 @@ class MetricOptions(NamedTuple):
         positive = () if self.positive is None else (self.positive,)
         return tuple(dict.fromkeys((*(self.labels or ()), *positive)))
 
+    @property
+    def needs_pairs(self) -> bool:
+        return any(output.metric.needs == "pairs" for output in self.metrics or ())
+
     def resolved(self, spell: Callable[[Label], Label]) -> MetricOptions:
         """These options, with their classes spelled as some counts spell them."""
         return self._replace(

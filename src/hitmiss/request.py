@@ -227,7 +227,7 @@ class Request:
 
     @property
     def needs_pairs(self) -> bool:
-        return bool(self.matrix and self.matrix != "few") or bool(self.of_labels.confidence)
+        return self.matrix is True or bool(self.of_labels.confidence) or self.of_labels.needs_pairs
 
     @property
     def names_a_score_table(self) -> bool:

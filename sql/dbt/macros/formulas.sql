@@ -57,6 +57,8 @@
       'false_negative_rate': ['false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'],
       'jaccard': ['jaccard_macro', 'jaccard_micro', 'jaccard_weighted'],
     },
+    'pair_sums': {
+    },
     'if_any_class': 'CASE WHEN COUNT(label) > 0 THEN {0} END',
     'columns': {
       'rows': {'sql': 'COALESCE(SUM(CASE WHEN label IS NOT NULL THEN members END), 0)', 'type': 'rows'},

@@ -152,6 +152,9 @@ classes AS (
   SELECT
     {{ hitmiss.shape_keys(q) }}label,
     SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
+{%- for name, term in (q.pair_sums or {}).items() %}
+    SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * ({{ term.format(q.d.double.format("truth"), q.d.double.format("prediction")) }}) END) AS {{ name }},
+{%- endfor %}
     SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
     SUM(CASE WHEN truth = prediction THEN amount ELSE 0 END) AS hits,
     SUM(CASE WHEN side = 2 THEN amount ELSE 0 END) AS false_alarms,
@@ -162,12 +165,12 @@ classes AS (
 ),
 {%- if q.named %}
 -- A class that was asked for exists even where no row has it.
-{{ hitmiss.shape_padded(q.group_keys, "classes", "label", ["members", "unanswered", "hits", "false_alarms", "misses", "withheld"], q.named_rows or hitmiss.shape_union_of(q.named), q.named_value or "item", "label IS NOT NULL") }},
+{{ hitmiss.shape_padded(q.group_keys, "classes", "label", ["members", "unanswered", "hits", "false_alarms", "misses", "withheld"] + (q.pair_sums or {}) | list, q.named_rows or hitmiss.shape_union_of(q.named), q.named_value or "item", "label IS NOT NULL") }},
 {%- endif %}
 -- Doubles, so that no product overflows. The NULL label holds the unlabelled rows.
 doubles AS (
   SELECT
-    {{ hitmiss.shape_keys(q) }}label, members, unanswered, hits,
+    {{ hitmiss.shape_keys(q) }}label, members, unanswered, hits,{% for name in q.pair_sums or {} %} {{ q.d.double.format(name) }} AS {{ name }},{% endfor %}{{ "" }}
 {%- for name, sum in [("tp", "hits"), ("fp", "false_alarms"), ("fn", "misses"), ("fn_abstained", "withheld")] %}
     CASE WHEN label IS NOT NULL THEN {{ q.d.double.format(sum) }} END AS {{ name }},
 {%- endfor %}

@@ -15,6 +15,9 @@
   {%- for name in hitmiss.listed(metrics if metrics is not none else known.default if positive is none else known.default_with_positive) -%}
     {%- do names.extend(known.averages[name] if positive is none and name in known.averages else [name]) -%}
   {%- endfor -%}
+  {%- set sums = {} -%}
+  {%- for name in names %}{% do sums.update(known.pair_sums.get(name, {})) %}{% endfor -%}
+  {%- set q = dict(q, pair_sums=sums) -%}
   {%- set shown = known.if_any_class.format(zero_division) if zero_division in [0, 1] else zero_division -%}
   {{ hitmiss.shape_summary(hitmiss.with_columns(q, known.columns, names, zero_division, shown, beta, confidence)) }}
 {{ q.d.ending }}

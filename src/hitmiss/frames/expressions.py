@@ -110,6 +110,8 @@ def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
 
         return _counted_once(parts, formula)
 
+    if wanted.metric.needs == "pairs":
+        return calculator.of_class(wanted, rows.pairs())
     # Accuracy only adds over classes, so all of them can be counted as one.
     if options.positive is not None or wanted.metric is METRICS["accuracy"]:
         return score([rows.sums_of(options.positive)])

@@ -9,15 +9,16 @@ from typing import Any, TypeVar, cast
 import polars as pl
 
 from hitmiss.frames.columns import tidy
-from hitmiss.frames.labels import series
+from hitmiss.frames.labels import check_pairs, series
 from hitmiss.frames.ops import OPS, aggregate, per_group
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.algebra import Classes, Counts, true_negatives
+from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs, true_negatives
 from hitmiss.metrics.outputs import Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
 F = TypeVar("F", bound=Callable[..., Any])
-_label, _rows = pl.col("label"), pl.col("rows")
+_label, _rows, _amount = pl.col("label"), pl.col("rows"), pl.col("amount")
+_PAIR = Pair(*(pl.col(name).cast(pl.Float64) for name in Pair._fields))
 _SUMS = pl.col(r"^sum_\d+$").sum()
 _EXACT = Counts(*map(pl.col, ("tp", "fp", "fn", "tn", "fn_abstained")))
 
@@ -44,6 +45,7 @@ class ClassTable:
         weighted: bool,
     ) -> None:
         self._by, self._dtype, self._options = by, dtype, options
+        self._amount = "weight" if weighted else "rows"
         self._keys = keys = key_names(len(by))
         if options.named_classes:
             classes = self._padded(classes.cache())
@@ -55,9 +57,15 @@ class ClassTable:
         table = table.select(*self._keys, "label", *_class_metrics(tuple(columns), self._options))
         return tidy(table, self._by, ["label", *(c.name for c in columns)], order=["label"])
 
-    def summary(self, columns: Sequence[Output]) -> pl.LazyFrame:
-        terms, scores = _group_metrics(tuple(columns), self._options, self._dtype)
+    def summary(self, columns: Sequence[Output], pairs: pl.LazyFrame | None = None) -> pl.LazyFrame:
+        """`pairs` are the counts behind the classes, for the metrics that need them."""
+        terms, of_pairs, scores = _group_metrics(tuple(columns), self._options, self._dtype)
         table = self._counts.select(*self._keys, *terms)
+        if of_pairs:
+            assert pairs is not None
+            check_pairs(self._dtype)
+            scored = pairs.drop_nulls("truth").with_columns(amount=pl.col(self._amount))
+            table = pl.concat([table, scored.select(*self._keys, *of_pairs)], how="diagonal")
         table = aggregate(table, self._keys, _SUMS).select(*self._keys, *scores)
         if self._options.zero_division in (0, 1) or self._options.named_classes:
             names = [c.name for c in columns if not c.metric.is_count]
@@ -97,8 +105,8 @@ def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[
 @_cached_if_built_in
 def _group_metrics(
     columns: tuple[Output, ...], options: MetricOptions, dtype: pl.DataType
-) -> tuple[list[pl.Expr], list[pl.Expr]]:
-    """The terms to add up over each group's classes, each once, and the scores of their sums."""
+) -> tuple[list[pl.Expr], list[pl.Expr], list[pl.Expr]]:
+    """The terms to add up over each group's classes, and its pairs, and the metrics of the sums."""
     terms: dict[str, pl.Expr] = {}
 
     def total(term: pl.Expr) -> pl.Expr:
@@ -112,7 +120,8 @@ def _group_metrics(
 
     def group(counts: Counts[pl.Expr]) -> Group[pl.Expr]:
         chosen = None if options.positive is None else [options.positive]
-        return Group(*(classes(counts, labels) for labels in (None, options.labels, chosen)))
+        every, listed, positive = (classes(counts, x) for x in (None, options.labels, chosen))
+        return Group(every, listed, positive, Pairs(OPS, _PAIR, lambda x: total(x * _amount)))
 
     calculator, exact, doubles = options.calculator(OPS), group(_EXACT), group(_DOUBLES)
     scores = [
@@ -125,7 +134,16 @@ def _group_metrics(
         ),
     ]
     used = {name for x in scores for name in x.meta.root_names()}
-    return [x.alias(name) for name, x in terms.items() if name in used], scores
+    named = [
+        (x.alias(name), "amount" in x.meta.root_names())
+        for name, x in terms.items()
+        if name in used
+    ]
+    return (
+        [x for x, of_pairs in named if not of_pairs],
+        [x for x, of_pairs in named if of_pairs],
+        scores,
+    )
 
 
 def _among(labels: Sequence[Label] | None, dtype: pl.DataType) -> pl.Expr:

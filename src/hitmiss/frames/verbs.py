@@ -8,7 +8,7 @@ import polars as pl
 
 from hitmiss.fields import By, IntoColumn
 from hitmiss.frames.columns import Frame, like
-from hitmiss.frames.counting import Labelled, count_classes, count_pairs, labelled_rows
+from hitmiss.frames.counting import Labelled, count_classes, count_pairs, fold, labelled_rows
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (
     Label,
@@ -89,10 +89,13 @@ def summary(
         weighted=weight is not None,
     )
     rows = labelled_rows(frame, truth, prediction, by, weight, options.named_classes)
-    return like(
-        frame,
-        _classes(frame, rows, options).summary(options.with_intervals(options.summary_columns())),
-    )
+    columns = options.with_intervals(options.summary_columns())
+    if not options.needs_pairs:
+        return like(frame, _classes(frame, rows, options).summary(columns))
+    pairs, weighted = count_pairs(rows).cache(), bool(rows.weight)
+    classes = fold(pairs, rows.keys, weighted=weighted)
+    table = ClassTable(classes, rows.by, rows.dtype, options, weighted=weighted)
+    return like(frame, table.summary(columns, pairs))
 
 
 def confusion_matrix(

@@ -97,6 +97,32 @@ class Classes(Generic[N]):
         return Counts(*(self.sum(operator.attrgetter(name)) for name in Counts._fields))
 
 
+class Pair(NamedTuple, Generic[N]):
+    """A scored row's two classes, as numbers. The prediction is null if the model abstained."""
+
+    truth: N
+    prediction: N
+
+
+class Pairs(Generic[N]):
+    """The scored rows of one group, to add or average over. Each counts with its weight."""
+
+    def __init__(self, ops: Ops[N], pair: Pair[N], total: Callable[[N], N]) -> None:
+        self._ops, self._pair, self._total = ops, pair, total
+
+    @property
+    def rows(self) -> N:
+        return self._total(self._ops.known(self._pair.truth))
+
+    def sum(self, term: Callable[[Pair[N]], N]) -> N:
+        """The sum of `term` over the rows where it is defined."""
+        return self._total(term(self._pair))
+
+    def mean(self, term: Callable[[Pair[N]], N]) -> N:
+        """The mean of `term` over the rows where it is defined."""
+        return self._ops.ratio(self.sum(term), self.sum(lambda pair: self._ops.known(term(pair))))
+
+
 class Step(NamedTuple, Generic[N]):
     """The rows that share a score, and (`tp`, `fp`) the rows that score at least as much."""
 

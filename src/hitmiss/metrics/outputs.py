@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, cast
 
-from hitmiss.metrics.algebra import Classes, Counts, N, Ops
+from hitmiss.errors import HitmissError
+from hitmiss.metrics.algebra import Classes, Counts, N, Ops, Pairs
 from hitmiss.metrics.registry import Metric
 
 Average = Literal["macro", "micro", "weighted"]
@@ -61,6 +62,7 @@ class Group(NamedTuple, Generic[N]):
     every: Classes[N]
     listed: Classes[N]
     positive: Classes[N]
+    pairs: Pairs[N] | None = None
 
 
 class Calculator(NamedTuple, Generic[N]):
@@ -76,7 +78,7 @@ class Calculator(NamedTuple, Generic[N]):
     beta: N | float
     z: N | float
 
-    def of_class(self, column: Output, counts: Counts[N] | Classes[N]) -> N:
+    def of_class(self, column: Output, counts: Counts[N] | Classes[N] | Pairs[N]) -> N:
         """A column's formula on one class, or on all classes if its metric is overall."""
         if column.bound:
             return self.apply(column.metric, counts, Wilson(self.ops, self.z, column.bound))
@@ -84,6 +86,10 @@ class Calculator(NamedTuple, Generic[N]):
         return value if column.metric.is_count else self._fill(value, self.undefined)
 
     def of_group(self, column: Output, group: Group[N]) -> N:
+        if column.metric.needs == "pairs":
+            if group.pairs is None:
+                raise HitmissError(f"{column.name} needs predicted labels, which a curve lacks.")
+            return self.of_class(column, group.pairs)
         if column.metric.overall:
             return self.of_class(column, group.every)
         if column.average is None:
@@ -104,7 +110,7 @@ class Calculator(NamedTuple, Generic[N]):
             return classes.mean(score)
         return self.ops.ratio(classes.sum(lambda c: score(c) * c.support), classes.sum(share))
 
-    def apply(self, metric: Metric, counts: Counts[N] | Classes[N], ops: object) -> N:
+    def apply(self, metric: Metric, counts: Counts[N] | Classes[N] | Pairs[N], ops: object) -> N:
         parameters = {"beta": self.beta} if metric.takes_beta else {}
         return cast(N, metric.formula(counts, ops, **parameters))
 
@@ -125,6 +131,9 @@ class Wilson(Generic[N]):
 
     def __init__(self, ops: Ops[N], z: Any, bound: Bound) -> None:
         self._ops, self._z, self._bound = ops, z, bound
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ops, name)
 
     def ratio(self, hits: N, rows: N) -> N:
         return self._low(hits, rows) if self._bound == "low" else 1 - self._low(rows - hits, rows)

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack, get_args, overlo
 from hitmiss.errors import unknown
 
 Formula = Callable[..., Any]
-# What a formula receives: one class's `Counts`, all `Classes`, a `Step` of the ranked scores, or
-# a row's `Outcome`, of which it gives the loss.
-Needs = Literal["class", "classes", "ranking", "losses"]
+# What a formula receives: one class's `Counts`, all `Classes`, all `Pairs`, a `Step` of the ranked
+# scores, or a row's `Outcome`, of which it gives the loss.
+Needs = Literal["class", "classes", "pairs", "ranking", "losses"]
 OF_SCORES: tuple[Needs, ...] = ("ranking", "losses")
 
 
@@ -45,7 +45,7 @@ class Metric(NamedTuple):
     @property
     def overall(self) -> bool:
         """Whether it is about all classes together, and so has no value per class."""
-        return self.needs == "classes"
+        return self.needs in ("classes", "pairs")
 
     @property
     def takes_beta(self) -> bool:
@@ -64,7 +64,7 @@ def metric(formula: Formula | None = None, /, *, overall: bool = False, **traits
 
     A per-class formula receives `Counts` and `Ops`; with `overall=True` it receives `Classes`.
     `proportion=True` says that it is one ratio of rows to rows, which has a Wilson interval.
-    docs/metrics.md shows what else a formula `needs`.
+    docs/own-metrics.md shows what else a formula `needs`.
 
     >>> @hm.metric(higher_is_better=False, proportion=True)
     ... def false_discovery_rate(c, ops):

@@ -29,10 +29,12 @@ def label_tables(
     dtype = label_type({f'"{how.truth}"': tally.dtype}, options.named_classes)
     counts = tally.as_type(dtype)
     overall, of_classes = options.summary_columns(), options.class_columns(strict=False)
+    if options.needs_pairs and how.layout == "classes":
+        raise HitmissError(f"A metric of pairs {NO_PAIRS}")
     table = ClassTable(
         counts.by_class().cells.lazy(), how.keys, dtype, options, weighted=how.weighted
     )
-    queries = table.summary(overall), table.per_class(of_classes)
+    queries = table.summary(overall, counts.cells.lazy()), table.per_class(of_classes)
     summary, per_class = pl.collect_all(
         queries, engine="in-memory", optimizations=barely_optimised()
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from hitmiss.metrics import METRICS, Metric, needing, of_labels
-from hitmiss.metrics.algebra import Classes, Counts, Outcome, Step, true_negatives
+from hitmiss.metrics.algebra import Classes, Counts, Outcome, Pair, Pairs, Step, true_negatives
 from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Average, Calculator, Group, Output, Wilson
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
@@ -89,12 +89,22 @@ def _list_classes() -> Classes[Sql]:
     return Classes(OPS, [_IN_STRUCT], over_list("list_sum"), over_list("list_avg"))
 
 
+def _row_pairs() -> Pairs[Sql]:
+    def total(x: Sql) -> Sql:
+        weighted = Sql("hm__weight(weight)") * x
+        return Sql(f"coalesce(sum(CASE WHEN {_TRUTH} IS NOT NULL THEN {weighted} END), 0)")
+
+    return Pairs(OPS, Pair(*(Sql(f"hm__score({x})") for x in Pair._fields)), total)
+
+
 def _metric(metric: Metric) -> Context:
     counts = _list_classes() if metric.overall else COUNTS
     beta = "hm__beta(beta)" if metric.takes_beta else "1"
-    traits = metric._asdict() | {
-        "overall": metric.overall,
-        "beta": metric.takes_beta,
+    traits = metric._asdict() | {"overall": metric.overall, "beta": metric.takes_beta}
+    if metric.needs == "pairs":
+        calculator = _CALCULATOR._replace(beta=Sql(beta))
+        return traits | {"of_rows": calculator.of_class(Output(metric), _row_pairs())}
+    traits |= {
         "formula": _CALCULATOR.of_class(Output(metric), counts),
         "parts": metric.proportion and _CALCULATOR.apply(metric, counts, _Parts()),
     }

@@ -54,6 +54,9 @@ def formulas() -> str:
                 for m in metrics
                 if not m.overall
             },
+            "pair_sums": {
+                x.name: sums for x in summary if (sums := label_queries.pair_sums([x], _CALCULATOR))
+            },
             "if_any_class": str(label_queries.if_any_class("{0}")),
             "columns": _typed(
                 label_queries.summary_columns(_UNCAST, summary, _CALCULATOR, str), summary

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from hitmiss import errors
@@ -11,7 +11,7 @@ from hitmiss.metrics.algebra import true_negatives
 from hitmiss.metrics.outputs import Calculator, Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 from hitmiss.sql.dialects import Dialect
-from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, text
+from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, pairs_of, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render
 
 Cast = Callable[[str], str]
@@ -54,7 +54,8 @@ def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
         calculator = calculator._replace(undefined=if_any_class(text(calculator.undefined)))
     wanted = options.with_intervals(options.summary_columns())
     columns = summary_columns(query.dialect, wanted, calculator, count_type(query))
-    return query.finish("labels", "summary", _context(query, prediction, options), columns)
+    context = _context(query, prediction, options) | {"pair_sums": pair_sums(wanted, calculator)}
+    return query.finish("labels", "summary", context, columns)
 
 
 def confusion_matrix(query: Query, prediction: Predicted, normalize: Normalize | None) -> str:
@@ -78,12 +79,27 @@ def class_columns(
 def summary_columns(
     d: Dialect, columns: Sequence[Output], calculator: Calculator[Sql], count: Cast
 ) -> dict[str, str]:
-    group = Group(*map(classes_where, (None, "listed", "is_positive")))
-    scores = {c: str(calculator.of_group(c, group)) for c in columns}
+    scores = {c: str(calculator.of_group(c, group_for(c, {}))) for c in columns}
     return row_totals(d) | {
         c.name: count(f"COALESCE({score}, 0)") if c.metric.is_count else score
         for c, score in scores.items()
     }
+
+
+def group_for(output: Output, sums: dict[str, str]) -> Group[Sql]:
+    """A group's rows of class counts. The sums over pairs that `output` takes go into `sums`."""
+    every, listed, positive = map(classes_where, (None, "listed", "is_positive"))
+    return Group(every, listed, positive, pairs_of(output.metric.name, sums))
+
+
+def pair_sums(outputs: Iterable[Output], calculator: Calculator[Sql]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for output in outputs:
+        if output.metric.needs == "pairs":
+            sums: dict[str, str] = {}
+            calculator.of_group(output, group_for(output, sums))
+            found |= sums
+    return found
 
 
 def row_totals(d: Dialect) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from hitmiss.metrics.algebra import Classes, Counts
+from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs
 
 _SUM, _PRODUCT, _ATOM = range(3)
 
@@ -82,6 +82,20 @@ class SqlOps:
 
 OPS = SqlOps()
 COUNTS = Counts(*map(Sql, ("tp", "fp", "fn", "tn", "fn_abstained")))
+
+
+def pairs_of(metric: str, sums: dict[str, str]) -> Pairs[Sql]:
+    """The pairs behind a table of class counts, which carries each of their `sums` by true class.
+
+    The sums that a formula takes are added to `sums`, with holes for the truth and the prediction.
+    """
+
+    def total(term: Sql) -> Sql:
+        known = (name for name, x in sums.items() if x == str(term))
+        sums[name := next(known, f"{metric}_sum_{len(sums) + 1}")] = str(term)
+        return Sql(f"COALESCE(SUM({name}), 0)")
+
+    return Pairs(OPS, Pair(Sql("{0}"), Sql("{1}")), total)
 
 
 def classes_where(condition: str | None) -> Classes[Sql]:

@@ -12,7 +12,6 @@ from hitmiss.metrics.outputs import (
     AVERAGES,
     SCORE_AVERAGES,
     Calculator,
-    Group,
     Output,
     every_output,
     with_bounds,
@@ -22,7 +21,7 @@ from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS, ScoreOptions,
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.aggregate_macros import as_struct, averaged
 from hitmiss.sql.dialects import DUCKDB as D
-from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where
+from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context, render
 
 _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
@@ -61,7 +60,7 @@ def context(metrics: Sequence[Metric]) -> Context:
             "group": _group_patterns(metrics),
             "cut": _cut_patterns(),
         },
-        "class_counts": _class_counts(),
+        "class_counts": _class_counts(metrics),
         "cuts": _cuts(binary("thresholds")),
         "two_classes": [as_struct(c) for c in Cut(*map(Sql, Cut._fields)).classes()],
         "tables": [
@@ -110,7 +109,6 @@ def _class_patterns() -> dict[str, str]:
 
 def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
     """As aggregates. Inside one, an option is a column, and outside it needs an aggregate too."""
-    group = Group(*map(classes_where, (None, "listed", "is_positive")))
     undefined = label_queries.if_any_class("min(options.undefined)")
     inside = Calculator(OPS, undefined, Sql("options.in_mean"), Sql("options.beta"), 0)
     outside = inside._replace(beta=Sql("min(options.beta)"), z=Sql("min(options.z)"))
@@ -120,7 +118,7 @@ def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
         return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, c))}{arguments})"), "")
 
     def of(calculator: Calculator[Sql], column: Output) -> str:
-        return str(calculator.of_group(column, group))
+        return str(calculator.of_group(column, label_queries.group_for(column, {})))
 
     count, zero = any_metric(outside)._replace(is_count=True), "min(options.zero)"
     return {
@@ -157,9 +155,10 @@ def _as_count(x: str, like: str) -> str:
     return f"cast_to_type(coalesce({x}, 0), {like})"
 
 
-def _class_counts() -> str:
+def _class_counts(metrics: Sequence[Metric]) -> str:
     named = "list_append(labels, positive)"
     options = {
+        "pair_sums": label_queries.pair_sums(map(Output, metrics), MetricOptions().calculator(OPS)),
         "named": True,
         "named_rows": f"SELECT unnest(range(1, len({named}) + 1)) AS item",
         "named_value": f"{named}[item]",

@@ -31,7 +31,7 @@ def summary_bounds(
     calculator, rows = options.calculator(OPS), []
     for cells in groups_of(pairs, keys, ["truth", "prediction"], options):
         blocks = chain([cells.expected()], cells.resampled(*how))
-        groups = (cells.group(counts, 0) for [counts] in blocks)
+        groups = (cells.group(sample, 0) for [sample] in blocks)
         scores = np.hstack([[calculator.of_group(c, group) for c in columns] for group in groups])
         draws = debiased(scores[:, 1:], scores[:, :1])
         rows.append((*cells.key, *np.concatenate(percentiles(draws, options.confidence))))

@@ -11,11 +11,10 @@ from scipy import special
 
 from hitmiss.errors import HitmissError
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.algebra import Counts
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions, Resampling
-from hitmiss.stats.resampling import GroupCounts, groups_of, percentiles
+from hitmiss.stats.resampling import GroupCounts, Sample, groups_of, percentiles
 
 ROLES = ("baseline", "candidate")
 NUMBERS = (*ROLES, "difference", "difference_low", "difference_high", "p_value")
@@ -78,13 +77,13 @@ def _compared(
     assert options.confidence
     calculator = options.calculator(OPS)
 
-    def scores(both: list[Counts[Any]]) -> list[Array]:
+    def scores(both: list[Sample]) -> list[Array]:
         found = []
-        for i, counts in enumerate(both):
-            group = cells.group(counts, i)
+        for i, sample in enumerate(both):
+            group = cells.group(sample, i)
             averaged = (calculator.of_group(column, group) for column in overall)
             found.append(
-                np.vstack([*averaged, *(calculator.of_class(c, counts) for c in per_class)])
+                np.vstack([*averaged, *(calculator.of_class(c, sample.counts) for c in per_class)])
             )
         return found
 

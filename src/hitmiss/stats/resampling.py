@@ -6,15 +6,15 @@ Gamma(n) draw, so resampling costs one draw for each cell and nothing for each r
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from hitmiss.frames.labels import series
-from hitmiss.metrics.algebra import Classes, Counts
+from hitmiss.frames.labels import check_pairs, series
+from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Group
 from hitmiss.options import MetricOptions
@@ -26,10 +26,18 @@ PRIOR = 0.5
 BLOCK = 1 << 20  # numbers in one array
 
 
+class Sample(NamedTuple):
+    """One prediction's counts, shaped (classes, resamples), and its pairs."""
+
+    counts: Counts[Any]
+    pairs: Pairs[Any]
+
+
 class GroupCounts(NamedTuple):
     """One group's cells. Labels are places in `classes`, and an abstention is `NOBODY`.
 
-    `labels` has a row for the truth and one for each prediction.
+    `labels` has a row for the truth and one for each prediction. `numbers` has each class's
+    value, for the metrics of pairs.
     """
 
     key: tuple[Any, ...]
@@ -38,46 +46,53 @@ class GroupCounts(NamedTuple):
     rows: Array
     listed: Array
     positive: Array
+    numbers: Array
 
-    def observed(self) -> list[Counts[Any]]:
-        return self._counts(_adders(self.labels, len(self.classes)), self.rows[:, None] * 1.0)
+    def observed(self) -> list[Sample]:
+        return self._sampler(self.labels)(self.rows[:, None] * 1.0)
 
-    def expected(self) -> list[Counts[Any]]:
+    def expected(self) -> list[Sample]:
         """The counts of the average resample."""
-        adders, shapes = self._with_prior()
-        return self._counts(adders, shapes * self.rows.sum() / shapes.sum())
+        sample, shapes = self._with_prior()
+        return sample(shapes * self.rows.sum() / shapes.sum())
 
-    def resampled(self, resamples: int, seed: int) -> Iterator[list[Counts[Any]]]:
-        """Blocks of resamples: for each prediction, counts shaped (classes, resamples)."""
-        adders, shapes = self._with_prior()
+    def resampled(self, resamples: int, seed: int) -> Iterator[list[Sample]]:
+        """Blocks of resamples: a sample for each prediction."""
+        sample, shapes = self._with_prior()
         # Seeded by the counts too, so that groups do not all share one set of draws and its luck.
         random = np.random.default_rng([seed, *self.rows[:16]])
         step = max(1, BLOCK // len(shapes))
         for done in range(0, resamples, step):
             draws = random.standard_gamma(shapes, (len(shapes), min(step, resamples - done)))
             draws *= self.rows.sum() / draws.sum(0)
-            yield self._counts(adders, draws)
+            yield sample(draws)
 
-    def group(self, counts: Counts[Any], prediction: int) -> Group[Any]:
+    def group(self, sample: Sample, prediction: int) -> Group[Any]:
         """The classes as one prediction sees them: those of the truth, and its own."""
         seen = np.isin(np.arange(len(self.classes)), self.labels[[0, prediction + 1]])
 
         def classes(mask: Array) -> Classes[Any]:
-            return Classes(OPS, [Counts(*(x[mask] for x in counts))], lambda x: np.nansum(x, 0))
+            return Classes(
+                OPS, [Counts(*(x[mask] for x in sample.counts))], lambda x: np.nansum(x, 0)
+            )
 
         listed = self.listed if self.listed.any() else seen
-        return Group(classes(seen), classes(listed), classes(self.positive))
+        return Group(classes(seen), classes(listed), classes(self.positive), sample.pairs)
 
-    def _counts(self, adders: list[Any], amounts: Array) -> list[Counts[Any]]:
-        found = []
-        for adder in adders:
-            tp, fp, fn, abstained = (adder @ amounts).reshape(4, len(self.classes), -1)
-            found.append(
-                Counts(tp, fp, fn, np.maximum(amounts.sum(0) - tp - fp - fn, 0), abstained)
-            )
-        return found
+    def _sampler(self, labels: Array) -> Callable[[Array], list[Sample]]:
+        """From the amounts of the cells with these `labels` to a sample for each prediction."""
+        adders = _adders(labels, len(self.classes))
+        numbers = np.append(self.numbers, np.nan)[labels]  # where NOBODY finds the NaN
 
-    def _with_prior(self) -> tuple[list[Any], Array]:
+        def sample(prediction: int, amounts: Array) -> Sample:
+            tp, fp, fn, abstained = (adders[prediction] @ amounts).reshape(4, len(self.classes), -1)
+            counts = Counts(tp, fp, fn, np.maximum(amounts.sum(0) - tp - fp - fn, 0), abstained)
+            pair, scored = Pair(numbers[0], numbers[prediction + 1]), labels[0] != NOBODY
+            return Sample(counts, Pairs(OPS, pair, lambda x: np.nan_to_num(x * scored) @ amounts))
+
+        return lambda amounts: [sample(i, amounts) for i in range(len(adders))]
+
+    def _with_prior(self) -> tuple[Callable[[Array], list[Sample]], Array]:
         """Adds pretended cells, spread over the classes that are both true and predicted."""
         true = np.unique(self.labels[0])
         both = true[np.isin(true, self.labels[1:])]
@@ -95,7 +110,7 @@ class GroupCounts(NamedTuple):
             for given, real in zip(pretended[1:], self.labels[1:], strict=True):
                 given[~np.isin(given, real)] = NOBODY
         shapes = np.append(self.rows, np.full(pretended.shape[1], PRIOR / len(classes)))
-        return _adders(np.hstack([self.labels, pretended]), len(self.classes)), shapes[:, None]
+        return self._sampler(np.hstack([self.labels, pretended])), shapes[:, None]
 
 
 def groups_of(
@@ -109,6 +124,9 @@ def groups_of(
     is_listed = classes.is_in(series(options.labels or (), dtype).implode()).to_numpy()
     chosen = () if options.positive is None else [options.positive]
     is_positive = classes.is_in(series(chosen, dtype).implode()).to_numpy()
+    if options.needs_pairs:
+        check_pairs(dtype)
+    numbers = classes.cast(pl.Float64).to_numpy() if options.needs_pairs else np.zeros(len(classes))
     places = (
         pl.col(role).replace_strict(
             classes, range(len(classes)), default=NOBODY, return_dtype=pl.Int32
@@ -125,7 +143,13 @@ def groups_of(
         labels = np.where(labels == NOBODY, NOBODY, np.searchsorted(present, labels))
         rows = part["rows"].to_numpy()
         yield GroupCounts(
-            key, classes.gather(present), labels, rows, is_listed[present], is_positive[present]
+            key,
+            classes.gather(present),
+            labels,
+            rows,
+            is_listed[present],
+            is_positive[present],
+            numbers[present],
         )
 
 
