@@ -22,7 +22,7 @@ from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
-from hitmiss.tally.counts import Tally, merge, most_pairs_in
+from hitmiss.tally.counts import Tally, merge
 from hitmiss.tally.rules import LabelRules, as_passed
 from hitmiss.tally.storage import HowCounted
 
@@ -129,7 +129,7 @@ def _carry_out(source: Source, request: Request) -> _Outcome:
 
 
 def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Tally:
-    roles, most = plan.roles, plan.most_pairs
+    roles = plan.roles
     *baseline, prediction = roles.predictions.values()
     how = HowCounted(
         by=tuple(group.name for group in roles.by),
@@ -149,13 +149,7 @@ def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) ->
             request.negative,
             ignore_case=bool(request.ignore_case),
         )
-    are_many = (
-        most is not None
-        and cells["rows"].sum() > most
-        and how.layout == "pairs"
-        and most_pairs_in(cells, roles.keys) > most
-    )
-    return tally.by_class() if are_many else tally
+    return tally.by_class() if plan.drops_pairs(cells) else tally
 
 
 def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:

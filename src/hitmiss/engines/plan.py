@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+import polars as pl
+
 from hitmiss.fields import ArgMax, Passes, Roles, Scan, Value
+from hitmiss.tally.counts import most_pairs_in
 
 EngineName = Literal["native", "polars", "sql"]
 # Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
@@ -46,6 +49,14 @@ class Plan(NamedTuple):
     def engine(self) -> EngineName:
         """The engine that counted or, before the run, the one that will try first."""
         return (self.counted_by or self.route).engine
+
+    def drops_pairs(self, cells: pl.DataFrame) -> bool:
+        """Whether these checked counts are of more pairs than are kept."""
+        route, most = self.counted_by or self.route, self.most_pairs
+        is_settled = route.engine == "native" and route.layout == "either"  # as it counted
+        if most is None or is_settled or "label" in cells or cells["rows"].sum() <= most:
+            return False
+        return most_pairs_in(cells, self.roles.keys) > most
 
     def ranker(self, rows: int) -> EngineName:
         return self.rankers[-1 if rows * len(self.roles.scores) > MOST_SCORES_IN_MEMORY else 0]

@@ -6,7 +6,7 @@ import glob
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from hitmiss.sources.paths import format_by_ending, format_of, is_url
 from hitmiss.sources.registry import FORMATS
 from hitmiss.sources.workspace import Workspace
 
+Lstat = Callable[[str], os.stat_result]
 # Spark and Hive keep their bookkeeping, and unfinished output, under such names.
 _HIDDEN = (".", "_")
 # A table with a log keeps the files of its earlier versions: the log's folder, a file in it, and
@@ -38,11 +39,12 @@ def list_files(
     one_of("format", stated, (None, *FORMATS))
     if not patterns:
         raise HitmissError("The list of files is empty.")
-    found = [x for pattern in dict.fromkeys(patterns) for x in _expanded(work, pattern, stated)]
+    lstat = cache(os.lstat)  # over thousands of files, a second look is felt
+    found = [x for each in dict.fromkeys(patterns) for x in _expanded(work, each, stated, lstat)]
     if found != list(patterns[:1]):
         _refuse_tables(dict.fromkeys(file.rpartition("/")[0] for file in found))
     _refuse_unfinished(set(found).intersection(patterns))
-    files = _distinct(work, found)
+    files = _distinct(work, found, lstat)
     formats = {stated or format_of(file): file for file in reversed(files)}
     if len(formats) > 1:
         kinds = " and ".join(f"{name} ({file})" for name, file in formats.items())
@@ -50,7 +52,7 @@ def list_files(
     return files, next(iter(formats))
 
 
-def _expanded(work: Workspace, pattern: str, stated: str | None) -> list[str]:
+def _expanded(work: Workspace, pattern: str, stated: str | None, lstat: Lstat) -> list[str]:
     if pattern == "-":
         return [work.copied(sys.stdin.buffer, "standard input")]
     if is_url(pattern):
@@ -64,7 +66,7 @@ def _expanded(work: Workspace, pattern: str, stated: str | None) -> list[str]:
         with path.open("rb") as stream:
             return [work.copied(stream, pattern)]
     matches = _visible(glob.glob(os.fspath(path), recursive=True), os.fspath(path))  # noqa: PTH207
-    is_file = dict(zip(matches, map(os.path.isfile, matches), strict=True))
+    is_file = {x: stat.S_ISREG(lstat(x).st_mode) or Path(x).is_file() for x in matches}
     files = [x for x in matches if is_file[x]]
     folders = [] if "**" in pattern else [x for x in matches if not is_file[x] and Path(x).is_dir()]
     files += [file for folder in folders for file in _inside(Path(folder), stated)]
@@ -80,11 +82,13 @@ def _visible(paths: Iterable[str], pattern: str) -> list[str]:
     """In order, those with no hidden file or folder in them that `pattern` does not ask for."""
     asked = [part for part in pattern.replace(os.sep, "/").split("/") if part.startswith(_HIDDEN)]
 
+    @cache
     def is_visible(path: str) -> bool:
-        hidden = (x for x in path.replace(os.sep, "/").split("/") if _is_hidden(x))
-        return all(any(x == part or fnmatchcase(x, part) for part in asked) for x in hidden)
+        folder, _, name = path.rpartition("/")
+        is_asked = not _is_hidden(name) or any(name == x or fnmatchcase(name, x) for x in asked)
+        return is_asked and (not folder or is_visible(folder))
 
-    return sorted(filter(is_visible, paths))
+    return sorted(x for x in paths if is_visible(x.replace(os.sep, "/")))
 
 
 def _is_hidden(name: str) -> bool:
@@ -129,18 +133,18 @@ def _remote(url: str, stated: str | None) -> list[str]:
     return files
 
 
-def _distinct(work: Workspace, files: list[str]) -> list[str]:
+def _distinct(work: Workspace, files: list[str], lstat: Lstat) -> list[str]:
     """Each file once, whatever path led to it. Hard links are different files."""
     real_folder = cache(os.path.realpath)
     first: dict[object, str] = {}
     for file in files:
         place: object = file
         if not is_url(file):
-            status, (folder, name) = os.lstat(file), os.path.split(file)
+            status, real = lstat(file), file
             if stat.S_ISLNK(status.st_mode):
-                folder, name = os.path.split(os.path.realpath(file))
-                status = os.stat(file)  # noqa: PTH116
-            place = real_folder(folder), name
+                status = os.lstat(real := os.path.realpath(file))
+            folder, slash, name = real.rpartition(os.sep)
+            place = real_folder(folder + slash), name
             work.watch(file, status)
         first.setdefault(place, file)
     return list(first.values())

@@ -22,10 +22,9 @@ def partitions(files: Sequence[str]) -> pl.DataFrame:
 
     The readers of Polars and PyArrow would take g=007 and g=7 for one group.
     """
-    found = [
-        dict(re.findall(r"([^/\\=?]+)=([^/\\]*)(?=[/\\])", file)) if "=" in file else {}
-        for file in files
-    ]
+    if "=" not in files[0]:
+        return pl.DataFrame()
+    found = [dict(re.findall(r"([^/\\=?]+)=([^/\\]*)(?=[/\\])", file)) for file in files]
     keys = [key for key in found[0] if all(key in other for other in found)]
     columns = {}
     for key in keys:

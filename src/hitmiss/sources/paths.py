@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from hitmiss.errors import HitmissError
 from hitmiss.sources import compression
-from hitmiss.sources.registry import FORMATS
+from hitmiss.sources.registry import ENDINGS, FORMATS
 
 
 def is_url(path: str) -> bool:
@@ -31,10 +31,7 @@ def format_by_ending(name: str) -> str | None:
         ending = stem.rpartition(".")[2]
     elif ending in ("xz", "zip") and format_by_ending(stem):
         raise HitmissError(f"{name} is compressed with {ending}. Unpack it, or use gzip or zstd.")
-    for kind, known in FORMATS.items():
-        if ending in known.endings:
-            return kind
-    return None
+    return ENDINGS.get(ending)
 
 
 def format_of(file: str) -> str:

@@ -15,11 +15,11 @@ F = TypeVar("F", bound=Opener)
 
 class FileFormat(NamedTuple):
     open: Opener
-    endings: tuple[str, ...]
     starts: tuple[bytes, ...]
 
 
 FORMATS: dict[str, FileFormat] = {}
+ENDINGS: dict[str, str] = {}
 OBJECTS: list[tuple[Callable[[Any], bool], Opener]] = []
 
 
@@ -27,7 +27,8 @@ def reads_files(name: str, *endings: str, starts: tuple[bytes, ...] = ()) -> Cal
     """Files with these endings or, failing that, first bytes. The opener gets a list of them."""
 
     def register(opener: F) -> F:
-        FORMATS[name] = FileFormat(opener, (name, *endings), starts)
+        FORMATS[name] = FileFormat(opener, starts)
+        ENDINGS.update(dict.fromkeys((name, *endings), name))
         return opener
 
     return register

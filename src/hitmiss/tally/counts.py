@@ -20,6 +20,8 @@ from hitmiss.tally import spelling
 from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
 from hitmiss.writing import write_whole
 
+_FEW_CELLS = 4000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tally:
@@ -141,10 +143,12 @@ class Tally:
         if self.how.layout == "classes":
             return self
         pairs = self.decided()
+        # The streaming engine takes a millisecond to start.
+        engine: Any = "in-memory" if len(pairs.cells) < _FEW_CELLS else "streaming"
         classes = fold(pairs.cells.lazy(), self.how.keys, weighted=self.how.weighted)
         return replace(
             self,
-            cells=classes.collect(optimizations=barely_optimised()),
+            cells=classes.collect(engine=engine, optimizations=barely_optimised()),
             how=pairs.how._replace(layout="classes"),
         )
 
@@ -159,9 +163,10 @@ def most_pairs(rows: int, groups: int, classes: int) -> int:
 
 def most_pairs_in(cells: pl.DataFrame, keys: Sequence[str]) -> int:
     """`most_pairs` of counts in either layout."""
-    labels = ["label"] if "label" in cells else ["truth", "prediction"]
-    classes = pl.concat(_scored(cells)[name] for name in labels).drop_nulls().n_unique()
-    groups = cells.select(keys).n_unique() if keys else 1
+    scored = _scored(cells)
+    labels = scored["label"] if "label" in cells else scored["truth"].append(scored["prediction"])
+    classes = labels.n_unique() - labels.has_nulls()
+    groups = cells[keys[0]].n_unique() if len(keys) == 1 else cells.n_unique(keys) if keys else 1
     return most_pairs(int(cells["rows"].sum()), groups, classes)
 
 

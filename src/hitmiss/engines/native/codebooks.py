@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from hitmiss.engines.native.buffers import (
     Ints,
     all_below,
+    as_arrow,
     copied,
     gather,
     null_places,
@@ -55,8 +56,8 @@ class Codebook:
 
     def values(self) -> pl.Series:
         """The value of each code."""
-        values = pl.Series(self._texts if len(self._texts) else self._numbers.known)
-        return values.clear(1).append(values)
+        values = self._texts if len(self._texts) else as_arrow(self._numbers.known)
+        return pl.Series(pa.concat_arrays([pa.nulls(1, values.type), values]))
 
     def code(self, array: pa.Array) -> Coded:
         is_text = pa.types.is_dictionary(array.type)

@@ -24,7 +24,6 @@ _FEW_CELLS = 1 << 14
 # Pairs are quickest while their table stays in the processor's cache.
 _CACHED_CELLS = 1 << 17
 _MOST_CELLS = 1 << 22
-_SAMPLE = 1 << 15
 # Counted by class, a class has a cell of each of these kinds. Its members are all rows with that
 # truth, but their weight is that of the hits alone: a difference of weights would not be exact.
 _MEMBERS, _MISTAKES, _ABSTENTIONS, _FALSE_ALARMS = range(4)
@@ -177,7 +176,8 @@ class DenseCounts:
 
     def _decoded(self, names: Sequence[str], at: Sequence[Ints]) -> dict[str, Any]:
         axes = zip(names, self._books, at, strict=False)
-        return {name: book.values().gather(codes) for name, book, codes in axes}
+        values = {book: book.values() for book in set(self._books)}
+        return {name: values[book].gather(codes) for name, book, codes in axes}
 
     def _grow(self, batch: Sequence[Coded] = ()) -> None:
         """Make room for every code and, before a `batch`, some to spare for sorted input."""
@@ -204,9 +204,9 @@ class DenseCounts:
 
 
 def _pairs_in(batch: Sequence[Coded]) -> int:
-    """No more than `most_pairs` of the whole input, unless that has very few rows."""
-    *groups, truth, _ = (np.count_nonzero(np.bincount(x.places[:_SAMPLE])) for x in batch)
-    return int(max(groups, default=1) * (truth - 1) ** 2)
+    """A low estimate of `most_pairs`, from some of a batch's rows."""
+    *groups, truth, prediction = (np.count_nonzero(np.bincount(x.places[::16])) for x in batch)
+    return int(max(groups, default=1) * (max(truth, prediction) - 1) ** 2)
 
 
 def _combine_places(columns: Sequence[Coded], out: Ints) -> None:
