@@ -176,6 +176,7 @@ def _scored(cells: pl.DataFrame) -> pl.DataFrame:
 
 def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally:
     """Counts as read from files. A cell may occur more than once until they are merged."""
+    how.check(table)
     keys = (column(name).alias(key) for name, key in zip(how.by, how.keys, strict=True))
     rest = (name for name in table.columns if name not in how.by)
     cells = table.select(*keys, *rest)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import Any, Literal, NamedTuple
 
-from hitmiss.errors import HitmissError
+import polars as pl
+
+from hitmiss.errors import HitmissError, listing
+from hitmiss.frames.labels import label_type
 from hitmiss.options import Label, key_names
 
 FORMAT_VERSION = 1
@@ -71,7 +75,61 @@ class HowCounted(NamedTuple):
                 )
             if cutoff := stored["cutoff"]:
                 stored["cutoff"] = Cutoff(**cutoff | {"threshold": float(cutoff["threshold"])})
-            stored["by"] = tuple(stored["by"])
-            return cls(**stored)
-        except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
-            raise HitmissError(f"The metadata of these counts is damaged: {error}.") from error
+            how = cls(**stored)
+        except HitmissError:
+            raise
+        except (
+            KeyError,
+            TypeError,
+            AttributeError,
+            ValueError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            raise _damaged(f"their metadata does not parse ({error})") from error
+        if wrong := [name for name, is_right in how._checks().items() if not is_right]:
+            raise _damaged(f'their metadata has a wrong "{wrong[0]}"')
+        return how._replace(by=tuple(how.by))
+
+    def _checks(self) -> dict[str, bool]:
+        cutoff, by = self.cutoff, self.by
+        return {
+            "by": isinstance(by, list) and all(isinstance(name, str) for name in by),
+            "truth": isinstance(self.truth, str),
+            "prediction": isinstance(self.prediction, str),
+            "layout": self.layout in ("pairs", "classes"),
+            "weighted": isinstance(self.weighted, bool),
+            "from_text": isinstance(self.from_text, bool),
+            "weight": isinstance(self.weight, str | None),
+            "cutoff": cutoff is None
+            or (
+                isinstance(cutoff, Cutoff)
+                and self.layout == "pairs"
+                and isinstance(cutoff.positive, Label)
+                and isinstance(cutoff.negative, Label | None)
+            ),
+        }
+
+    def check(self, table: pl.DataFrame) -> None:
+        """Refuse a table that is not what this metadata describes."""
+        of_classes = ["abstained", "tp", "fp", "fn", "fn_abstained"]
+        amounts = [
+            "rows",
+            *(of_classes if self.layout == "classes" else ["weight"] * self.weighted),
+        ]
+        if sorted(table.columns) != sorted(expected := [*self.by, *_LABELS[self.layout], *amounts]):
+            raise _damaged(f"their columns are not {listing(expected)}")
+        for name in amounts:
+            is_whole = name in ("rows", "abstained") or not self.weighted
+            x = table[name]
+            is_number = x.dtype.is_integer() or (x.dtype.is_numeric() and not is_whole)
+            if not is_number or x.has_nulls() or not x.is_between(0, math.inf, "left").all():
+                raise _damaged(f'"{name}" does not hold counts')
+        label_type({f'"{name}"': table.schema[name] for name in self.labels})
+        types = {table.schema[name] for name in self.labels}
+        if len(types) > 1 or (self.cutoff and table.schema["prediction"] != pl.Boolean):
+            raise _damaged("their predictions are of the wrong type")
+
+
+def _damaged(how: str) -> HitmissError:
+    return HitmissError(f"These counts are damaged: {how}.")
