@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +56,13 @@ def test_commands(page):
     for line in lines:
         run = subprocess.run(line, shell=True, env=os.environ | {"PATH": path}, capture_output=True)
         assert run.returncode == 0, run.stderr
+
+
+def test_the_plan_that_is_shown_is_the_one_that_prints():
+    page = ROOT / "docs/engines.md"
+    [command], [shown] = blocks(page, "sh"), blocks(page, "text")
+    arguments = [sys.executable, "-m", *shlex.split(command)]
+    assert subprocess.check_output(arguments, text=True) == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
