@@ -56,6 +56,7 @@ def test_every_engine_on_every_writers_parquet(tmp_path, as_if_big, engine, writ
         ("pyarrow", 200_001, 1, {"by": "float"}, "polars"),
         ("pyarrow", 200_000, 1, {"by": "float", "matrix": True}, "polars"),
         ("pyarrow", 200_001, 1, {"by": "float", "matrix": True}, "sql"),
+        ("pyarrow", 200_001, 1, {"by": "float", "matrix": None}, "sql"),
         ("polars", 1000, 16, {}, "polars"),
         ("polars", 1000, 17, {}, "native"),
         ("frame", 2_000_000, 1, {}, "polars"),

@@ -41,7 +41,7 @@ class Plan(NamedTuple):
     most_pairs: int | None
     max_distinct: int
     rankers: tuple[EngineName, ...]
-    sql_engine: str
+    dialect: str
     counted_by: Route | None = None
     ranked_by: EngineName | None = None
 
@@ -90,16 +90,19 @@ class Plan(NamedTuple):
         return f"{self._named(route.engine)}: {route.reason}"
 
     def _named(self, engine: EngineName) -> str:
-        return f"sql ({self.sql_engine})" if engine == "sql" else engine
+        return f"sql ({self.dialect})" if engine == "sql" else engine
 
 
 class Merge(NamedTuple):
     """The plan for saved counts, which need no engine."""
 
     source: str
+    engine: str = "none"
 
     def __repr__(self) -> str:
-        return f"source   {self.source}\nengine   none: counts are merged, and no row is read"
+        return (
+            f"source   {self.source}\nengine   {self.engine}: counts are merged, and no row is read"
+        )
 
 
 def _described(value: Value) -> str:

@@ -37,10 +37,13 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     may_fold = are_final and not needs_pairs
 
     scan = roles.scan(where)
-    engine, reason = _general_engine(request, source, scan, many_pairs=not may_fold)
+    is_native = request.engine == "auto" and _suits_native(source, roles, where)
+    # Behind the native engine, only Polars can go over to classes without one more fallback.
+    many_pairs = not may_fold or (request.matrix is None and not is_native)
+    engine, reason = _general_engine(request, source, scan, many_pairs=many_pairs)
     route = Route(engine, reason, "either" if may_fold else "pairs", scan)
     fallback = None
-    if request.engine == "auto" and _suits_native(source, roles, where):
+    if is_native:
         reason = "the columns can be counted as small codes"
         fallback = route._replace(reason="it takes what the native engine cannot")
         route = route._replace(engine="native", reason=reason)
@@ -51,9 +54,15 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
         fallback = Route("polars", "it counts by class where pairs are too many", "classes", scan)
 
     rankers = _rankers(request, source, scan) if request.needs_score_tables else ()
-    sql_engine = source.kind.removeprefix("a table in ") if source.home == "warehouse" else "duckdb"
     return Plan(
-        str(source), roles, route, fallback, most_pairs, request.max_distinct, rankers, sql_engine
+        str(source),
+        roles,
+        route,
+        fallback,
+        most_pairs,
+        request.max_distinct,
+        rankers,
+        source.dialect.name,
     )
 
 

@@ -59,6 +59,7 @@ class Source:
 
     kind = "a table"
     home: Literal["polars", "duckdb", "warehouse"] = "polars"
+    dialect = DUCKDB
     # Whether labels and groups arrive as text, to be typed once they are counted.
     is_text = False
     # Whether a scan that is not of `whole_rows` may hand over rows that are empty.

@@ -33,8 +33,8 @@ class Warehouse(Source):
         self, work: Workspace, dialect: str, table: str, run: Callable[[str], pl.DataFrame]
     ) -> None:
         super().__init__(work)
-        self._dialect, self._run = dialect_named(dialect), run
-        self._source, self.kind = self._dialect.table(table), f"a table in {self._dialect.name}"
+        self.dialect, self._run = dialect_named(dialect), run
+        self._source, self.kind = self.dialect.table(table), f"a table in {self.dialect.name}"
 
     @cached_property
     def schema(self) -> Schema:
@@ -49,9 +49,9 @@ class Warehouse(Source):
         return {}
 
     def open_table(self, scan: Scan) -> Table:
-        if scan.where and self._dialect.name == "duckdb":
+        if scan.where and self.dialect.name == "duckdb":
             self.work.expect_nan(self._run)
-        return Table(self._dialect, self._source, self._run).filtered(scan.where)
+        return Table(self.dialect, self._source, self._run).filtered(scan.where)
 
 
 def connected(work: Workspace, connection: Any, table: str, dialect: str | None) -> Warehouse:
