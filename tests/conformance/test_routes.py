@@ -222,6 +222,19 @@ def test_a_computed_group_may_take_a_columns_name(tmp_path, engine):
     assert hm.summary(frame, "y", "p", by=halves)["accuracy"].to_list() == [1, 1]
 
 
+@pytest.mark.parametrize("engine", ENGINES.values())
+@pytest.mark.parametrize(
+    "dtype",
+    [pl.Duration("us"), pl.Datetime("ms", "Asia/Tokyo"), pl.Date, pl.UInt8, pl.Decimal(9, 2)],
+    ids=str,
+)
+def test_a_group_keeps_its_type(tmp_path, as_if_big, engine, dtype):
+    frame = cycling(3, 60, groups=2).cast({"g": dtype})
+    source = routes.stored(frame, "pyarrow", tmp_path)
+    for where in (None, "y >= 0"):
+        check(hm.evaluate(source, by="g", where=where, matrix=True, engine=engine), frame, by="g")
+
+
 def test_the_plan_is_printed_before_and_after(cli, tmp_path):
     source = routes.stored(cycling(3), "pyarrow", tmp_path / "rows")
     explained = cli("report", source, "--by", "g", "--explain")

@@ -49,6 +49,9 @@ def test_a_filter_on_the_predictions_keeps_the_abstentions():
 TRUTHS = pl.DataFrame({"id": [1, 2, 3, 4, 5], "y": 1, "age": [9, 9, 9, 9, 10]})
 ONE_EACH = pl.DataFrame({"id": [1, 2, 3, 4], "p": 1, "day": [1, 1, 1, 2], "model": "a"})
 TWO_MODELS = pl.concat([ONE_EACH[1:], ONE_EACH.with_columns(model=pl.lit("b"), p=pl.col("p") * 0)])
+LATER_MODEL = pl.concat(
+    [ONE_EACH, ONE_EACH.with_columns(model=pl.lit("b"), day=pl.lit(2, pl.Int64))]
+)
 
 
 @pytest.mark.parametrize("kind", ["polars", "csv", "parquet"])
@@ -60,6 +63,9 @@ TWO_MODELS = pl.concat([ONE_EACH[1:], ONE_EACH.with_columns(model=pl.lit("b"), p
         (ONE_EACH, "day IS NOT NULL", 5, 1),
         (ONE_EACH, "day = 1 AND age = 9", 3, 0),
         (ONE_EACH, "day = 2 OR age = 10", 2, 1),
+        (pl.concat([ONE_EACH, ONE_EACH[3:]]), "day = 1", 4, 1),
+        (LATER_MODEL, "day = 1 AND model = 'a'", 4, 1),
+        (LATER_MODEL, "model = 'a' AND day = 1", 4, 1),
         (TWO_MODELS, "model = 'a'", 5, 2),
         (TWO_MODELS, "model = 'a' AND age = 9 -- a comment", 4, 1),
         (TWO_MODELS, "day = 1 AND (model = 'a' AND id < 5)", 3, 1),
@@ -68,6 +74,17 @@ TWO_MODELS = pl.concat([ONE_EACH[1:], ONE_EACH.with_columns(model=pl.lit("b"), p
 def test_a_row_that_is_excluded_is_not_scored(stored, kind, predictions, where, rows, abstained):
     found = hm.evaluate(stored(predictions, kind), truth_from=TRUTHS, on="id", where=where).summary
     assert_rows(found, [{"rows": rows, "abstained": abstained, "accuracy": 1 - abstained / rows}])
+
+
+def test_an_expression_cannot_say_which_table_it_means():
+    with pytest.raises(hm.HitmissError, match="not Polars expressions"):
+        hm.evaluate(ONE_EACH, truth_from=TRUTHS, on="id", where=pl.col("day") == 1)
+
+
+def test_a_joined_group_keeps_its_type(engine):
+    ages = TRUTHS.with_columns(pl.col("age").cast(pl.String).cast(pl.Enum(["9", "10"])))
+    found = hm.evaluate(ONE_EACH, truth_from=ages, on="id", by="age", engine=engine).summary
+    assert found["age"].to_list() == ["9", "10"]
 
 
 def test_a_time_bucket_of_joined_text(stored):
@@ -89,7 +106,11 @@ DAY, NOON = dt.date(2027, 1, 2), dt.datetime(2027, 1, 2, 12)
         (["007", "8"], "csv", [7.0, 8.0], '"007" in one table'),
         (["7.0", " 8"], "csv", [7, 8], 2),
         (["7", "8.50"], "csv", [7.0, 8.5], 2),
-        (["007", "8"], "csv", ["7", "8"], 1),
+        (["007", "8"], "csv", ["7", "8"], "differ only in spelling"),
+        (["2027-01-02", "8"], "csv", ["2027-01-02T00:00:00", "8"], "differ only in spelling"),
+        (["007", "7"], "csv", ["7", "8"], 1),
+        (["0.1", "8"], "csv", pl.Series([0.1, 8], dtype=pl.Float32), 2),
+        ([0.1, 8.0], "parquet", pl.Series([0.1, 8], dtype=pl.Float32), "not exactly a value"),
         (["2027-01-02T12:00:00"], "csv", [NOON], 1),
         (["2027-01-02 12:00"], "csv", [DAY], "not exactly a value"),
         (["007", "8"], "pandas", [7, 8], "text and the other is numbers"),

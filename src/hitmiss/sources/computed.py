@@ -8,6 +8,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
+from hitmiss.sources.join import Joined
 from hitmiss.sources.kinds.frames import Frame
 from hitmiss.sources.naming import find
 from hitmiss.sources.source import Source
@@ -20,6 +21,11 @@ def with_expressions(
     if source.is_text:
         raise HitmissError(
             "Polars expressions need typed columns. Pass pl.scan_csv(...) or the like."
+        )
+    if isinstance(source, Joined):
+        raise HitmissError(
+            "With truth_from, give column names and an SQL `where`, not Polars expressions. "
+            "Compute the columns on either table first."
         )
     conditions = [where] if isinstance(where, pl.Expr) else []
     expressions = [*computed.values(), *conditions]

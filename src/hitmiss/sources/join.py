@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
 from hitmiss.frames.columns import column
 from hitmiss.sources.conditions import Condition
-from hitmiss.sources.join_keys import Key
+from hitmiss.sources.join_keys import Key, loosely
 from hitmiss.sources.naming import Schema, find, lookup, type_of
 from hitmiss.sources.source import Source, Table, duckdb_table, spilled
 from hitmiss.sources.text import nested
@@ -49,8 +49,17 @@ class Joined(Source):
         return ChainMap(*(side.schema for side in self._sides.values()))  # type: ignore[arg-type]
 
     def types(self, scan: Scan) -> Schema:
-        """Only what DuckDB cannot hold is put back: the tables may differ in any other type."""
-        return {x: pl.Float16() for x in scan.columns if self.schema[x] == pl.Float16}
+        """Of the columns that only one table has. In the others the two may differ."""
+        found: dict[str, pl.DataType] = {}
+        for side, source in self._sides.items():
+            others = self._sides[_OTHER[side]].schema
+            own = Scan(
+                tuple(
+                    x for x in scan.fields if x.path[0] in source.schema and x.path[0] not in others
+                )
+            )
+            found |= {name: source.types(own)[name] for name in own.columns}
+        return found
 
     def open_table(self, scan: Scan) -> Table:
         condition = Condition(self.work, scan.where or "true", self.schema)
@@ -63,15 +72,14 @@ class Joined(Source):
             first, *other = (f"{side}.hm_{prefix}_{place}" for side in owners[field])
             return f"coalesce({first}, cast_to_type({other[0]}, {first}))" if other else first
 
-        tests = []
+        tests, of_predictions = [], {}
         for part in condition.parts():
             is_theirs = [owners[field] == ["predictions"] for field in part.fields]
-            if not any(is_theirs):
-                tests.append(part.sql)
-            elif not all(is_theirs):
-                tests.append(f"coalesce({part.sql}, hm_unanswered)")
-            elif not self._choose(part, nested({x: merged("tested", x) for x in part.fields})):
-                tests.append(f"(hm_unanswered OR {part.sql})")
+            if is_theirs and all(is_theirs):
+                of_predictions[part.sql] = nested({x: merged("tested", x) for x in part.fields})
+            else:
+                tests.append(f"coalesce({part.sql}, hm_unanswered AND {any(is_theirs)})")
+        tests += [f"(hm_unanswered OR {sql})" for sql in self._choose(of_predictions)]
 
         items = [f"{merged('value', field)} AS hm_{i}" for i, field in enumerate(scan.fields)]
         items += nested({field: merged("tested", field) for field in condition.fields})
@@ -130,18 +138,32 @@ class Joined(Source):
         rows = f"SELECT {', '.join(items)}, true AS hm_here FROM {table.source}"
         self.work.duckdb.execute(f"CREATE TEMP TABLE hm_{side} AS {rows}")
 
-    def _choose(self, part: Condition, tested: list[str]) -> bool:
-        """If `part` tells some key's predictions apart, drop those that fail it."""
+    def _choose(self, tests: Mapping[str, list[str]]) -> list[str]:
+        """Drop the predictions that lose to another of their key, and give the tests that are left.
+
+        `tests` has conditions on the predictions alone, each with the SELECT items that it reads.
+        The one that keeps the most keys chooses first, so the order of writing does not matter.
+        """
         db, keys = self.work.duckdb, ", ".join(self._keys)
-        items = ", ".join(["rowid AS hm_row", keys, *tested])
-        rows = f"(SELECT {items} FROM hm_predictions AS predictions)"
-        passes = f"({part.sql} IS TRUE)"
-        differs = f"GROUP BY {keys} HAVING bool_or({passes}) AND NOT bool_and({passes})"
-        if not db.execute(f"SELECT 1 FROM {rows} WHERE {self._known} {differs} LIMIT 1").fetchall():
-            return False
-        failing = f"SELECT hm_row FROM {rows} WHERE NOT {passes}"
-        db.execute(f"DELETE FROM hm_predictions WHERE rowid IN ({failing})")
-        return True
+
+        def marked(test: str) -> str:
+            items = ", ".join(["rowid AS hm_row", keys, *tests[test]])
+            rows = f"SELECT {items} FROM hm_predictions AS predictions WHERE {self._known}"
+            return f"(SELECT hm_row, {keys}, {test} IS TRUE AS passes FROM ({rows}))"
+
+        def kept_and_split(test: str) -> tuple[int, ...]:
+            by_key = f"SELECT min(passes) AS worst, max(passes) AS best FROM {marked(test)}"
+            counts = "count(*) FILTER (best), count(*) FILTER (best <> worst)"
+            return db.execute(f"SELECT {counts} FROM ({by_key} GROUP BY {keys})").fetchall()[0]
+
+        left = []
+        for test in sorted(tests, key=lambda x: (len(tests) > 1 and -kept_and_split(x)[0], x)):
+            losers = f"SELECT hm_row FROM {marked(test)} WHERE NOT passes"
+            if not kept_and_split(test)[1]:  # one row stays, to take its truth out with it
+                losers += f" QUALIFY row_number() OVER (PARTITION BY {keys}) > 1"
+                left.append(test)
+            db.execute(f"DELETE FROM hm_predictions WHERE rowid IN ({losers})")
+        return left
 
     @property
     def _known(self) -> str:
@@ -169,5 +191,27 @@ class Joined(Source):
                 f"No key is in both tables. A prediction has {examples[0]}, "
                 f"and a truth has {examples[1]}."
             )
+        if any(
+            self._key(name, "truth").is_written(self._key(name, "predictions")) for name in self._on
+        ):
+            self._refuse_near_misses()
         same = " AND ".join(f"predictions.{key} = truth.{key}" for key in self._keys)
         return f"hm_predictions AS predictions FULL JOIN hm_truth AS truth ON {same}"
+
+    def _refuse_near_misses(self) -> None:
+        """Keys are matched as text, but 007 and 7, both left over, may be meant for each other."""
+        keys = ", ".join(self._keys)
+        left_over = " UNION ALL ".join(
+            f"SELECT {keys}, '{side}' AS side FROM hm_{side} ANTI JOIN hm_{other} USING ({keys})"
+            for side, other in _OTHER.items()
+        )
+        written = f"concat_ws(', ', {keys})"
+        query = f"""
+            SELECT min({written}), max({written}) FROM ({left_over}) WHERE {self._known}
+            GROUP BY {", ".join(map(loosely, self._keys))} HAVING min(side) <> max(side) LIMIT 1
+        """
+        for one, other in self.work.duckdb.execute(query).fetchall():
+            raise HitmissError(
+                f'The key "{one}" of one table and "{other}" of the other match nothing, and '
+                "differ only in spelling. Give the key one type and one spelling in both."
+            )

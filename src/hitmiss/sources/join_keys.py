@@ -30,9 +30,16 @@ class Key(NamedTuple):
             return self._as_written(x, other)
         if self.dtype.is_float():
             x = f"CASE WHEN {DUCKDB('not_nan', x)} THEN {x} END"
-        if other.nulls is None and _kind(self.dtype) != _kind(other.dtype):
+        # Floats of two widths agree only on whole numbers.
+        is_alike = _kind(self.dtype) == _kind(other.dtype) != "float" or self.dtype == other.dtype
+        if other.nulls is None and not is_alike:
             return self._converted(x, other)
         return x
+
+    def is_written(self, other: Key) -> bool:
+        """Whether the two are matched as text, though one is from a file without types."""
+        is_untyped = self.nulls is not None or other.nulls is not None
+        return is_untyped and is_text(self.dtype) and is_text(other.dtype)
 
     def _as_written(self, x: str, other: Key) -> str:
         """7 in one file is 7.0 in another, but 007 is a different key."""
@@ -41,7 +48,7 @@ class Key(NamedTuple):
         x = f"CASE WHEN {x} NOT IN ({missing}) THEN {x} END"
         if not (target := _TYPES.get(_kind(other.dtype))):
             return x
-        value = f"TRY_CAST({x} AS {target})"
+        value = f"TRY_CAST({x} AS {'FLOAT' if other.dtype == pl.Float32 else target})"
         if target in ("HUGEINT", "DATE"):  # to which DuckDB would round, or cut, what does not fit
             value = f"CASE WHEN CAST({value} AS TEXT) = {x} THEN {value} END"
         elif target == "DOUBLE":
@@ -57,7 +64,7 @@ class Key(NamedTuple):
         if "text" in kinds and (is_number(self.dtype) or is_number(other.dtype)):
             name = f'"{self.field.name}" of the predictions'
             raise HitmissError(text_against_numbers(name, "that of the truth"))
-        if kinds != {"whole", "float"}:
+        if not kinds <= {"whole", "float"}:
             raise HitmissError(
                 f'The key "{self.field.name}" is {self.dtype} in one table and {other.dtype} in '
                 "the other. Cast one of them."
@@ -84,6 +91,13 @@ _TYPES = {
     "Date": "DATE",
     "time": "TIMESTAMPTZ",
 }
+
+
+def loosely(x: str) -> str:
+    """SQL for a key with one spelling for each whole number and each time."""
+    text = f"CAST({x} AS TEXT)"
+    number = rf"regexp_replace({text}, '^\+?(-?)0*(\d+)$', '\1\2')"
+    return f"coalesce(CAST(TRY_CAST({text} AS TIMESTAMPTZ) AS TEXT), {number})"
 
 
 def _kind(dtype: pl.DataType) -> str:

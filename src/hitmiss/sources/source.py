@@ -152,7 +152,7 @@ def restored(rows: pl.LazyFrame, types: Mapping[str, pl.DataType | None]) -> pl.
 
 def _is_lost(dtype: pl.DataType) -> bool:
     is_coded = is_text(dtype) and dtype != pl.String
-    return is_coded or dtype.is_numeric() or isinstance(dtype, pl.Datetime | pl.Null)
+    return is_coded or dtype.is_numeric() or isinstance(dtype, pl.Datetime | pl.Duration | pl.Null)
 
 
 def duckdb_table(work: Workspace, source: str) -> Table:
