@@ -59,6 +59,8 @@ def test_the_same_as_a_clean_file(read, content):
         ("01,1\n1,1\n", {}, ["01", "1"], 0.5),
         ("NA,NA\nNone,null\n", {}, ["NA", "None", "null"], 0.5),
         ("1,1\nNA,2\n1,NA\n", {"nulls": ["NA"]}, [1], 0.5),
+        ("1.0,1.0\n0.0,NaN\nnan,0.0\n", {}, [0, 1], 0.5),
+        ("nan,nan\nsan,nan\n", {}, ["nan", "san"], 0.5),
         ("#1,#1\n'a,'a\n", {}, ["#1", "'a"], 1),
         ('"a,""b""\nc","a,""b""\nc"\n', {}, ['a,"b"\nc'], 1),
         ("e\u0301,\xe9\n", {}, ["\xe9"], 1),
@@ -255,6 +257,12 @@ def test_a_column_of_dates_has_one_order(read, cells, first):
         (["01", "1", "001"], "g LIKE '0%'", 2),
         (["01", "1", "001"], "G::TEXT <> '1'", 2),
         (["01", "1", "001"], "g IN ['01']", 1),
+        (["01", "1", "001"], "coalesce(g, '') = '01'", 1),
+        (["01", "1", "001"], "substr(trim(g), 1, 1) = '0'", 2),
+        (["9", "10", "100"], "g >= '9' AND g <> '100'", 2),
+        (["9", "10"], "g = '9' OR g > 9", 2),
+        (["9.5", "10", "0"], "g > '5' AND g <> '0'", 2),
+        (["01", "1", "001"], "g = '01'::VARCHAR", 1),
         (["1", "2"], "g = '01'", 0),
         (["1.1", "1.10"], "'1.10' = g", 1),
         (["09", "10", "8"], "g < 10", 2),
@@ -276,3 +284,8 @@ def test_a_filter_on_text_that_looks_like_something_else(read, tmp_path, cells, 
         hm.evaluate(keyed.select("id", "p"), truth_from=truths, on="id", where=where),
     ]
     assert [x.summary["rows"].item() for x in found] == [rows] * 3
+
+
+def test_nan_among_numbers_is_the_missing_group(read):
+    found = read(column("g", ["NaN", "", "1.5", "nan"]), by="g").summary
+    assert found.select("g", "rows").rows() == [("1.5", 1), (None, 3)]

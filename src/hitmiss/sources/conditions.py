@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,8 @@ from hitmiss.sources.naming import Schema, leaves_under, reached
 from hitmiss.sources.workspace import Workspace
 
 Node = dict[str, Any]
+_ORDERS = re.compile("COMPARE_(LESS|GREATER|BETWEEN|NOT_BETWEEN)")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 _MATCHES = (
     *("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"),
     *("COMPARE_DISTINCT_FROM", "COMPARE_NOT_DISTINCT_FROM", "FUNCTION"),
@@ -59,14 +62,18 @@ class Condition:
         ]
 
     def literals(self, field: Field) -> list[str]:
-        """The quoted text that a field is matched against, as in g = '01' or g LIKE '0%'."""
+        """The quoted text that a field is matched against, as in g = '01' or trim(g) LIKE '0%'.
+
+        Plain numbers do not count if the field is also put in order, and so is meant as a number.
+        """
         found = []
         for node in _nodes(self._parsed):
-            operands = list(map(_uncast, _operands(node))) if node["type"] in _MATCHES else []
-            if any(self._named_by(x) == [field] for x in operands):
-                literals = (x["literal"] for x in operands if "literal" in x)
-                found += [x["text"] for x in literals if x["kind"] == "STRING"]
-        return found
+            operands = _operands(node) if node["type"] in _MATCHES else []
+            if any(self._named_by(x) == [field] for item in operands for x in _inputs(item)):
+                found += [text for text in map(_text, operands) if text is not None]
+        orders = (node for node in _nodes(self._parsed) if _ORDERS.match(node["type"]))
+        is_ordered = any(self._named_by(x) == [field] for node in orders for x in _operands(node))
+        return [] if is_ordered and all(map(_PLAIN_NUMBER.fullmatch, found)) else found
 
     def _named_by(self, node: Node) -> list[Field]:
         if node["class"] == "STAR":
@@ -81,7 +88,7 @@ class Condition:
 
 
 def _operands(node: Node) -> list[Node]:
-    sides = [node[side] for side in ("left", "right") if side in node]
+    sides = [node[side] for side in ("left", "right", "input") if side in node]
     operands = [
         *sides,
         *node.get("children", ()),
@@ -94,10 +101,20 @@ def _operands(node: Node) -> list[Node]:
     return [*operands, *inside]
 
 
-def _uncast(node: Node) -> Node:
-    """What was cast to text is still matched as text. A literal that was cast is not text."""
-    is_cast = node["class"] == "CAST" and node["child"]["class"] != "CONSTANT"
-    return node["child"] if is_cast else node
+def _text(node: Node) -> str | None:
+    """The text in a pair of quotes, unless it is cast to another type."""
+    if node["class"] == "CAST" and node["type_expr"]["type_name"].lower() in ("text", "varchar"):
+        node = node["child"]
+    return node["literal"]["text"] if node.get("literal", {}).get("kind") == "STRING" else None
+
+
+def _inputs(node: Node) -> list[Node]:
+    """An expression, or what it casts, fills in or applies functions to."""
+    if node["class"] == "CAST":
+        return _inputs(node["child"])
+    if node["type"] in ("FUNCTION", "OPERATOR_COALESCE"):
+        return [node, *(x for operand in _operands(node) for x in _inputs(operand))]
+    return [node]
 
 
 def _nodes(tree: object) -> Iterator[Node]:

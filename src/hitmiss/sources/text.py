@@ -107,9 +107,7 @@ class TextFiles(Source):
 
     def compared(self, table: Table, field: Field, literals: Sequence[str]) -> str:
         cell = DUCKDB.identifier(*field.path)
-        rows = table._replace(source=f"(SELECT {cell} AS hm_cell, hm_comma FROM {table.source})")
-        typed = self._cells(rows).as_compared({"hm_cell": literals}, {"hm_cell": field.name})
-        return typed["hm_cell"].replace("hm_cell", cell)
+        return self._cells(table).as_compared({cell: literals}, {cell: field.name})[cell]
 
     def _cells(self, rows: Table) -> TextCells:
         return TextCells(rows, self.nulls, has_commas=any(x.decimal_comma for x in self._files))

@@ -6,8 +6,8 @@ them, and if they do not, it is an error: never a guess, and never a null.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from hitmiss.sources.source import Table
 from hitmiss.sql.dialects import DUCKDB
@@ -21,7 +21,7 @@ _PLAIN_DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B 
 _ADVICE = {
     "number": (
         "a number, written like the others",
-        "Save the column without separators between thousands",
+        "Save the file with commas between its cells, and points before decimals",
     ),
     "time": ("a timestamp such as 2027-01-31 09:30:00", "Write dates like 2027-01-31"),
 }
@@ -66,10 +66,14 @@ class TextCells:
         """
         if not literals:
             return {}
-        tests = ", ".join(f"{self._type_of(x, quoted)} AS {x}" for x, quoted in literals.items())
-        types = self._rows.run(f"SELECT {tests} FROM {self._rows.source}").row(0, named=True)
+        tests = ", ".join(self._type_of(x, quoted) for x, quoted in literals.items())
+        types = self._each(literals, tests, self._rows.source)
         parsed = self.parsed({x: kind for x, kind in types.items() if kind in _CONVENTIONS}, names)
         return {x: parsed.get(x) or f"CAST({self.text(x)} AS {kind})" for x, kind in types.items()}
+
+    def _each(self, columns: Iterable[str], aggregates: str, rows: str) -> dict[str, Any]:
+        [values] = self._rows.run(f"SELECT [{aggregates}] FROM {rows}").row(0)
+        return dict(zip(columns, values, strict=True))
 
     def _type_of(self, x: str, quoted: Sequence[str]) -> str:
         cell, number, time = self.text(x), _number(x), _time(x)
@@ -78,7 +82,8 @@ class TextCells:
             "HUGEINT": f"regexp_full_match({cell}, '-?[0-9]{{1,38}}')",
             "number": f"coalesce({number.usual}, {number.other}) IS NOT NULL",
         }
-        tests = {"BOOLEAN": f"lower({cell}) IN ('true', 'false')"} | ({} if quoted else tests)
+        tests = {} if quoted else tests
+        tests["BOOLEAN"] = f"lower({cell}) IN ('true', 'false')"
         tests["time"] = f"coalesce({time.usual}, {time.other}) IS NOT NULL"
         if not all(text[:4].isdigit() and text[4:5] == "-" for text in quoted):
             tests["time"] = f"{_iso(x)} IS NOT NULL"
@@ -100,14 +105,12 @@ class TextCells:
                 "true",
             )
             counts = (f"count(*) FILTER ({is_open} AND {test})" for test in tests)
-            return f"[{', '.join(counts)}, count({self.text(x)})] AS {x}"
+            return f"[{', '.join(counts)}, count({self.text(x)})]"
 
         rows = f"(FROM {self._rows.source} {limit})"
-        found = self._rows.run(f"SELECT {', '.join(map(evidence, conventions))} FROM {rows}")
+        found = self._each(conventions, ", ".join(map(evidence, conventions)), rows)
         chosen = {}
-        for x, (only_usual, only_other, pointed, open_cells, cells) in found.row(
-            0, named=True
-        ).items():
+        for x, (only_usual, only_other, pointed, open_cells, cells) in found.items():
             usual, other, _ = conventions[x]
             if only_usual or only_other:
                 chosen[x] = usual if only_usual >= only_other else other

@@ -18,6 +18,7 @@ from hitmiss.options import Label
 # A leading zero makes a code, such as 01, and not a number. Nor is 1,000 taken for 1.
 _WHOLE = r"^(?:\+|(-))?(0|[1-9]\d*)(?:\.0+|,00?|,0{4,})?$"
 _NUMBER = r"^[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?$"
+_NAN = ["NaN", "nan", "NAN"]
 _BOOLEANS = ["false", "true"]
 # These are labels like any other, but one of them does not make a column of scores into labels.
 _MISSING_WORDS = ["na", "n/a", "nan", "none", "null"]
@@ -52,6 +53,8 @@ def read_labels(
     """One type for all the label columns. `names` has each one's name in errors."""
     raw = {role: table[role].unique() for role in names}
     spelled = {role: canonical(_cleaned(_as_text(x), nulls)) for role, x in raw.items()}
+    if _has_nan_among_numbers(pl.concat(spelled.values())):
+        spelled = {role: _without_nan(values) for role, values in spelled.items()}
     numeric, wordy = [], []
     for role, values in spelled.items():
         present = values.drop_nulls()
@@ -77,6 +80,7 @@ def read_group(values: pl.Series, nulls: Sequence[str] = ()) -> tuple[pl.Series,
     """A group column as integers if that loses nothing, and otherwise as it is written."""
     raw = values.unique()
     text = _cleaned(raw, nulls)
+    text = _without_nan(text) if _has_nan_among_numbers(text) else text
     numbers = text.cast(pl.Int64, strict=False)
     return raw, numbers if text.count() and numbers.cast(pl.String).equals(text) else text
 
@@ -135,6 +139,18 @@ def _cleaned(text: pl.Series, nulls: Sequence[str]) -> pl.Series:
     return (
         text.str.strip_chars().str.normalize("NFC").replace(list(dict.fromkeys(["", *nulls])), None)
     )
+
+
+def _has_nan_among_numbers(text: pl.Series) -> bool:
+    """That is how a float's NaN is written. Among words it is a word."""
+    if not text.is_in(_NAN).any():
+        return False
+    others = _without_nan(text).drop_nulls()
+    return len(others) > 0 and bool(others.str.contains(_NUMBER).all())
+
+
+def _without_nan(text: pl.Series) -> pl.Series:
+    return text.replace(_NAN, None)
 
 
 def _typed(spelled: pl.Series) -> pl.Series:
