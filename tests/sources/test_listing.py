@@ -44,10 +44,12 @@ def test_a_hidden_folder_is_read_if_it_is_asked_for():
     assert (rows("_runs/_a"), rows("_runs/_a/**/*.csv"), rows("_runs/_*/*.csv")) == (2, 2, 4)
 
 
-def test_unfinished_files_that_a_shell_listed_are_refused():
-    write(*(names := ["job/a.parquet", "job/_temporary/0/a.parquet"]))
-    with pytest.raises(hm.HitmissError, match="unfinished output"):
-        rows(names)
+@pytest.mark.parametrize("folder", ["_temporary", ".ipynb_checkpoints", ".hive-staging_1"])
+def test_unfinished_files_that_a_shell_listed_are_refused(folder):
+    write(*(names := ["job/a.parquet", f"job/{folder}/0/a.parquet"]))
+    for listed in (names, [names[0], f"job/{folder}"]):
+        with pytest.raises(hm.HitmissError, match="unfinished output"):
+            rows(listed)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,15 @@ def test_a_file_that_is_reached_twice_counts_once(tmp_path, kind):
     write(name := f"data/a.{kind}")
     Path(f"link.{kind}").symlink_to(name)
     Path("alias").symlink_to("data")
-    others = (name, "data", "*/a*", tmp_path / name, f"link.{kind}", f"alias/../alias/a.{kind}")
+    others = (
+        name,
+        "data",
+        "*/a*",
+        tmp_path / name,
+        f"link.{kind}",
+        f"alias/../alias/a.{kind}",
+        (tmp_path / name).as_uri(),
+    )
     assert [rows([name, other]) for other in others] == [2] * len(others)
     Path(f"data/b.{kind}").hardlink_to(name)
     assert rows("data") == 4

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import polars as pl
 
@@ -23,6 +24,7 @@ from hitmiss.sources.workspace import Workspace
 Lstat = Callable[[str], os.stat_result]
 # Spark and Hive keep their bookkeeping, and unfinished output, under such names.
 _HIDDEN = (".", "_")
+_STRAY = re.compile(r"(?:^|[/\\])(_temporary|\.ipynb_checkpoints|\.\w+-staging[^/\\]*)(?:$|[/\\])")
 # A table with a log keeps the files of its earlier versions: the log's folder, a file in it, and
 # the reader that knows which files are current.
 _LOGS = {
@@ -39,11 +41,11 @@ def list_files(
     one_of("format", stated, (None, *FORMATS))
     if not patterns:
         raise HitmissError("The list of files is empty.")
+    _refuse_unfinished(patterns)
     lstat = cache(os.lstat)  # over thousands of files, a second look is felt
     found = [x for each in dict.fromkeys(patterns) for x in _expanded(work, each, stated, lstat)]
     if found != list(patterns[:1]):
         _refuse_tables(dict.fromkeys(file.rpartition("/")[0] for file in found))
-    _refuse_unfinished(set(found).intersection(patterns))
     files = _distinct(work, found, lstat)
     formats = {stated or format_of(file): file for file in reversed(files)}
     if len(formats) > 1:
@@ -55,6 +57,8 @@ def list_files(
 def _expanded(work: Workspace, pattern: str, stated: str | None, lstat: Lstat) -> list[str]:
     if pattern == "-":
         return [work.copied(sys.stdin.buffer, "standard input")]
+    if pattern.startswith("file:///"):
+        pattern = unquote(pattern.removeprefix("file://"))
     if is_url(pattern):
         return _remote(pattern, stated)
     if os.path.isfile(pattern):  # noqa: PTH113 (quicker, over thousands of files)
@@ -150,13 +154,13 @@ def _distinct(work: Workspace, files: list[str], lstat: Lstat) -> list[str]:
     return list(first.values())
 
 
-def _refuse_unfinished(named: set[str]) -> None:
-    """A shell expands a glob before we see it, and knows nothing of Spark's scratch folder."""
-    unfinished = sorted(file for file in named if "/_temporary/" in f"/{file}")
-    if 0 < len(unfinished) < len(named):
+def _refuse_unfinished(patterns: Sequence[str]) -> None:
+    """A shell expands a glob before we see it, and knows nothing of these folders."""
+    strays = [found for pattern in patterns if (found := _STRAY.search(pattern))]
+    if 0 < len(strays) < len(patterns):
         raise HitmissError(
-            f"{unfinished[0]} is unfinished output, in a _temporary folder. Leave it out, or put "
-            "the glob in quotes so that it is skipped."
+            f"{strays[0].string} is unfinished output, or a copy, in {strays[0][1]}. Leave it out, "
+            "or pass a glob in quotes, which skips such folders."
         )
 
 
