@@ -531,3 +531,18 @@ def test_slices_by_a_metric_of_scores():
     result = hm.evaluate(frame, score="s", positive=1, by="g")
     assert result.slices("roc_auc").select("g", "roc_auc").rows() == [("bad", 0), ("good", 1)]
     assert result.slices("brier")["g"].to_list() == ["bad", "good"]
+
+
+@pytest.mark.not_native
+def test_a_bare_name_is_also_the_positive_classes_among_class_scores(source):
+    frame = per_class_scores(16).rename({"y": "gold"})
+    found = hm.evaluate(**source(frame), score=CLASSES, positive="b", metrics="roc_auc").summary
+    assert_rows(found, [{"roc_auc": sk.roc_auc_score(frame["gold"] == "b", frame["s1"])}])
+    with pytest.raises(hm.HitmissError, match=r'"gold\\?" holds a class that has no score'):
+        hm.evaluate(**source(frame), score={"a": "s0", "b": "s1"})
+
+
+def test_a_column_with_another_role_is_not_the_prediction():
+    frame = small("101", [0.9, 0.1, 0.8], pred=[3, -2, 5])
+    for options in ({"score": 1 / (1 + (-pl.col("pred")).exp())}, {"score": "s", "by": "pred"}):
+        assert hm.evaluate(frame, "y", positive=1, **options).summary["accuracy"].min() == 1

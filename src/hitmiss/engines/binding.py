@@ -52,6 +52,9 @@ class _Finder:
         by = [group for x in several(request.by) for group in self._groups(x)]
         taken = [field.name for field in (*fields.values(), *scores.values()) if field]
         truth = fields["truth"] or self._usual("truth", taken)
+        if scores:  # so a prediction is optional, and no column that has another role is one
+            read = (name for x in self.computed.values() for name in x.meta.root_names())
+            taken += [*read, *(group.name for group in by), *several(request.on)]
         predictions = {
             role: fields[role] or self._prediction(request, scores, [truth.name, *taken])
             for role in request.predictions

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -11,9 +11,9 @@ import polars as pl
 from hitmiss.engines.plan import Plan
 from hitmiss.engines.polars import standard_rows
 from hitmiss.errors import HitmissError
-from hitmiss.fields import Field, Roles, Value
+from hitmiss.fields import Field, Roles
 from hitmiss.frames import score_tables, score_verbs
-from hitmiss.frames.ops import joined
+from hitmiss.frames.ops import aggregate, joined
 from hitmiss.frames.score_rows import ScoredFrame
 from hitmiss.metrics import Metric
 from hitmiss.metrics.outputs import Output
@@ -64,8 +64,8 @@ def rank(
         ranked = tuple(x for x in options.outputs if x.metric.needs != "losses")
         options = options._replace(outputs=ranked)
     if options.per_class:
-        listed = [tally.named(x, ignore_case=ignore_case) for x in request.of_labels.labels or ()]
-        return _of_each_class(table, request, options, keys, listed)
+        named = request.of_labels.resolved(lambda x: tally.named(x, ignore_case=ignore_case))
+        return _of_each_class(table, request, options, keys, named)
     return _of_one_score(table, request, options, low, high)
 
 
@@ -89,17 +89,23 @@ def _of_one_score(
 
 
 def _of_each_class(
-    table: TableOf, request: Request, options: ScoreOptions, keys: list[str], listed: list[Label]
+    table: TableOf, request: Request, options: ScoreOptions, keys: list[str], named: MetricOptions
 ) -> ScoreTables:
     per_class = table(
         "score_per_class", options._replace(outputs=tuple(map(Output, options.metrics)))
     )
-    if listed:
-        per_class = per_class.filter(
-            pl.Series([x in listed for x in per_class["label"]], dtype=pl.Boolean)
+
+    def among(labels: Sequence[Label]) -> pl.DataFrame:
+        return per_class.filter(
+            pl.Series([x in labels for x in per_class["label"]], dtype=pl.Boolean)
         )
-    classes = per_class.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
-    summary = score_verbs.averages(classes, keys, options).drop(ROW_COLUMNS).collect()
+
+    classes = among(named.labels) if named.labels else per_class
+    totals = classes.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
+    summary = score_verbs.averages(totals, keys, options).drop(ROW_COLUMNS).collect()
+    if named.positive is not None and (bare := [x.name for x in options.outputs if not x.average]):
+        own = aggregate(among([named.positive]).lazy(), keys, pl.col(bare).first())
+        summary = joined(summary, own.collect(), keys)
     if request.top_k:
         top = table("top_k_accuracy", ScoreOptions(k=request.top_k, per_class=True))
         summary = joined(summary, top, keys)
@@ -112,20 +118,30 @@ def _engine(source: Source, plan: Plan, roles: Roles, spellings: spelling.Spelli
     if in_sql and not spellings:
         return _in_sql(source.table(scan), roles)
 
-    # Scores keep their own names, for the sake of error messages.
-    taken = {*roles.keys, "truth", "weight"}
-    names = {label: x.name + "_" * (x.name in taken) for label, x in roles.scores.items()}
-    columns: dict[str, Value] = roles.groups | {"truth": roles.truth}
-    columns |= {names[label]: x for label, x in roles.scores.items()}
-    columns |= {"weight": roles.weight} if roles.weight else {}
-    rows = standard_rows(source.frame(scan), columns)
-    rows = rows.with_columns(spelling.apply({k: x for k, x in spellings.items() if k in columns}))
+    columns = roles.groups | ({"weight": roles.weight} if roles.weight else {})
+
+    taken = set(columns)
+
+    def own_name(field: Field) -> str:
+        """The truth and the scores keep their names, for the sake of error messages."""
+        name = field.name
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        columns[name] = field
+        return name
+
+    truth, names = own_name(roles.truth), {k: own_name(x) for k, x in roles.scores.items()}
+    spellings = {
+        truth if k == "truth" else k: x for k, x in spellings.items() if k in ("truth", *roles.keys)
+    }
+    rows = standard_rows(source.frame(scan), columns).with_columns(spelling.apply(spellings))
     if in_sql:
         fields = {name: Field((name,)) for name in columns}
         by, scores = [fields[x] for x in roles.keys], {k: fields[x] for k, x in names.items()}
-        respelled = Roles(fields["truth"], {}, by, fields.get("weight"), scores)
+        respelled = Roles(fields[truth], {}, by, roles.weight and fields["weight"], scores)
         return _in_sql(spilled(source.work, rows), respelled)
-    scored = ScoredFrame(rows, "truth", names, roles.keys, "weight" if roles.weight else None)
+    scored = ScoredFrame(rows, truth, names, roles.keys, "weight" if roles.weight else None)
     return lambda verb, options: score_tables.TABLES[verb](scored, options).collect()
 
 
