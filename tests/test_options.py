@@ -92,6 +92,8 @@ def test_mistakes_that_only_macros_allow(duck, query, message):
         (lambda: hm.evaluate(FRAME.drop("p"), "y", score="s", positive=0), 'no class "0"'),
         (lambda: hm.compare(FRAME, "y", "p", "y", positive=0), 'no class "0"'),
         (lambda: hm.evaluate(FRAME, "y", "p", labels=1), "must be a list"),
+        (lambda: hm.evaluate(FRAME, "y", "p", matrix="yes"), 'no matrix "yes"'),
+        (lambda: hm.evaluate(FRAME, "y", "p", where=["y = 1"]), "one SQL condition"),
         (lambda: hm.evaluate(FRAME, "y", "p", resamples=100.5), "resamples"),
         (lambda: hm.count(FRAME, "y", "p", positive=1), "where they are scored"),
         (lambda: hm.evaluate(hm.count(FRAME, "y", "p", weight="w"), weight="s"), 'of "w", not'),

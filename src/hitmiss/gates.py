@@ -83,6 +83,9 @@ class Gate(NamedTuple):
         spelled: Callable[[Spelled], Any],
     ) -> list[str]:
         """Check `self.column` on each row of `table`. `groups` has each group's `rows`."""
+        judged = ("rows", "unlabelled") if self.column == "unlabelled" else ("rows",)
+        if table.is_empty() or not any(groups[name].sum() for name in judged):
+            return [f"{self.text} failed: there are no scored rows"]
         if self.label is not None and self.label != EVERY_CLASS:
             classes = table["label"].unique(maintain_order=True).to_list()
             if (label := spelled(self.label)) not in classes:
@@ -91,9 +94,6 @@ class Gate(NamedTuple):
         if self.label is not None:  # a group with no classes fails as a null
             unscored = groups.filter(pl.col("rows") == 0).select(map(column, by))
             table = pl.concat([table, unscored], how="diagonal") if by else table
-        judged = ("rows", "unlabelled") if self.column == "unlabelled" else ("rows",)
-        if table.is_empty() or not any(groups[name].sum() for name in judged):
-            return [f"{self.text} failed: there are no scored rows"]
         if "rows" in table and self.label is None and self.column not in judged:
             table = table.with_columns(pl.when(pl.col("rows") > 0).then(column(self.column)))
         places = [*by, *([] if self.label is None else ["label"])]

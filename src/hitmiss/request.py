@@ -129,6 +129,9 @@ class Request:
 
     def __post_init__(self) -> None:
         one_of("engine", self.engine, get_args(Engine))
+        one_of("matrix", self.matrix, (True, False, "few", None))
+        if not isinstance(self.where, str | pl.Expr | None):
+            raise HitmissError("`where` is one SQL condition, or one Polars expression.")
         check_normalize(self.normalize)
         _ = self.of_labels, self.resampling, Grid.of(self.bins), self.curve_grid
         if self.top_k is not None:
@@ -226,8 +229,12 @@ class Request:
         return Goal.of(*aims) if any(aim is not None for aim in aims) else None
 
     @property
+    def asks_for_matrix(self) -> bool:
+        return self.matrix != "few" and bool(self.matrix)
+
+    @property
     def needs_pairs(self) -> bool:
-        return self.matrix is True or bool(self.of_labels.confidence) or self.of_labels.needs_pairs
+        return self.asks_for_matrix or bool(self.of_labels.confidence) or self.of_labels.needs_pairs
 
     @property
     def names_a_score_table(self) -> bool:

@@ -126,7 +126,15 @@ def test_a_misspelt_gate_is_an_error(gate):
 
 @pytest.mark.parametrize(
     "gate",
-    ["accuracy>=0", "recall[*]>=0", "abstained<=0", "fn_micro<=0", "rows>=0", "unlabelled<=0"],
+    [
+        "accuracy>=0",
+        "recall[*]>=0",
+        "recall[a]>=0",
+        "abstained<=0",
+        "fn_micro<=0",
+        "rows>=0",
+        "unlabelled<=0",
+    ],
 )
 @pytest.mark.parametrize("by", [None, "g"])
 def test_no_rows_pass_no_gate(gate, by):
@@ -167,11 +175,12 @@ def test_a_misspelt_class_passes_no_gate(options):
         hm.compare_in_detail(frame, "y", "y", "p", **options).require("accuracy_drop<=1")
 
 
-def test_resampling_keeps_the_abstentions():
+@pytest.mark.parametrize("others", [0, 50])
+def test_resampling_keeps_the_abstentions(others):
     def answered_recall(c, ops):
         return ops.ratio(c.tp, c.support - c.abstained)
 
-    frame = spelled("a" * 50 + "b" * 50, "a" * 30 + "_" * 20 + "b" * 50)
+    frame = spelled("a" * 50 + "b" * others, "a" * 30 + "_" * 20 + "b" * others)
     result = hm.evaluate(frame, metrics=[answered_recall], positive="a", confidence=0.95)
     for table in (result.summary, result.per_class):
         assert 0.88 < table["answered_recall_low"][0] < 0.97

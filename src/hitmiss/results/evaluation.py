@@ -59,7 +59,7 @@ class Evaluation(Reportable):
         self._undecided, self.notes = undecided, [undecided] if undecided else []
         self._resampling, self._scores = request.resampling, scores
         self._ignore_case, self._decided = bool(request.ignore_case), counts.decided()
-        self._with_matrix, options = request.matrix is True, request.of_labels
+        self._with_matrix, options = request.asks_for_matrix, request.of_labels
         if counts.how.cutoff and options.positive is None:
             options = options._replace(positive=counts.how.cutoff.positive)
         self._options = options.resolved(self._named)
@@ -167,7 +167,7 @@ class Evaluation(Reportable):
         labels = self._options.labels
         if gate.label is not None and is_one_class:
             labels = (self._named(gate.label),)
-            if labels[0] not in self.classes.to_list():
+            if len(self.classes) and labels[0] not in self.classes.to_list():
                 raise unknown("class", gate.label, self.classes)
         return self._with(wanted, bounds=bool(gate.bound), by=by, labels=labels)
 

@@ -20,6 +20,8 @@ from hitmiss.metrics.outputs import Group
 from hitmiss.options import MetricOptions
 
 NOBODY = -1
+# A pretended mistake where the truth has one class: an answer, but of no class that is counted.
+_OTHER = -2
 # Jeffreys' prior, in rows: this much right, and this much wrong. Without it a perfect score would
 # be perfect in every resample.
 PRIOR = 0.5
@@ -82,7 +84,7 @@ class GroupCounts(NamedTuple):
     def _sampler(self, labels: Array) -> Callable[[Array], list[Sample]]:
         """From the amounts of the cells with these `labels` to a sample for each prediction."""
         adders = _adders(labels, len(self.classes))
-        numbers = np.append(self.numbers, np.nan)[labels]  # where NOBODY finds the NaN
+        numbers = np.append(self.numbers, [np.nan] * 2)[labels]  # which the negative places find
 
         def sample(prediction: int, amounts: Array) -> Sample:
             tp, fp, fn, abstained = (adders[prediction] @ amounts).reshape(4, len(self.classes), -1)
@@ -98,17 +100,17 @@ class GroupCounts(NamedTuple):
         both = true[np.isin(true, self.labels[1:])]
         classes = both if len(both) else true
         right = np.tile(classes, (len(self.labels), 1))
-        cells = [right]
+        cells, missed = [right], NOBODY if len(true) > 1 else _OTHER
         for prediction in range(1, len(self.labels)):
             wrong = right.copy()
-            wrong[prediction] = np.roll(classes, 1) if len(classes) > 1 else NOBODY
+            wrong[prediction] = np.roll(classes, 1) if len(classes) > 1 else missed
             cells.append(wrong)
             if len(classes) == 1:  # there is no other class to raise a false alarm
-                cells.append(np.where(wrong == NOBODY, right, NOBODY))
+                cells.append(np.where(wrong == missed, right, NOBODY))
         pretended = np.hstack(cells)
         if len(both):  # one of two models may never predict a class that the other does
             for given, real in zip(pretended[1:], self.labels[1:], strict=True):
-                given[~np.isin(given, real)] = NOBODY
+                given[~np.isin(given, np.append(real, _OTHER))] = NOBODY
         shapes = np.append(self.rows, np.full(pretended.shape[1], PRIOR / len(classes)))
         return self._sampler(np.hstack([self.labels, pretended])), shapes[:, None]
 
@@ -179,7 +181,7 @@ def _adders(labels: Array, classes: int) -> list[Any]:
     for prediction in labels[1:]:
         hit = truth == prediction
         kinds = ((hit, truth), (~hit, prediction), (~hit, truth), (prediction == NOBODY, truth))
-        cells = [np.flatnonzero(mask & (label != NOBODY)) for mask, label in kinds]
+        cells = [np.flatnonzero(mask & (label >= 0)) for mask, label in kinds]
         rows = [
             label[at] + i * classes
             for i, ((_, label), at) in enumerate(zip(kinds, cells, strict=True))
