@@ -87,3 +87,5 @@ def test_an_argument_that_looks_like_a_url_arrives_whole(cli):
     spelled("aa", "ab", link=links).write_csv("t.csv")
     result = cli("report", "t.csv", "--where", f"link = '{links[0]}'", "--require", "accuracy>=1")
     assert result.exit_code == 0
+    assert cli("count", "t.csv", "-o", "pwd=2.parquet").exit_code == 0
+    assert hm.evaluate("pwd=2.parquet").summary["rows"].item() == 2

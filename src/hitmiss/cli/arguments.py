@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from typer.core import TyperGroup
@@ -32,4 +33,6 @@ class MaskingGroup(TyperGroup):
 def unmasked(value: Any, originals: Mapping[str, str]) -> Any:
     if isinstance(value, list | tuple):
         return [unmasked(item, originals) for item in value]
+    if isinstance(value, Path):
+        return Path(originals.get(str(value), value))
     return originals.get(value, value) if isinstance(value, str) else value
