@@ -48,10 +48,18 @@ def _common_type(columns: Mapping[str, pl.DataType]) -> pl.DataType | None:
         return pl.String()
     if any(can_hold_fractions(dtype) for dtype in dtypes):
         return pl.Float64()
-    return supertype(dtypes)
+    return _supertype(dtypes)
 
 
-def supertype(dtypes: Sequence[pl.DataType]) -> pl.DataType:
+def widest(types: set[pl.DataType]) -> pl.DataType:
+    """The type that holds one column of several files."""
+    first, *others = types - {pl.Null()} or types
+    if not others:
+        return first
+    return pl.String() if is_text(first) else _supertype([first, *others])
+
+
+def _supertype(dtypes: Sequence[pl.DataType]) -> pl.DataType:
     empty = [pl.DataFrame(schema={"x": dtype}) for dtype in dtypes]
     return pl.concat(empty, how="vertical_relaxed").dtypes[0]
 

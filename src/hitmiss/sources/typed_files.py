@@ -67,7 +67,7 @@ class TypedFiles(Source):
                 if first == pl.Null:
                     typed[field] = here, file
         every = (self.stored, *self.unlike.values())
-        return {**self.schema, **{x: _widest({each[x] for each in every}) for x in names}}
+        return {**self.schema, **{x: rules.widest({each[x] for each in every}) for x in names}}
 
     def read(self, scan: Scan) -> pl.LazyFrame:
         names, types = self.needed(scan), self.types(scan)
@@ -89,13 +89,6 @@ class TypedFiles(Source):
                 )
             )
         return pl.concat(parts)
-
-
-def _widest(types: set[pl.DataType]) -> pl.DataType:
-    first, *others = types - {pl.Null()} or types
-    if not others:
-        return first
-    return pl.String() if rules.is_text(first) else rules.supertype([first, *others])
 
 
 def go_together(one: pl.DataType, other: pl.DataType) -> bool:

@@ -80,20 +80,15 @@ def _weights(array: pa.Array) -> Floats:
 def _typed(cells: pl.DataFrame, batches: Batches, roles: Roles) -> pl.DataFrame:
     """The groups and labels in the types of their columns."""
 
-    def common(*names: str) -> pl.DataType:
-        return _common_type({dtype for name in names for dtype in batches.types[name]})
-
-    dtype = common(roles.truth.name, *(x.name for x in roles.predictions.values()))
+    types = {name: rules.widest(found) for name, found in batches.types.items()}
+    dtype = rules.label_type(
+        {x.name: types[x.name] for x in (roles.truth, *roles.predictions.values())}
+    )
     labels = [cells[x] for x in ("label", "truth", *roles.predictions) if x in cells]
     if dtype.is_float() and not all(x.is_between(-_EXACT, _EXACT).all() for x in labels):
         raise Declined  # as floats, some of these integers would be one class
     groups = zip(roles.keys, (x.name for x in roles.by), strict=True)
     return cells.with_columns(
-        *(batches.restored(name, cells[key]).cast(common(name)).alias(key) for key, name in groups),
+        *(batches.restored(name, cells[key]).cast(types[name]).alias(key) for key, name in groups),
         *(x.cast(dtype) for x in labels),
     )
-
-
-def _common_type(types: set[pl.DataType]) -> pl.DataType:
-    first, *others = types - {pl.Null()} or types
-    return rules.label_type({str(t): t for t in (first, *others)}) if others else first
