@@ -73,7 +73,9 @@ class Plan(NamedTuple):
             "columns": "; ".join(parts),
             "filter": self.route.scan.where,
             "engine": self._shown(self.counted_by or self.route),
-            "declined": self.counted_by and self.counted_by is fallback and self._shown(self.route),
+            "declined": self.counted_by
+            and self.counted_by is fallback
+            and self._named(self.route.engine),
             "fallback": fallback and not self.counted_by and self._shown(fallback),
             "tally": self._kept(),
             "scores": beyond.join(map(self._named, rankers)),
