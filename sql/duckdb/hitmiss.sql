@@ -1195,9 +1195,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN NOT list_has_any(hm__score_metrics(metrics, bins), ['roc_auc', 'roc_auc_error', 'average_precision']) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+      SELECT *, CASE WHEN NOT (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
       FROM outcomes
-      WHERE CASE WHEN list_has_any(hm__score_metrics(metrics, bins), ['log_loss', 'brier']) AND (score < 0 OR score > 1)
+      WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
@@ -1266,9 +1266,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN NOT list_has_any(hm__score_metrics(metrics, bins), ['roc_auc', 'roc_auc_error', 'average_precision']) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+      SELECT *, CASE WHEN NOT (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
       FROM outcomes
-      WHERE CASE WHEN list_has_any(hm__score_metrics(metrics, bins), ['log_loss', 'brier']) AND (score < 0 OR score > 1)
+      WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
@@ -1338,9 +1338,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN NOT list_has_any(hm__score_metrics(metrics, bins), ['roc_auc', 'roc_auc_error', 'average_precision']) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+      SELECT *, CASE WHEN NOT (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
       FROM outcomes
-      WHERE CASE WHEN list_has_any(hm__score_metrics(metrics, bins), ['log_loss', 'brier']) AND (score < 0 OR score > 1)
+      WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (

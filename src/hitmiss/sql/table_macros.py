@@ -225,12 +225,16 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
     ranked = [x for m in needing(metrics, "ranking") for x in (m, m.binning_error) if x]
     losses = needing(metrics, "losses")
     every = ScoreOptions(tuple(map(Output, [*ranked, *losses])))
-    names, asked = every.names(), "hm__score_metrics(metrics, bins)"
+    names = every.names()
+
+    def asks_for(kind: list[Metric]) -> str:
+        """It stands in every row's way, so it has no lambda, which DuckDB would not fold."""
+        return f"(metrics IS NULL OR list_has_any(metrics, {_list(every_output(kind))}))"
+
     scored = score_queries.metric_context(every.metrics) | {
-        "step": f"CASE WHEN NOT list_has_any({asked}, {_list(map(Output, ranked))}) THEN 0 "
+        "step": f"CASE WHEN NOT {asks_for(ranked)} THEN 0 "
         f"WHEN bins IS NULL THEN score ELSE {score_queries.bin_step(D, 'bins')} END",
-        "probabilities": f"list_has_any({asked}, {_list(map(Output, losses))}) "
-        f"AND {score_queries.NOT_PROBABILITY}",
+        "probabilities": f"{asks_for(losses)} AND {score_queries.NOT_PROBABILITY}",
     }
     options = f"{_SHARED}, metrics := NULL, bins := NULL"
     per_class = score_queries.one_vs_rest_columns(D, every, lambda x: f"hm__count({x}, {x})")
