@@ -4,12 +4,10 @@ To add an option, give `Request` a field, and name it in the keywords of the job
 Its flag follows from the field's type.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 import polars as pl
 
@@ -120,7 +118,7 @@ class Request:
     fn_cost: Annotated[float | None, _score("And a false negative's.")] = None
 
     @classmethod
-    def of(cls, keywords: type, options: Mapping[str, Any], **fixed: Any) -> Request:
+    def of(cls, keywords: type, options: Mapping[str, Any], **fixed: Any) -> Self:
         """The request of a job that takes `keywords`. None stands for an option's default."""
         for name in options:
             if name not in keywords.__annotations__:

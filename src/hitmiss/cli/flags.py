@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from inspect import Parameter
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from typer import Option
 
@@ -70,29 +70,29 @@ _KINDS: dict[Any, _Kind] = {
 
 @cache
 def _flags() -> dict[str, tuple[Flag, _Kind]]:
-    hints = get_type_hints(Request, include_extras=True)
-    declared = {name: get_args(x) for name, x in hints.items() if get_origin(x) is Annotated}
+    hints: dict[str, Any] = Request.__annotations__
+    declared = {name: get_args(x) for name, x in hints.items() if hasattr(x, "__metadata__")}
     return {name: (flag, _KINDS.get(x) or _Kind(x)) for name, (x, flag) in declared.items()}
 
 
 def parameters(names: Iterable[str]) -> list[Parameter]:
     """The flags of these options, for Typer. Their prefix keeps them apart from a command's own."""
-    wanted, found = set(names), []
-    for name, (flag, kind) in _flags().items():
-        default = getattr(Request, name)
-        option = Option(
-            flag.spelled or f"--{name.replace('_', '-')}",
-            help=flag.help + kind.hint,
-            rich_help_panel=flag.panel,
-            metavar=flag.metavar or kind.metavar,
-            show_default=f"{default:,}" if isinstance(default, int | float) else False,
-        )
-        hint = Annotated[kind.typed_as | None, option]  # type: ignore[name-defined]
-        if name in wanted:
-            found.append(
-                Parameter(f"of_{name}", Parameter.KEYWORD_ONLY, default=None, annotation=hint)
-            )
-    return found
+    wanted = set(names)
+    return [_parameter(name, *declared) for name, declared in _flags().items() if name in wanted]
+
+
+@cache
+def _parameter(name: str, flag: Flag, kind: _Kind) -> Parameter:
+    default = getattr(Request, name)
+    option = Option(
+        flag.spelled or f"--{name.replace('_', '-')}",
+        help=flag.help + kind.hint,
+        rich_help_panel=flag.panel,
+        metavar=flag.metavar or kind.metavar,
+        show_default=f"{default:,}" if isinstance(default, int | float) else False,
+    )
+    hint = Annotated[kind.typed_as | None, option]  # type: ignore[name-defined]
+    return Parameter(f"of_{name}", Parameter.KEYWORD_ONLY, default=None, annotation=hint)
 
 
 def options(given: Mapping[str, Any], spell: Spell = Spelled) -> dict[str, Any]:
