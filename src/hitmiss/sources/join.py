@@ -79,12 +79,17 @@ class Joined(Source):
                 of_predictions[part.sql] = nested({x: merged("tested", x) for x in part.fields})
             else:
                 tests.append(f"coalesce({part.sql}, hm_unanswered AND {any(is_theirs)})")
-        tests += [f"(hm_unanswered OR {sql})" for sql in self._choose(of_predictions)]
+        repeated = {side: self._repeated_key(side) for side in self._sides}
+        left = list(of_predictions)
+        if left and repeated["predictions"]:
+            left = self._choose(of_predictions)
+            repeated["predictions"] = self._repeated_key("predictions")
+        tests += [f"(hm_unanswered OR {sql})" for sql in left]
 
         items = [f"{merged('value', field)} AS hm_{i}" for i, field in enumerate(scan.fields)]
         items += nested({field: merged("tested", field) for field in condition.fields})
         items.append("predictions.hm_here IS NULL AS hm_unanswered")
-        rows = f"(SELECT {', '.join(items)} FROM {self._matched()})"
+        rows = f"(SELECT {', '.join(items)} FROM {self._matched(repeated)})"
         values = nested({field: f"hm_{i}" for i, field in enumerate(scan.fields)})
         passing = " AND ".join(tests) or "true"
         return duckdb_table(self.work, f"(SELECT {', '.join(values)} FROM {rows} WHERE {passing})")
@@ -169,23 +174,23 @@ class Joined(Source):
     def _known(self) -> str:
         return " AND ".join(f"{key} IS NOT NULL" for key in self._keys)
 
-    def _matched(self) -> str:
-        """The join, once the keys are known to be unique and to have something in common."""
-        db, keys, examples = self.work.duckdb, ", ".join(self._keys), []
+    def _first_key(self, rows: str) -> str:
         shown = ", ".join(f"CAST({key} AS TEXT)" for key in self._keys)
+        found = self.work.duckdb.execute(f"SELECT {shown} FROM {rows} LIMIT 1").fetchall()
+        return ", ".join(f"{k} = {x}" for row in found for k, x in zip(self._on, row, strict=True))
 
-        def first(rows: str) -> str:
-            found = db.execute(f"SELECT {shown} FROM {rows} LIMIT 1").fetchall()
-            return ", ".join(
-                f"{k} = {x}" for row in found for k, x in zip(self._on, row, strict=True)
-            )
+    def _repeated_key(self, side: str) -> str:
+        by_key = f"hm_{side} WHERE {self._known} GROUP BY {', '.join(self._keys)}"
+        return self._first_key(f"{by_key} HAVING count(*) > 1")
 
+    def _matched(self, repeated: Mapping[str, str]) -> str:
+        """The join, once the keys are known to be unique and to have something in common."""
+        keys, first = ", ".join(self._keys), self._first_key
         for side, source in self._sides.items():
-            keyed = f"hm_{side} WHERE {self._known}"
-            if twice := first(f"{keyed} GROUP BY {keys} HAVING count(*) > 1"):
+            if twice := repeated[side]:
                 origin = f" ({source.files[0]})" if len(source.files) == 1 else ""
                 raise HitmissError(f"Duplicate key in the {side} table{origin}: {twice}.")
-            examples.append(first(keyed))
+        examples = [first(f"hm_{side} WHERE {self._known}") for side in self._sides]
         if all(examples) and not first(f"hm_predictions JOIN hm_truth USING ({keys})"):
             raise HitmissError(
                 f"No key is in both tables. A prediction has {examples[0]}, "
