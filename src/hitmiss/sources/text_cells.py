@@ -7,14 +7,15 @@ them, and if they do not, it is an error: never a guess, and never a null.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 from hitmiss.sources.source import Table
 from hitmiss.sql.dialects import DUCKDB
 
 Kind = Literal["number", "time"]
-# The first rows nearly always choose a reading, so the rest need not be looked at.
-_FIRST_ROWS = 2048
+# The first rows settle nearly every question, which the rest then need not be asked.
+_EVER_MORE = ("LIMIT 2048", "")
 _TIMES = ("", " %H:%M", " %H:%M:%S")
 # Beside ISO 8601, the spellings that have one reading.
 _PLAIN_DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
@@ -51,9 +52,9 @@ class TextCells:
         chosen = {
             x: conventions[x].usual for x in kinds if kinds[x] == "number" and not self._has_commas
         }
-        for limit in (f"LIMIT {_FIRST_ROWS}", ""):
+        for limit in _EVER_MORE:
             if waiting := {x: each for x, each in conventions.items() if x not in chosen}:
-                chosen |= self._choices(waiting, limit)
+                chosen |= self._choices(waiting, kinds, limit)
         return {x: self._strictly(x, chosen[x], conventions[x], kinds[x], names[x]) for x in kinds}
 
     def as_compared(
@@ -64,18 +65,32 @@ class TextCells:
         `literals` has the quoted text that each is tested against. That is matched as text, so
         '01' is not 1, unless the column holds booleans or times.
         """
-        if not literals:
-            return {}
-        tests = ", ".join(self._type_of(x, quoted) for x, quoted in literals.items())
-        types = self._each(literals, tests, self._rows.source)
+        tests = {x: self._type_tests(x, quoted) for x, quoted in literals.items()}
+        for limit in _EVER_MORE:
+            tests |= self._passed({x: each for x, each in tests.items() if each}, limit)
+        types: dict[str, Any] = {x: next(iter(each), "VARCHAR") for x, each in tests.items()}
         parsed = self.parsed({x: kind for x, kind in types.items() if kind in _CONVENTIONS}, names)
         return {x: parsed.get(x) or f"CAST({self.text(x)} AS {kind})" for x, kind in types.items()}
 
-    def _each(self, columns: Iterable[str], aggregates: str, rows: str) -> dict[str, Any]:
-        [values] = self._rows.run(f"SELECT [{aggregates}] FROM {rows}").row(0)
-        return dict(zip(columns, values, strict=True))
+    def _each(self, aggregates: Mapping[str, Iterable[str]], limit: str) -> dict[str, list[Any]]:
+        """Some aggregates for each column, in one query."""
+        lists = ", ".join(f"[{', '.join(each)}]" for each in aggregates.values())
+        query = f"SELECT [{lists}] FROM (FROM {self._rows.source} {limit})"
+        return dict(zip(aggregates, self._rows.run(query).row(0)[0], strict=True)) if lists else {}
 
-    def _type_of(self, x: str, quoted: Sequence[str]) -> str:
+    def _passed(self, tests: Mapping[str, dict[str, str]], limit: str) -> dict[str, dict[str, str]]:
+        """Each column's tests that none of these rows fails."""
+        aggregates = {
+            x: [f"bool_and({test}) FILTER ({self.text(x)} NOTNULL)" for test in each.values()]
+            for x, each in tests.items()
+        }
+        return {
+            # Cells that are all missing rule nothing out, but have no type in the end.
+            x: dict(compress(tests[x].items(), (bool(limit) if y is None else y for y in holds)))
+            for x, holds in self._each(aggregates, limit).items()
+        }
+
+    def _type_tests(self, x: str, quoted: Sequence[str]) -> dict[str, str]:
         cell, number, time = self.text(x), _number(x), _time(x)
         tests = {
             "BIGINT": f"regexp_full_match({cell}, '-?[0-9]{{1,18}}')",
@@ -87,16 +102,14 @@ class TextCells:
         tests["time"] = f"coalesce({time.usual}, {time.other}) IS NOT NULL"
         if not all(text[:4].isdigit() and text[4:5] == "-" for text in quoted):
             tests["time"] = f"{_iso(x)} IS NOT NULL"
-        cases = (
-            f"WHEN bool_and({test}) FILTER ({cell} NOTNULL) THEN '{kind}'"
-            for kind, test in tests.items()
-        )
-        return f"CASE {' '.join(cases)} ELSE 'VARCHAR' END"
+        return tests
 
-    def _choices(self, conventions: Mapping[str, Conventions], limit: str) -> dict[str, str]:
+    def _choices(
+        self, conventions: Mapping[str, Conventions], kinds: Mapping[str, Kind], limit: str
+    ) -> dict[str, str]:
         """The reading of each column that these rows settle."""
 
-        def evidence(x: str) -> str:
+        def evidence(x: str) -> list[str]:
             usual, other, is_open = conventions[x]
             tests = (
                 f"{usual} NOTNULL AND {other} ISNULL",
@@ -104,20 +117,20 @@ class TextCells:
                 f"{usual} <> {other} AND contains({x}, '.')",
                 "true",
             )
-            counts = (f"count(*) FILTER ({is_open} AND {test})" for test in tests)
-            return f"[{', '.join(counts)}, count({self.text(x)})]"
+            counts = (f"count(*) FILTER (CASE WHEN {is_open} THEN {test} END)" for test in tests)
+            return [*counts, f"count({self.text(x)})"]
 
-        rows = f"(FROM {self._rows.source} {limit})"
-        found = self._each(conventions, ", ".join(map(evidence, conventions)), rows)
+        found = self._each({x: evidence(x) for x in conventions}, limit)
         chosen = {}
         for x, (only_usual, only_other, pointed, open_cells, cells) in found.items():
-            usual, other, _ = conventions[x]
+            usual, other, is_open = conventions[x]
             if only_usual or only_other:
                 chosen[x] = usual if only_usual >= only_other else other
-            elif not limit or (cells and not open_cells):
-                # Three decimals in every cell are a program's doing, and not thousands.
-                is_fixed = pointed and pointed == open_cells
-                chosen[x] = usual if is_fixed else f"CASE WHEN {usual} = {other} THEN {usual} END"
+            elif not limit and pointed == cells:
+                chosen[x] = usual  # three decimals in every cell are a program's doing
+            elif not limit or (kinds[x] == "time" and cells and not open_cells):
+                differs = f"CASE WHEN {is_open} THEN {usual} IS DISTINCT FROM {other} END"
+                chosen[x] = f"CASE WHEN {differs} THEN NULL ELSE {usual} END"
         return chosen
 
     def _strictly(self, x: str, value: str, conventions: Conventions, kind: Kind, name: str) -> str:
@@ -149,7 +162,7 @@ def _number(x: str) -> Conventions:
         f"CASE WHEN NOT hm_comma THEN {point} WHEN NOT contains({x}, '.') OR {thousands('.', ',')} "
         f"THEN TRY_CAST(replace(replace({x}, '.', ''), ',', '.') AS DOUBLE) END"
     )
-    return Conventions(point, comma, f"hm_comma AND trim({x}) <> ''")
+    return Conventions(point, comma, f"hm_comma AND (contains({x}, '.') OR contains({x}, ','))")
 
 
 def _time(x: str) -> Conventions:
