@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -38,7 +37,7 @@ def cause(error: BaseException, urls: Sequence[str] = ()) -> str | None:
         return _ENCODING
     if "CSV Parser state machine" in str(error):
         return "Cannot parse the CSV. If it mixes line ends, --encoding utf-8 evens them out."
-    ours = isinstance(error, HitmissError | OSError | EOFError | zlib.error | MemoryError)
+    ours = isinstance(error, HitmissError | OSError | MemoryError)
     foreign = type(error).__module__.startswith(_ENGINES) or isinstance(
         error, pl.exceptions.PanicException
     )
@@ -87,7 +86,7 @@ def culprit(files: Sequence[str], attempt: Callable[[Sequence[str]], object]) ->
             return True
         return False
 
-    suspects = list(dict.fromkeys(files))
+    suspects = files
     if len(suspects) == 1:
         return suspects[0]
     while len(suspects) > 1:
