@@ -43,7 +43,7 @@ class _Tables(NamedTuple):
 class Evaluation(Reportable):
     """What `hm.evaluate` returns. It prints as a report, and displays as one in a notebook.
 
-    `summary` and `per_class` are the verbs' tables, and `counts` can be saved and merged, and
+    `summary` and `per_class` are the verbs' tables, `counts` can be saved and merged, and
     `plan` says how they were made. `notes` has a sentence on each thing that could mislead.
     """
 
