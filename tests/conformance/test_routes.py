@@ -1,6 +1,7 @@
 """No result depends on the route: on the engine, the size, the format or the writer."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import hitmiss as hm
+from hitmiss.engines.native import counter
 from tests import oracle
 from tests.conformance import routes
 from tests.oracle import AVERAGED, BETA, OVERALL, assert_rows
@@ -110,6 +112,30 @@ def test_what_a_result_can_do_does_not_depend_on_the_route(
     else:
         with pytest.raises(hm.HitmissError, match="matrix=True"):
             result.require("overall f1_macro_low>=0")
+
+
+@pytest.mark.parametrize("busy", range(3))
+@pytest.mark.parametrize(("rows", "classes"), [(20_000, 300), (20_001, 300), (99_000, 3000)])
+def test_it_does_not_matter_which_thread_gets_the_rows(
+    tmp_path, monkeypatch, as_if_big, busy, rows, classes
+):
+    class OneIsBusy(ThreadPoolExecutor):
+        done = None
+
+        def submit(self, work):
+            if self.done is None:  # the first worker to run finds every batch
+                first = super().submit(work)
+                first.result()
+                self.done = [super().submit(work), super().submit(work)]
+                self.done.insert(busy, first)
+            return self.done.pop(0)
+
+    monkeypatch.setattr(counter, "threads", lambda: 3)
+    monkeypatch.setattr(counter, "ThreadPoolExecutor", OneIsBusy)
+    frame = cycling(classes, rows)
+    result = hm.evaluate(routes.stored(frame, "pyarrow", tmp_path), by="g")
+    assert (result.plan.engine, has_pairs(result)) == ("native", rows == 20_000)
+    check(result, frame, by="g")
 
 
 @pytest.mark.parametrize(

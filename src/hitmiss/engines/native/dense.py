@@ -67,10 +67,11 @@ class DenseCounts:
 
     def absorb(self, other: DenseCounts) -> None:
         """Add another thread's counts, once the codebooks are complete."""
-        for counts in (self, other):
-            if self._by_class or other._by_class:
-                counts.fold()
-            counts._grow()
+        self._grow()
+        other._grow()
+        if self._by_class or other._by_class:  # growing may have folded either
+            self.fold()
+            other.fold()
         for table, theirs in zip(self.flush(), other.flush(), strict=True):
             table += theirs
 
