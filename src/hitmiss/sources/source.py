@@ -33,6 +33,9 @@ class Table(NamedTuple):
     source: str
     run: Callable[[str], pl.DataFrame]
 
+    def schema(self) -> pl.Schema:
+        return self.run(f"SELECT * FROM {self.source} LIMIT 0").schema
+
     def filtered(self, where: str | None) -> Table:
         # The line break ends any comment in the caller's condition.
         rows = f"(SELECT * FROM {self.source} WHERE ({where}\n)) AS filtered"

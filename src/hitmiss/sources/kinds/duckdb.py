@@ -77,7 +77,7 @@ class DuckDBFile(Source):
 
     @cached_property
     def schema(self) -> Schema:
-        return duckdb_table(self.work, self._name).run(f"FROM {self._name} LIMIT 0").schema
+        return duckdb_table(self.work, self._name).schema()
 
     def open_table(self, scan: Scan) -> Table:
         return duckdb_table(self.work, self._name).filtered(scan.where)

@@ -59,7 +59,7 @@ class ParquetFiles(TypedFiles):
         if (metadata := _metadata(file)) is None:
             self._has_unknown_type = True
             rows = f"read_parquet({DUCKDB.literal(exactly(file))}, hive_partitioning = false)"
-            return duckdb_table(self.work, rows).run(f"FROM {rows} LIMIT 0").schema
+            return duckdb_table(self.work, rows).schema()
         if METADATA_KEY in metadata:
             raise HitmissError(
                 f"{file}: This file holds counts, but others hold rows. "

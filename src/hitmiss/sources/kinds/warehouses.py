@@ -33,12 +33,13 @@ class Warehouse(Source):
         self, work: Workspace, dialect: str, table: str, run: Callable[[str], pl.DataFrame]
     ) -> None:
         super().__init__(work)
-        self.dialect, self._run = dialect_named(dialect), run
-        self._source, self.kind = self.dialect.table(table), f"a table in {self.dialect.name}"
+        self.dialect = dialect_named(dialect)
+        self._table = Table(self.dialect, self.dialect.table(table), run)
+        self.kind = f"a table in {self.dialect.name}"
 
     @cached_property
     def schema(self) -> Schema:
-        found = self._run(f"SELECT * FROM {self._source} LIMIT 0").schema
+        found = self._table.schema()
         return {name: pl.Unknown() if dtype == pl.Null else dtype for name, dtype in found.items()}
 
     def frame(self, scan: Scan) -> pl.LazyFrame:
@@ -50,8 +51,8 @@ class Warehouse(Source):
 
     def open_table(self, scan: Scan) -> Table:
         if scan.where and self.dialect.name == "duckdb":
-            self.work.expect_nan(self._run)
-        return Table(self.dialect, self._source, self._run).filtered(scan.where)
+            self.work.expect_nan(self._table.run)
+        return self._table.filtered(scan.where)
 
 
 def connected(work: Workspace, connection: Any, table: str, dialect: str | None) -> Warehouse:
