@@ -10,6 +10,7 @@ import polars as pl
 from hitmiss.errors import HitmissError, text_against_numbers
 from hitmiss.fields import Field
 from hitmiss.frames.labels import is_number, is_text
+from hitmiss.sources.text_cells import unless_missing
 from hitmiss.sql.dialects import DUCKDB
 
 # Up to these, a float holds every whole number.
@@ -44,8 +45,7 @@ class Key(NamedTuple):
     def _as_written(self, x: str, other: Key) -> str:
         """7 in one file is 7.0 in another, but 007 is a different key."""
         x = rf"regexp_replace(trim(CAST({x} AS TEXT)), '^(-?\d+)\.0+$', '\1')"
-        missing = ", ".join(map(DUCKDB.literal, ["", *(self.nulls or ())]))
-        x = f"CASE WHEN {x} NOT IN ({missing}) THEN {x} END"
+        x = unless_missing(x, self.nulls or ())
         if not (target := _TYPES.get(_kind(other.dtype))):
             return x
         value = f"TRY_CAST({x} AS {'FLOAT' if other.dtype == pl.Float32 else target})"

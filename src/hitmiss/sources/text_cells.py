@@ -36,6 +36,11 @@ class Conventions(NamedTuple):
     is_open: str
 
 
+def unless_missing(x: str, nulls: Sequence[str]) -> str:
+    """SQL for text, which is null where it is empty or one of `nulls`."""
+    return f"CASE WHEN {x} NOT IN ({', '.join(map(DUCKDB.literal, ['', *nulls]))}) THEN {x} END"
+
+
 class TextCells:
     """The cells of `rows`, in which `hm_comma` marks the files that may have decimal commas."""
 
@@ -43,8 +48,7 @@ class TextCells:
         self._rows, self._nulls, self._has_commas = rows, nulls, has_commas
 
     def text(self, x: str) -> str:
-        missing = ", ".join(map(DUCKDB.literal, ["", *self._nulls]))
-        return f"CASE WHEN trim({x}) NOT IN ({missing}) THEN trim({x}) END"
+        return unless_missing(f"trim({x})", self._nulls)
 
     def parsed(self, kinds: Mapping[str, Kind], names: Mapping[str, str]) -> dict[str, str]:
         """SQL for each column's values. `names` are what errors call the columns."""
