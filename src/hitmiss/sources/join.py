@@ -53,12 +53,9 @@ class Joined(Source):
         found: dict[str, pl.DataType] = {}
         for side, source in self._sides.items():
             others = self._sides[_OTHER[side]].schema
-            own = Scan(
-                tuple(
-                    x for x in scan.fields if x.path[0] in source.schema and x.path[0] not in others
-                )
-            )
-            found |= {name: source.types(own)[name] for name in own.columns}
+            own = [name for name in scan.columns if name in source.schema and name not in others]
+            types = source.types(Scan(tuple(x for x in scan.fields if x.path[0] in own)))
+            found |= {name: types[name] for name in own}
         return found
 
     def open_table(self, scan: Scan) -> Table:
