@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from hitmiss import errors
-from hitmiss.fields import Field
+from hitmiss.fields import Field, quoted
 from hitmiss.metrics.algebra import true_negatives
 from hitmiss.metrics.outputs import Calculator, Group, Output
-from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
+from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, pairs_of, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render
@@ -61,7 +61,7 @@ def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
 def confusion_matrix(query: Query, prediction: Predicted, normalize: Normalize | None) -> str:
     columns = matrix_columns(count_type(query))
     if normalize:
-        within = key_names(len(query.roles.by)) + ([] if normalize == "all" else [normalize])
+        within = query.roles.keys + ([] if normalize == "all" else [normalize])
         columns["share"] = share(query.dialect, ", ".join(within))
     context = _context(query, prediction, MetricOptions())
     return query.finish("labels", "confusion_matrix", context, columns)
@@ -136,7 +136,7 @@ def count_type(query: Query) -> Cast:
 def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:
     d, name = query.dialect, f'"{prediction.name}"'
     context = query.context({"prediction": prediction.sql}, options.named_classes)
-    mixed = errors.text_against_numbers(f'"{query.roles.truth.name}"', name)
+    mixed = errors.text_against_numbers(quoted(query.roles.truth), name)
     context["faults"] |= {"prediction": label_faults(d, name), "mixed": d.literal(mixed)}
     context["faults"]["other_class"] = d.literal(prediction.otherwise)
     context["only_classes"] = ", ".join(map(d.literal, prediction.assumed_classes))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from hitmiss import errors
-from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Roles, Value
-from hitmiss.options import Label, check_group_names, key_names
+from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Roles, Value, quoted
+from hitmiss.options import Label, check_group_names
 from hitmiss.sql.dialects import Dialect
 
 Context = dict[str, Any]
@@ -62,12 +62,11 @@ class Query(NamedTuple):
 
     def context(self, inputs: Mapping[str, str], named: Sequence[Label] = ()) -> Context:
         """The template's view of the query, with `inputs` read from the table beside the truth."""
-        d, keys, truth = self.dialect, key_names(len(self.roles.by)), f'"{self.roles.truth.name}"'
+        d, keys, truth = self.dialect, self.roles.keys, quoted(self.roles.truth)
+        weight = self.roles.weight_name
         faults = {
             "truth": label_faults(d, truth),
-            "weight": d.literal(errors.bad_weight(f'"{self.roles.weight.name}"'))
-            if self.roles.weight
-            else "",
+            "weight": d.literal(errors.bad_weight(weight)) if weight else "",
             "named": d.literal(errors.text_against_numbers(truth, "the classes that were named")),
             "unscored": d.literal(errors.unscored_class(truth)),
         }
@@ -89,8 +88,8 @@ class Query(NamedTuple):
 
     def finish(self, template: str, verb: str, context: Context, columns: Mapping[str, str]) -> str:
         check_group_names([group.name for group in self.roles.by], columns)
-        quoted = {self.dialect.identifier(name): value for name, value in columns.items()}
-        body = render(template, verb, {**context, "columns": quoted})
+        named = {self.dialect.identifier(name): value for name, value in columns.items()}
+        body = render(template, verb, {**context, "columns": named})
         return f"{body}\n{self.dialect('ending')}".strip()
 
 
