@@ -694,12 +694,16 @@ CREATE OR REPLACE TEMP MACRO hm__is_grid(bins, thresholds) AS
   AND hm__require(coalesce(bins, len(thresholds)) BETWEEN 1 AND 1000000 AND coalesce(bins = floor(bins), true), 'Use 1 to 1,000,000 bins or thresholds.')
   AND coalesce(list_bool_and([hm__is_threshold(_t) FOR _t IN thresholds]), true);
 
-CREATE OR REPLACE TEMP MACRO hm__known(asked, choices, what) AS
-  CASE WHEN list_has_all(choices, asked) THEN asked
-    ELSE error(concat('There is no ', what, ' "', [x FOR x IN asked IF x NOT IN choices][1], '". Choose from: ', array_to_string(choices, ', '), '.'))
-  END;
+-- DuckDB binds an argument anew wherever a macro mentions it, so these mention a list of names once.
+CREATE OR REPLACE TEMP MACRO hm__join(texts, separator) AS list_aggr(texts, 'string_agg', separator);
 
-CREATE OR REPLACE TEMP MACRO hm__once(names) AS list_filter(names, lambda name, i: list_position(names, name) = i);
+CREATE OR REPLACE TEMP MACRO hm__known(asked, choices, what) AS list_transform(asked, lambda _name:
+  CASE WHEN NOT list_contains(choices, _name)
+    THEN error(concat('There is no ', what, ' "', _name, '". Choose from: ', hm__join(choices, ', '), '.'))
+    ELSE _name
+  END);
+
+CREATE OR REPLACE TEMP MACRO hm__once(names) AS [list_filter(_all, lambda _name, _i: list_position(_all, _name) = _i) FOR _all IN [names]][1];
 
 CREATE OR REPLACE TEMP MACRO hm__is_free(key_type, names) AS
   hm__require(NOT regexp_matches(key_type, '(?i)(\(|, )"?(' || names || ')"? '), format('The group column "{}" has the name of another output column. Rename it.', key_type))
@@ -718,7 +722,7 @@ CREATE OR REPLACE TEMP MACRO hm__spread(ordering, names) AS TABLE
   FROM (
     SELECT unnest(key_1, recursive := true), * EXCLUDE (key_1)
     FROM query(concat(
-      'FROM hm_named WHERE hm__is_free(typeof(key_1), ''', array_to_string(names, '|'), ''') ORDER BY key_1 ASC NULLS LAST', ordering
+      'FROM hm_named WHERE hm__is_free(typeof(key_1), ''', hm__join(names, '|'), ''') ORDER BY key_1 ASC NULLS LAST', ordering
     ))
   );
 
@@ -736,49 +740,59 @@ CREATE OR REPLACE TEMP MACRO hm__tidy_summary(source, "by", names) AS TABLE
   hm_named AS (
     FROM query(concat(
       'SELECT * REPLACE (',
-      array_to_string([
+      hm__join([
         format('coalesce("{0}", 0) AS "{0}"', name)
-        FOR name IN ['rows', 'unlabelled', 'abstained'] || [x FOR x IN names IF replace(x, '_micro', '') IN hm__counts()]
+        FOR name IN ['rows', 'unlabelled', 'abstained'] || list_filter(names, lambda x: replace(x, '_micro', '') IN hm__counts())
       ], ', '),
       ') FROM hm_groups'
     ))
   )
   FROM hm__spread('', ['rows', 'unlabelled', 'abstained'] || names);
 
-CREATE OR REPLACE TEMP MACRO hm__metrics() AS ['tp', 'tp_micro', 'fp', 'fp_micro', 'fn', 'fn_micro', 'tn', 'tn_micro', 'support',
-  'support_micro', 'precision', 'precision_macro', 'precision_micro', 'precision_weighted',
-  'recall', 'recall_macro', 'recall_micro', 'recall_weighted', 'f1', 'f1_macro', 'f1_micro',
-  'f1_weighted', 'fbeta', 'fbeta_macro', 'fbeta_micro', 'fbeta_weighted', 'specificity',
-  'specificity_macro', 'specificity_micro', 'specificity_weighted', 'npv', 'npv_macro',
-  'npv_micro', 'npv_weighted', 'false_positive_rate', 'false_positive_rate_macro',
-  'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate',
-  'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted',
-  'jaccard', 'jaccard_macro', 'jaccard_micro', 'jaccard_weighted', 'accuracy',
-  'balanced_accuracy', 'mcc', 'kappa'];
-CREATE OR REPLACE TEMP MACRO hm__class_metrics() AS ['tp', 'fp', 'fn', 'tn', 'support', 'precision', 'recall', 'f1', 'fbeta', 'specificity', 'npv',
-  'false_positive_rate', 'false_negative_rate', 'jaccard'];
-CREATE OR REPLACE TEMP MACRO hm__counts() AS ['tp', 'fp', 'fn', 'tn', 'support'];
-CREATE OR REPLACE TEMP MACRO hm__proportions() AS ['precision', 'recall', 'specificity', 'npv', 'false_positive_rate', 'false_negative_rate',
-  'jaccard', 'accuracy'];
-CREATE OR REPLACE TEMP MACRO hm__bounds() AS ['precision_low', 'precision_high', 'recall_low', 'recall_high', 'specificity_low',
-  'specificity_high', 'npv_low', 'npv_high', 'false_positive_rate_low',
-  'false_positive_rate_high', 'false_negative_rate_low', 'false_negative_rate_high',
-  'jaccard_low', 'jaccard_high', 'accuracy_low', 'accuracy_high'];
-CREATE OR REPLACE TEMP MACRO hm__lower_is_better() AS ['fp', 'fp_micro', 'fn', 'fn_micro', 'false_positive_rate', 'false_positive_rate_macro',
-  'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate',
-  'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'];
-CREATE OR REPLACE TEMP MACRO hm__class_defaults() AS ['tp', 'fp', 'fn', 'tn', 'support', 'precision', 'recall', 'f1'];
-CREATE OR REPLACE TEMP MACRO hm__summary_defaults() AS ['accuracy', 'precision_macro', 'recall_macro', 'f1_macro', 'precision_micro', 'recall_micro',
-  'f1_micro', 'precision_weighted', 'recall_weighted', 'f1_weighted'];
-CREATE OR REPLACE TEMP MACRO hm__positive_defaults() AS ['accuracy', 'precision', 'recall', 'f1', 'precision_macro', 'recall_macro', 'f1_macro',
-  'precision_micro', 'recall_micro', 'f1_micro', 'precision_weighted', 'recall_weighted',
-  'f1_weighted'];
-CREATE OR REPLACE TEMP MACRO hm__curve_defaults() AS ['precision', 'recall', 'f1', 'false_positive_rate', 'false_negative_rate'];
-CREATE OR REPLACE TEMP MACRO hm__score_defaults() AS ['roc_auc', 'average_precision', 'log_loss', 'brier'];
-CREATE OR REPLACE TEMP MACRO hm__exact_metrics() AS ['roc_auc', 'average_precision', 'log_loss', 'brier'];
-CREATE OR REPLACE TEMP MACRO hm__binned_defaults() AS ['roc_auc', 'log_loss', 'brier'];
-CREATE OR REPLACE TEMP MACRO hm__binned_metrics() AS ['roc_auc', 'log_loss', 'brier'];
-CREATE OR REPLACE TEMP MACRO hm__with_binning_error() AS ['roc_auc'];
+CREATE OR REPLACE TEMP MACRO hm__metrics() AS string_split(
+  'tp tp_micro fp fp_micro fn fn_micro tn tn_micro support support_micro precision precision_macro '
+  'precision_micro precision_weighted recall recall_macro recall_micro recall_weighted f1 f1_macro '
+  'f1_micro f1_weighted fbeta fbeta_macro fbeta_micro fbeta_weighted specificity specificity_macro '
+  'specificity_micro specificity_weighted npv npv_macro npv_micro npv_weighted false_positive_rate '
+  'false_positive_rate_macro false_positive_rate_micro false_positive_rate_weighted '
+  'false_negative_rate false_negative_rate_macro false_negative_rate_micro '
+  'false_negative_rate_weighted jaccard jaccard_macro jaccard_micro jaccard_weighted accuracy '
+  'balanced_accuracy mcc kappa', ' ');
+CREATE OR REPLACE TEMP MACRO hm__class_metrics() AS string_split(
+  'tp fp fn tn support precision recall f1 fbeta specificity npv false_positive_rate '
+  'false_negative_rate jaccard', ' ');
+CREATE OR REPLACE TEMP MACRO hm__counts() AS string_split(
+  'tp fp fn tn support', ' ');
+CREATE OR REPLACE TEMP MACRO hm__proportions() AS string_split(
+  'precision recall specificity npv false_positive_rate false_negative_rate jaccard accuracy', ' ');
+CREATE OR REPLACE TEMP MACRO hm__bounds() AS string_split(
+  'precision_low precision_high recall_low recall_high specificity_low specificity_high npv_low '
+  'npv_high false_positive_rate_low false_positive_rate_high false_negative_rate_low '
+  'false_negative_rate_high jaccard_low jaccard_high accuracy_low accuracy_high', ' ');
+CREATE OR REPLACE TEMP MACRO hm__lower_is_better() AS string_split(
+  'fp fp_micro fn fn_micro false_positive_rate false_positive_rate_macro false_positive_rate_micro '
+  'false_positive_rate_weighted false_negative_rate false_negative_rate_macro '
+  'false_negative_rate_micro false_negative_rate_weighted', ' ');
+CREATE OR REPLACE TEMP MACRO hm__class_defaults() AS string_split(
+  'tp fp fn tn support precision recall f1', ' ');
+CREATE OR REPLACE TEMP MACRO hm__summary_defaults() AS string_split(
+  'accuracy precision_macro recall_macro f1_macro precision_micro recall_micro f1_micro '
+  'precision_weighted recall_weighted f1_weighted', ' ');
+CREATE OR REPLACE TEMP MACRO hm__positive_defaults() AS string_split(
+  'accuracy precision recall f1 precision_macro recall_macro f1_macro precision_micro recall_micro '
+  'f1_micro precision_weighted recall_weighted f1_weighted', ' ');
+CREATE OR REPLACE TEMP MACRO hm__curve_defaults() AS string_split(
+  'precision recall f1 false_positive_rate false_negative_rate', ' ');
+CREATE OR REPLACE TEMP MACRO hm__score_defaults() AS string_split(
+  'roc_auc average_precision log_loss brier', ' ');
+CREATE OR REPLACE TEMP MACRO hm__exact_metrics() AS string_split(
+  'roc_auc average_precision log_loss brier', ' ');
+CREATE OR REPLACE TEMP MACRO hm__binned_defaults() AS string_split(
+  'roc_auc log_loss brier', ' ');
+CREATE OR REPLACE TEMP MACRO hm__binned_metrics() AS string_split(
+  'roc_auc log_loss brier', ' ');
+CREATE OR REPLACE TEMP MACRO hm__with_binning_error() AS string_split(
+  'roc_auc', ' ');
 
 CREATE OR REPLACE TEMP MACRO hm__class_names(metrics "NULL") AS hm__class_defaults(),
   (metrics) AS hm__once(hm__counts() || hm__known(metrics, hm__class_metrics(), 'per-class metric'));
@@ -794,11 +808,14 @@ CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics "NULL", positive) AS if(p
   ]));
 
 CREATE OR REPLACE TEMP MACRO hm__bounded(names, confidence "NULL") AS names,
-  (names, confidence) AS CASE WHEN confidence IS NULL THEN names
-    WHEN list_has_any(names, hm__proportions())
-      THEN flatten([if(name IN hm__proportions(), [name, name || '_low', name || '_high'], [name]) FOR name IN names])
-    ELSE error('Here only proportions, such as accuracy and one class''s recall, have an interval. For the others, use hm.evaluate or hitmiss report.')
-  END;
+  (names, confidence) AS [
+    CASE WHEN confidence IS NULL THEN _all
+      WHEN list_has_any(_all, hm__proportions())
+        THEN flatten([if(name IN hm__proportions(), [name, name || '_low', name || '_high'], [name]) FOR name IN _all])
+      ELSE error('Here only proportions, such as accuracy and one class''s recall, have an interval. For the others, use hm.evaluate or hitmiss report.')
+    END
+    FOR _all IN [names]
+  ][1];
 
 -- The SQL of a column, so that a query holds only those that were asked for: on the row of a
 -- class, over the rows of a group's classes, and on the row of a threshold.
@@ -813,7 +830,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_sql(name) AS replace(
   END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
 
 CREATE OR REPLACE TEMP MACRO hm__class_select(names) AS
-  array_to_string([concat(hm__class_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
+  hm__join([concat(hm__class_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
 
 CREATE OR REPLACE TEMP MACRO hm__group_sql(name) AS replace(
   CASE
@@ -846,7 +863,7 @@ CREATE OR REPLACE TEMP MACRO hm__group_sql(name) AS replace(
   END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
 
 CREATE OR REPLACE TEMP MACRO hm__group_select(names) AS
-  array_to_string([concat(hm__group_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
+  hm__join([concat(hm__group_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
 
 CREATE OR REPLACE TEMP MACRO hm__cut_sql(name) AS replace(
   CASE
@@ -867,7 +884,7 @@ CREATE OR REPLACE TEMP MACRO hm__cut_sql(name) AS replace(
   END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
 
 CREATE OR REPLACE TEMP MACRO hm__cut_select(names) AS
-  array_to_string([concat(hm__cut_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
+  hm__join([concat(hm__cut_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
 
 CREATE OR REPLACE TEMP MACRO hm__options(zero_division, beta, confidence, zero) AS {
   undefined: hm__undefined(zero_division), in_mean: hm__in_mean(zero_division), beta: hm__beta(beta), zero: zero,
@@ -1121,7 +1138,7 @@ CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, predictio
     FROM matrix
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))], '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))], '", "') || '" FROM hm_all')
   )
   FROM hm__tidy(source, "by", ', truth ASC, prediction ASC NULLS LAST', ['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))]);
 
@@ -1176,7 +1193,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
     WHERE step IS NOT NULL
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece'], '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece'], '", "') || '" FROM hm_all')
   )
   FROM hm__tidy(source, "by", ', low ASC', ['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece']);
 
@@ -1247,7 +1264,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     FROM scored
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
   )
   FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins));
 
@@ -1319,7 +1336,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     WHERE labelled > 0
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
   )
   FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins));
 
@@ -1396,6 +1413,6 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     GROUP BY key_1
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || array_to_string(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)], '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)], '", "') || '" FROM hm_all')
   )
   FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)]);

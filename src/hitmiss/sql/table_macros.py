@@ -71,11 +71,15 @@ def context(metrics: Sequence[Metric]) -> Context:
     }
 
 
+def _name(x: str | Output) -> str:
+    return x if isinstance(x, str) else x.name
+
+
 def _list(names: Iterable[str | Output]) -> str:
-    return f"[{', '.join(D.literal(x if isinstance(x, str) else x.name) for x in names)}]"
+    return f"[{', '.join(D.literal(_name(x)) for x in names)}]"
 
 
-def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
+def _name_lists(metrics: Sequence[Metric]) -> dict[str, list[str]]:
     every = every_output(of_labels(metrics))
     lists: dict[str, Iterable[str | Output]] = {
         "metrics": every,
@@ -94,7 +98,7 @@ def _name_lists(metrics: Sequence[Metric]) -> dict[str, str]:
         "binned_metrics": (m.name for m in metrics if m.needs == "losses" or m.binning_error),
         "with_binning_error": (m.name for m in metrics if m.binning_error),
     }
-    return {name: _list(names) for name, names in lists.items()}
+    return {name: list(map(_name, names)) for name, names in lists.items()}
 
 
 def _class_patterns() -> dict[str, str]:
