@@ -61,6 +61,15 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> HitmissError:
     )
 
 
+def no_room(cause: str | None) -> HitmissError:
+    import tempfile
+
+    return HitmissError(
+        f"Cannot write scratch files in {tempfile.gettempdir()}: {cause}. "
+        "Set TMPDIR to a folder with more room."
+    )
+
+
 def listing(names: list[str]) -> str:
     more = len(names) - _MOST_CHOICES
     return ", ".join(names[:_MOST_CHOICES]) + (f" and {more:,} more" if more > 0 else "")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from hitmiss.errors import HitmissError
+from hitmiss.errors import HitmissError, no_room
 from hitmiss.frames.guards import plain_errors
 from hitmiss.redaction import masked, redacted
 from hitmiss.sources.workspace import Workspace
@@ -44,12 +44,7 @@ def cause(error: BaseException, urls: Sequence[str] = ()) -> str | None:
     if not (ours or foreign):
         return None
     if not isinstance(error, HitmissError) and (found := _NO_ROOM.search(str(error))):
-        import tempfile
-
-        return (
-            f"Cannot write scratch files in {tempfile.gettempdir()}: {found[0]}. "
-            "Set TMPDIR to a folder with more room."
-        )
+        return str(no_room(found[0]))
     text = _TRAILER.split(redacted(str(error), urls))[0].removeprefix("Invalid Input Error: ")
     return " ".join(text.split())[:1500] or type(error).__name__
 
