@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import polars as pl
 
@@ -22,6 +23,8 @@ from hitmiss.score_options import (
     own_names,
     two_classes,
 )
+
+T = TypeVar("T")
 
 
 def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
@@ -104,14 +107,8 @@ def top_k_accuracy(
 
     def build(typed: Typed) -> pl.Expr:
         rows = Rows(typed, {"truth": truth}, weight, list(columns))
-        values = _scores(typed, columns)
-        classes = rules.series(list(columns), rows.dtype)
-        place = rows.labels["truth"].replace_strict(classes, range(len(classes)), default=None)
-        own = pl.concat_arr(values).arr.get(place)
-        ahead = pl.sum_horizontal(
-            (other > own) | ((other == own) & (place > i)) for i, other in enumerate(values)
-        )
-        hits = rows.amount(own.is_not_null() & (ahead < k)).cast(pl.Float64)
+        place = class_place(rows.labels["truth"], list(columns), rows.dtype)
+        hits = rows.amount(is_in_top(place, _scores(typed, columns), k)).cast(pl.Float64)
         unscored = (rows.scored & place.is_null()).any()
         complete = guard(unscored, errors.unscored_class(described(truth), own_names(scores)))
         return rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
@@ -120,7 +117,21 @@ def top_k_accuracy(
     return value.alias(f"top_{k}_accuracy")
 
 
-def score_roles(columns: Mapping[Label, IntoColumn]) -> dict[str, IntoColumn]:
+def class_place(truth: pl.Expr, classes: Sequence[Label], dtype: pl.DataType) -> pl.Expr:
+    """Which of the `classes` the truth is, or null."""
+    return truth.replace_strict(rules.series(classes, dtype), range(len(classes)), default=None)
+
+
+def is_in_top(place: pl.Expr, scores: Sequence[pl.Expr], k: int) -> pl.Expr:
+    """Whether the score at that `place` is among the `k` highest."""
+    own = pl.concat_arr(scores).arr.get(place)
+    ahead = pl.sum_horizontal(
+        (other > own) | ((other == own) & (place > i)) for i, other in enumerate(scores)
+    )
+    return own.is_not_null() & (ahead < k)
+
+
+def score_roles(columns: Mapping[Label, T]) -> dict[str, T]:
     """The standard name of each class's score column."""
     return {f"score_{i}": name for i, name in enumerate(columns.values())}
 
