@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
-from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics import METRICS, Metric, needing
 from hitmiss.metrics.outputs import SCORE_AVERAGES, Output
 from hitmiss.options import (
     COUNT_OUTPUTS,
@@ -207,6 +207,15 @@ class ScoreOptions(NamedTuple):
     def metrics(self) -> list[Metric]:
         return list(dict.fromkeys(output.metric for output in self.outputs))
 
+    @property
+    def exact_metrics(self) -> list[Metric]:
+        """Those that need every score in order."""
+        return [] if self.grid.bins else needing(self.metrics, "ranking")
+
+    @property
+    def curve_columns(self) -> list[Output]:
+        return curve_columns(self.of_curve, *(self.goal.columns if self.goal else ()))
+
     def names(self) -> list[str]:
         """The columns of one class against the rest."""
         for output in self.outputs:
@@ -226,3 +235,13 @@ class ScoreOptions(NamedTuple):
             if output.average in (None, average)
         )
         return list(dict.fromkeys(means))
+
+
+# The tables that are wanted of some scores, by their verbs.
+Asked = Mapping[str, ScoreOptions]
+
+
+def needs_every_score(asked: Asked) -> bool:
+    """Whether the scores must be sorted, and not only counted between thresholds."""
+    curves = (asked[verb] for verb in ("threshold_curve", "best_threshold") if verb in asked)
+    return any(x.exact_metrics for x in asked.values()) or not all(any(x.grid) for x in curves)

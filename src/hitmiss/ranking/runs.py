@@ -1,0 +1,119 @@
+"""Sorting more scores than fit in memory.
+
+Each batch is sorted into a run and put aside. A sample of the runs then cuts the whole order into
+blocks of about a batch, and each block is merged from its slice of every run.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from hitmiss.metrics.arrays import Array
+from hitmiss.ranking.scratch import Scratch
+from hitmiss.ranking.steps import SIDES, Steps, merged
+from hitmiss.ranking.threads import each
+
+R = TypeVar("R")
+# NumPy puts this many in order within the processor's cache.
+RUN_STEPS = 1 << 20
+_SAMPLES = 1 << 10
+
+
+class Runs:
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._lock = scratch, threading.Lock()
+        self._runs: list[Steps] = []
+        self._samples: list[Steps] = []
+        self._stride = max(RUN_STEPS // _SAMPLES, 1)
+
+    def add(self, run: Steps) -> None:
+        keep = self._scratch.keep
+        kept = Steps(keep(run.lane), keep(run.score), {k: keep(x) for k, x in run.sums.items()})
+        with self._lock:
+            # A fixed start would put every run's samples at the same ranks.
+            places = np.arange(len(self._runs) * 389 % self._stride, len(run), self._stride)
+            ones = {"samples": np.ones(len(places), np.int8)}
+            self._samples.append(Steps(run.lane[places], run.score[places], ones))
+            self._runs.append(kept)
+
+    def measured(self, measure: Callable[[Steps], R]) -> list[R]:
+        """`measure` of each block in order. A block's `running` sums are those of whole lanes."""
+        if not self._runs:
+            return []
+        bounds = self._bounds()
+        places, outside = self._divided(bounds)
+
+        def of_block(i: int) -> R:
+            parts = zip(self._runs, places[:, i].tolist(), places[:, i + 1].tolist(), strict=True)
+            block = merged([run[a:b] for run, a, b in parts if a < b]).running()
+            for side, above in SIDES.items():
+                if i:
+                    first = block.lane.searchsorted(bounds.lane[i - 1], "right")
+                    block.sums[f"{side}_below"][:first] += outside[f"{side}_below"][i - 1]
+                if i < len(bounds):
+                    block.sums[above][block.lane.searchsorted(bounds.lane[i]) :] += outside[above][
+                        i
+                    ]
+            return measure(block)
+
+        return each(of_block, range(len(bounds) + 1))
+
+    def _bounds(self) -> Steps:
+        """The first step of each block but the first."""
+        samples = merged(self._samples)
+        # With very many runs blocks grow, or each run's slice would be too short to repay a read.
+        size = max(RUN_STEPS // self._stride, len(self._runs) * 2)
+        block = samples.sums["samples"].cumsum(dtype=np.int64) // size
+        return samples[np.flatnonzero(np.diff(block)[:-1]) + 1]
+
+    def _divided(self, bounds: Steps) -> tuple[Array, dict[str, Array]]:
+        """Where the blocks start in each run, and the running sums at each of the `bounds`."""
+        if not len(bounds):
+            return np.array([[0, len(run)] for run in self._runs]), {}
+        near = {(side, way): np.zeros(len(bounds)) for side in SIDES for way in ("down", "up")}
+
+        def divide(kept: Steps) -> Array:
+            run = kept[:]
+            lows, highs = (run.lane.searchsorted(bounds.lane, x) for x in ("left", "right"))
+            at = _bisected(run.score, bounds.score, lows, highs)
+            places = np.concatenate([[0], at, [len(run)]])
+            # A bound's own lane, from it down to the bound before and up to the next.
+            spans = {
+                "down": (np.maximum(lows, places[:-2]), at),
+                "up": (at, np.minimum(highs, places[2:])),
+            }
+            sums = {(side, way): _sums(run.sums[side], *spans[way]) for side, way in near}
+            with self._lock:
+                for name, x in sums.items():
+                    near[name] += x
+            return places.astype(np.int32)
+
+        places, outside = np.array(each(divide, self._runs)), {}
+        down, up = (
+            Steps(bounds.lane, bounds.score, {side: near[side, way] for side in SIDES}).running()
+            for way in ("down", "up")
+        )
+        for side, above in SIDES.items():
+            outside[f"{side}_below"] = down.sums[f"{side}_below"] + down.sums[side]
+            outside[above] = up.sums[above]
+        return places, outside
+
+
+def _bisected(ordered: Array, sought: Array, low: Array, high: Array) -> Array:
+    """The first place of each `sought` score, within its own span of `ordered`."""
+    while (is_open := low < high).any():
+        middle = (low + high) // 2
+        is_after = is_open & (ordered.take(middle, mode="clip") < sought)
+        low, high = np.where(is_after, middle + 1, low), np.where(is_after, high, middle)
+    return low
+
+
+def _sums(x: Array, starts: Array, stops: Array) -> Array:
+    """The sum of each span. The spans are in order, and do not overlap."""
+    ends = np.column_stack([starts, stops]).ravel()
+    sums = np.add.reduceat(np.append(x, 0), ends)[::2]
+    return np.where(starts < stops, sums, 0)

@@ -1,0 +1,94 @@
+"""What is kept of the rows as they go by: sums for each lane, and sorted or binned steps."""
+
+from __future__ import annotations
+
+import math
+import threading
+
+import numpy as np
+
+from hitmiss.metrics import needing
+from hitmiss.metrics.algebra import Outcome
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.ranking import runs
+from hitmiss.ranking.edges import Edges
+from hitmiss.ranking.rows import Rows
+from hitmiss.ranking.scratch import Scratch
+from hitmiss.ranking.steps import Steps, merged
+from hitmiss.score_options import Asked, needs_every_score
+
+_BINNED_ROWS = 1 << 18
+
+
+class Sorter:
+    """Several threads may `add` at once. `precision` is the type that the scores came in."""
+
+    def __init__(self, scratch: Scratch, asked: Asked, precision: str, *, weighted: bool) -> None:
+        self.precision, self.low, self.high = precision, math.inf, -math.inf
+        self.runs = runs.Runs(scratch) if needs_every_score(asked) else None
+        self.batch_size = runs.RUN_STEPS if self.runs else min(_BINNED_ROWS, runs.RUN_STEPS)
+        self._losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
+        self._edges, self._adding = self.edges(asked), threading.Lock()
+        self._totals: dict[str, Array] = {}
+        none = np.empty(0)
+        empty = Rows(none.astype(np.int8), none, none.astype(np.bool_), none if weighted else None)
+        self._binned = [self._edges.of_steps(empty.in_order())]
+
+    def edges(self, asked: Asked) -> Edges:
+        grids = [options.grid for options in asked.values()]
+        return Edges(grids, self.precision, expected="calibration" in asked)
+
+    def add(self, rows: Rows) -> None:
+        if math.isnan(rows.low):
+            is_missing = np.isnan(rows.score)
+            missing, rows = rows[np.flatnonzero(is_missing)], rows[np.flatnonzero(~is_missing)]
+            sides = {f"{side}_unscored": x for side, x in missing.sides().items()}
+            self.add_totals(missing.lane, abstained=None, **sides)
+        if not len(rows.score):
+            return None
+        with self._adding:
+            self.low, self.high = min(self.low, rows.low), max(self.high, rows.high)
+        if self._losses and self.are_probabilities:
+            outcome = Outcome(rows.actual.astype(np.float64), rows.score)
+            losses = {f"{x.name} sum": rows.weighed(x.formula(outcome, OPS)) for x in self._losses}
+            self.add_totals(rows.lane, **losses)
+        if self.runs:
+            return self.runs.add(rows.in_order())
+        binned = self._edges.of_rows(rows)
+        with self._adding:
+            self._binned.append(binned)
+            if sum(map(len, self._binned)) > 2 * len(self._binned[0]) + self.batch_size:
+                self._binned = [merged(self._binned)]
+
+    def add_totals(self, lane: Array, **amounts: Array | None) -> None:
+        """Add to sums that each lane has. None counts the rows, and NaN counts as nothing."""
+        is_one = not lane.any()
+        for name, x in amounts.items():
+            sums = _by_lane(lane, x, is_one=is_one)
+            if x is not None and np.isnan(sums).any():
+                sums = _by_lane(lane, OPS.fill(x, 0), is_one=is_one)
+            with self._adding:
+                before = self._totals.get(name, sums[:0])
+                size = max(len(sums), len(before))
+                self._totals[name] = _padded(sums, size) + _padded(before, size)
+
+    def total(self, name: str, lanes: int) -> Array:
+        return _padded(self._totals.get(name, np.empty(0)), lanes)
+
+    @property
+    def are_probabilities(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
+    def binned(self) -> Steps:
+        """The steps between the edges, unless every score was kept in `runs`."""
+        return merged(self._binned)
+
+
+def _by_lane(lane: Array, x: Array | None, *, is_one: bool) -> Array:
+    if is_one:
+        return np.array([len(lane) if x is None else x.sum(dtype=np.float64)])
+    return np.bincount(lane, x)
+
+
+def _padded(x: Array, size: int) -> Array:
+    return np.concatenate([x, np.zeros(size - len(x))])

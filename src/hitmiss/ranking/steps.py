@@ -1,0 +1,150 @@
+"""The one sorted form of scores: a step for each distinct score, with the sums of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hitmiss.metrics.arrays import Array
+from hitmiss.ranking.order import order
+
+# For each side, the name of its sum at or above a step.
+SIDES = {"positives": "tp", "negatives": "fp"}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """In ascending order of lane, and then of score.
+
+    `sums` has the `positives` and `negatives`: integers for rows, and floats for their weights.
+    With weights it also has `rows`.
+    """
+
+    lane: Array
+    score: Array
+    sums: Mapping[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, which: slice | Array) -> Steps:
+        sums = {name: x[which] for name, x in self.sums.items()}
+        return Steps(self.lane[which], self.score[which], sums)
+
+    def with_sums(self, **sums: Array) -> Steps:
+        return Steps(self.lane, self.score, {**self.sums, **sums})
+
+    @property
+    def rows(self) -> Array:
+        sums = self.sums
+        return sums["rows"] if "rows" in sums else np.add(*(sums[x] for x in SIDES), dtype=np.int64)
+
+    @property
+    def amount(self) -> Array:
+        """The rows, or their weight."""
+        amount: Array = np.add(*(self.sums[x] for x in SIDES), dtype=np.float64)
+        return amount
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each lane starts."""
+        is_one = len(self) and self.lane[0] == self.lane[-1]
+        return np.zeros(1, np.intp) if is_one else changes(self.lane)
+
+    def spread(self, values: Array) -> Any:
+        """A value for each step, from one for each of `starts`."""
+        if len(values) == 1:
+            return values[0]
+        return values.repeat(np.diff(self.starts, append=len(self)))
+
+    def of_lanes(self, values: Array) -> Any:
+        """A value for each step, from one for every lane that there is."""
+        return self.spread(values[self.lane[self.starts]])
+
+    def added(self, starts: Array) -> Steps:
+        """The steps from each of `starts` to the next, as one at the lowest of their scores."""
+        if len(starts) == len(self):
+            return self
+        sums = {name: _added(x, starts) for name, x in self.sums.items()}
+        return Steps(self.lane[starts], self.score[starts], sums)
+
+    def running(self) -> Steps:
+        """Adds each side's sum at or above the step, `tp` or `fp`, and `_below` it, as floats."""
+        sums = {}
+        for side, above in SIDES.items():
+            sums[above], sums[f"{side}_below"] = self._running(self.sums[side])
+        return self.with_sums(**sums)
+
+    def _running(self, x: Array) -> tuple[Array, Array]:
+        if x.dtype.kind == "f":  # a difference of weights would not be exact
+            below = np.empty_like(x)
+            below[1:], below[self.starts] = x[:-1], 0
+            return _cumulative(x[::-1], self.lane[::-1])[::-1], _cumulative(below, self.lane)
+        sums = np.zeros(len(x) + 1, np.int64)
+        np.cumsum(x, dtype=np.int64, out=sums[1:])
+        before = sums.astype(np.float64)
+        ends, before = before[np.append(self.starts, len(x))], before[:-1]
+        above = self.spread(ends[1:]) - before
+        return above, before - self.spread(ends[:-1]) if len(self.starts) > 1 else before
+
+
+def in_order(lane: Array, score: Array, sums: Mapping[str, Array]) -> Steps:
+    """Steps from rows, or from other steps, in any order."""
+    if not len(score):
+        return Steps(lane, score, sums)
+    places, lane, score = order(lane, score)
+    steps = Steps(lane, score, {name: x.take(places) for name, x in sums.items()})
+    has_ties = (score[1:] == score[:-1]).any()
+    return steps.added(changes(lane, score)) if has_ties else steps
+
+
+def end_to_end(parts: Sequence[Steps]) -> Steps:
+    if len(parts) == 1:
+        return parts[0]
+    sums = {name: np.concatenate([x.sums[name] for x in parts]) for name in parts[0].sums}
+    lane, score = np.concatenate([x.lane for x in parts]), np.concatenate([x.score for x in parts])
+    return Steps(lane, score, sums)
+
+
+def merged(parts: Sequence[Steps]) -> Steps:
+    """The steps of all their rows together."""
+    steps = end_to_end([x for x in parts if len(x)] or parts[:1])
+    return (
+        steps if any(steps is x for x in parts) else in_order(steps.lane, steps.score, steps.sums)
+    )
+
+
+def changes(*columns: Array) -> Array:
+    """The first place, and each one where a column differs from the place before."""
+    is_new = np.zeros(len(columns[0]), np.bool_)
+    is_new[:1] = True
+    for x in columns:
+        is_new[1:] |= x[1:] != x[:-1]
+    return np.flatnonzero(is_new)
+
+
+def narrowed(integers: Array) -> Array:
+    """In as few bytes as hold them."""
+    return integers.astype(np.min_scalar_type(-1 - int(integers.max(initial=0))), copy=False)
+
+
+def _added(x: Array, starts: Array) -> Array:
+    if x.dtype.kind == "f":
+        return np.add.reduceat(x, starts)
+    through = x.cumsum(dtype=np.int64)
+    return narrowed(np.diff(through[starts[1:] - 1], prepend=0, append=through[-1]))
+
+
+def _cumulative(x: Array, lane: Array) -> Array:
+    if not len(x) or lane[0] == lane[-1]:
+        return x.cumsum()
+    table = pl.DataFrame({"x": x, "lane": lane}).set_sorted(
+        "lane", descending=bool(lane[0] > lane[-1])
+    )
+    sums = table.select(pl.col("x").cum_sum().over("lane", mapping_strategy="explode"))
+    return sums.to_series().to_numpy(writable=True)

@@ -1,0 +1,196 @@
+"""Every table of scores, from one walk along the steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hitmiss.metrics import Metric, needing
+from hitmiss.metrics.algebra import Step
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.cuts import Bin, Cut, cost
+from hitmiss.metrics.outputs import Output
+from hitmiss.ranking.edges import Edges, rounded
+from hitmiss.ranking.sorter import Sorter
+from hitmiss.ranking.steps import SIDES, Steps, changes, end_to_end, merged
+from hitmiss.score_options import Asked, Goal, Grid, ScoreOptions
+
+# A table's columns, among them the `lane` of each row. NaN stands for null.
+Columns = dict[str, Array]
+# Formulas run on this many steps at a time, which stay in the processor's cache.
+_PIECE = 1 << 16
+
+
+class _Found(NamedTuple):
+    """What a walk along every score leaves of some steps."""
+
+    binned: Steps
+    of_verb: dict[str, list[Steps]]
+
+
+class Tables:
+    """The tables that were `asked` for, of the rows that `sorter` has put in so many `lanes`."""
+
+    def __init__(self, sorter: Sorter, asked: Asked, lanes: int) -> None:
+        self._sorter, self._asked, self._size = sorter, asked, lanes
+        self._edges, self._abstained = sorter.edges(asked), self._total("abstained")
+        self._unscored = {side: self._total(f"{side}_unscored") for side in SIDES}
+        self._found = sorter.runs.measured(self._walk) if sorter.runs else []
+        self._binned = merged([*(x.binned for x in self._found), sorter.binned()])
+        self._rows = self._by_lane(self._binned, self._binned.rows) + self._abstained
+        self._lanes = np.flatnonzero(self._rows)
+        self._all = {
+            side: self._by_lane(self._binned, self._binned.sums[side]) + unscored
+            for side, unscored in self._unscored.items()
+        }
+
+    def of(self, verb: str) -> Columns:
+        """The summaries have every lane, whether or not it has rows."""
+        if verb == "top_k_accuracy":
+            hits, support = self._total("hits"), self._all["positives"]
+            return {"lane": np.arange(self._size), "hits": hits, "support": support}
+        table = {
+            "threshold_curve": self._threshold_curve,
+            "best_threshold": self._best_threshold,
+            "calibration": self._calibration,
+        }.get(verb, self._summary)
+        with np.errstate(all="ignore"):
+            return table(self._asked[verb], self._walked(verb))
+
+    def _summary(self, options: ScoreOptions, walked: list[Steps]) -> Columns:
+        columns = {
+            "lane": np.arange(self._size),
+            "rows": self._rows,
+            "unlabelled": self._total("unlabelled"),
+            "abstained": self._abstained,
+            "support": self._all["positives"],
+        }
+        amount = np.where(self._abstained, 0, self._all["positives"] + self._all["negatives"])
+        for loss in needing(options.metrics, "losses"):
+            columns[loss.name] = OPS.ratio(self._total(f"{loss.name} sum"), amount)
+        return columns | self._ranking(options, walked)
+
+    def _threshold_curve(self, options: ScoreOptions, walked: list[Steps]) -> Columns:
+        if any(options.grid):
+            return self._curve(self._at(options.grid.values), options)
+        return self._curve(end_to_end(walked or [self._at([])]), options)
+
+    def _best_threshold(self, options: ScoreOptions, walked: list[Steps]) -> Columns:
+        """A lane in which no threshold is allowed has nulls."""
+        listed = [*options.grid.values, *[math.inf] * (not options.grid.thresholds)]
+        winners = [*walked, self._best(self._at(listed), options)]
+        steps = end_to_end(winners)
+        best = self._best(steps[np.argsort(steps.lane, kind="stable")], options)
+        columns = {}
+        for name, x in self._curve(best, options).items():
+            columns[name] = np.full(len(self._lanes), np.nan)
+            columns[name][self._lanes.searchsorted(best.lane)] = x
+        return columns | {"lane": self._lanes}
+
+    def _calibration(self, options: ScoreOptions, walked: list[Steps]) -> Columns:
+        edges = np.array(options.grid.values)
+        inner = rounded(options.grid.values[1:-1], self._sorter.precision)
+        place = inner.searchsorted(self._binned.score, "right")
+        starts = changes(self._binned.lane, place)
+        bins, place = self._binned.added(starts), place[starts]
+        sums = Bin(*(bins.sums[name].astype(np.float64) for name in Bin._fields))
+        ece = sums.ece(lambda x: self._by_lane(bins, x), OPS)
+        return {
+            "lane": bins.lane,
+            "low": edges[place],
+            "high": edges[place + 1],
+            "rows": bins.rows,
+            "mean_score": sums.mean_score(OPS),
+            "observed": sums.observed(OPS),
+            "abstained": self._abstained[bins.lane],
+            "ece": np.where(self._abstained, np.nan, ece)[bins.lane],
+        }
+
+    def _walk(self, block: Steps) -> _Found:
+        pieces = [block[i : i + _PIECE] for i in range(0, len(block), _PIECE)]
+        of_verb = {}
+        for verb, options in self._asked.items():
+            if ranked := options.exact_metrics:
+                of_verb[verb] = [self._terms(x, ranked) for x in pieces]
+            elif verb == "best_threshold" and not any(options.grid):
+                of_verb[verb] = [self._best(x, options) for x in pieces]
+            elif verb == "threshold_curve" and not any(options.grid):
+                of_verb[verb] = [block]
+        own = {name: x for name, x in block.sums.items() if name in (*SIDES, "rows")}
+        return _Found(self._edges.of_steps(Steps(block.lane, block.score, own)), of_verb)
+
+    def _walked(self, verb: str) -> list[Steps]:
+        return [steps for found in self._found for steps in found.of_verb.get(verb, ())]
+
+    def _ranking(self, options: ScoreOptions, parts: list[Steps]) -> Columns:
+        if not (metrics := needing(options.metrics, "ranking")):
+            return {}
+        if options.grid.bins:
+            binned = Edges([options.grid], self._sorter.precision).of_steps(self._binned)
+            parts = [self._terms(binned.running(), metrics)]
+        # The rows with no score are one more step, below all the others.
+        last = Step[Any](*self._unscored.values(), *self._all.values())
+        terms = _terms(metrics, last, last.fp)
+        steps = end_to_end([Steps(np.arange(self._size), np.zeros(self._size), terms), *parts])
+        sums = {name: self._by_lane(steps, x) for name, x in steps.sums.items()}
+        positives = np.where(last.fp > 0, sums["positives"], 0)
+        return {x.name: OPS.ratio(sums[f"{x.name} sum"], positives) for x in metrics}
+
+    def _terms(self, steps: Steps, metrics: Sequence[Metric]) -> Steps:
+        """For each lane among `steps`, what its ranking metrics add up."""
+        step = Step(*(np.asarray(steps.sums[name], np.float64) for name in Step._fields))
+        below = steps.sums["negatives_below"] + steps.of_lanes(self._unscored["negatives"])
+        terms = _terms(metrics, step, step.fp + below)
+        return Steps(steps.lane, steps.score, terms).added(steps.starts)
+
+    def _at(self, thresholds: Sequence[float]) -> Steps:
+        """The running sums at each of the `thresholds`, in every lane that has rows."""
+        edges = Edges([Grid(thresholds=tuple(thresholds))], self._sorter.precision)
+        own = {name: x for name, x in self._binned.sums.items() if name != "expected"}
+        binned = Steps(self._binned.lane, self._binned.score, own)
+        steps = edges.filled(binned, self._lanes).running()
+        places = edges.place(rounded(thresholds, self._sorter.precision))
+        steps = steps[(steps.starts[:, None] + places).ravel()]
+        return Steps(steps.lane, np.tile(np.array(thresholds), len(self._lanes)), steps.sums)
+
+    def _curve(self, steps: Steps, options: ScoreOptions) -> Columns:
+        columns = {"lane": steps.lane, "threshold": steps.score}
+        columns["abstained"] = self._abstained[steps.lane]
+        return columns | self._metrics(steps, options.curve_columns, options)
+
+    def _metrics(self, steps: Steps, outputs: Iterable[Output], options: ScoreOptions) -> Columns:
+        unscored = (steps.of_lanes(x) for x in self._unscored.values())
+        cut = Cut(*(steps.sums[name] for name in Cut._fields[:4]), *unscored)
+        calculator, group = options.of_curve.calculator(OPS), cut.group(OPS)
+        columns = {x.name: calculator.of_group(x, group) for x in outputs}
+        if options.goal and options.goal.costs:
+            positive, _ = cut.classes()
+            columns["cost"] = cost(positive.fp, positive.fn, *options.goal.costs)
+        return {name: np.broadcast_to(x, len(steps)) for name, x in columns.items()}
+
+    def _best(self, steps: Steps, options: ScoreOptions) -> Steps:
+        """The best step of each lane in which one is allowed."""
+        goal = options.goal or Goal.of()
+        columns = self._metrics(steps, goal.columns, options)
+        merit = columns[goal.target] if goal.higher_is_better else -columns[goal.target]
+        for column, floor in goal.floors:
+            merit = np.where(columns[column.name] >= floor, merit, np.nan)
+        tied = np.flatnonzero(merit == steps.spread(np.fmax.reduceat(merit, steps.starts)))
+        lowest = changes(steps.lane[tied])
+        highest = np.append(lowest, len(tied))[1:] - 1
+        return steps[tied[lowest if goal.prefer_lowest else highest]]
+
+    def _total(self, name: str) -> Array:
+        return self._sorter.total(name, self._size)
+
+    def _by_lane(self, steps: Steps, x: Array) -> Array:
+        return np.bincount(steps.lane, x, self._size)
+
+
+def _terms(metrics: Sequence[Metric], step: Step[Any], all_negatives: Array) -> Columns:
+    """A ranking metric is the mean of its formula over the positive rows."""
+    terms = {f"{x.name} sum": step.positives * x.formula(step, all_negatives, OPS) for x in metrics}
+    return {"positives": step.positives} | {name: OPS.fill(x, 0) for name, x in terms.items()}
