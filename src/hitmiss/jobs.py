@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hitmiss.engines import planner
+from hitmiss.engines import planner, scores
 from hitmiss.engines.binding import bind
 from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Merge, Plan
@@ -29,21 +29,20 @@ from hitmiss.tally.storage import HowCounted
 if TYPE_CHECKING:
     import polars as pl
 
-    from hitmiss.engines.scores import ScoreTables
     from hitmiss.results.comparison import Comparison
 
 
 class _Outcome(NamedTuple):
     tally: Tally
     plan: Plan | Merge
-    scores: ScoreTables | None = None
+    ranked: scores.ScoreTables | None = None
     # Why the tally's predictions mean nothing, if they do not.
     undecided: str | None = None
 
 
 def evaluate(given: Any, request: Request) -> Evaluation:
-    tally, plan, scores, undecided = _run(given, request)
-    return Evaluation(tally, request, plan, scores, undecided)
+    tally, plan, ranked, undecided = _run(given, request)
+    return Evaluation(tally, request, plan, ranked, undecided)
 
 
 def count(given: Any, request: Request) -> Tally:
@@ -113,19 +112,21 @@ def _open(work: Workspace, given: Any, request: Request) -> Source:
 
 def _carry_out(source: Source, request: Request) -> _Outcome:
     source, roles, where = bind(request, source)
-    cells, plan = planner.count(source, planner.make_plan(request, source, roles, where))
+    plan, ranker = planner.make_plan(request, source, roles, where), None
+    if plan.ranking == "as the rows are counted":
+        cells, ranker = scores.count_and_read(source, plan, request)
+        plan = plan._replace(counted_by=plan.route)
+    else:
+        cells, plan = planner.count(source, plan)
     rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
     cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
     cells, undecided = as_passed(cells, plan.roles)
     tally = _tally(cells, source, plan, request)
     _check_own_names(tally, plan, request)
-    if not plan.rankers:
+    if not plan.ranking:
         return _Outcome(tally, plan, None, undecided)
-
-    from hitmiss.engines.scores import rank
-
-    plan = plan._replace(ranked_by=plan.ranker(int(cells["rows"].sum())))
-    return _Outcome(tally, plan, rank(source, plan, request, tally, spellings), undecided)
+    ranker = ranker or scores.read_again(source, plan, request, tally, spellings)
+    return _Outcome(tally, plan, scores.score_tables_of(ranker, request, tally), undecided)
 
 
 def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Tally:

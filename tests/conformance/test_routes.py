@@ -169,22 +169,6 @@ def test_both_sides_of_the_pairs_that_sql_fetches(monkeypatch, most, engine):
     check(result, frame)
 
 
-@pytest.mark.parametrize("kind", ["pyarrow", "frame", "csv"])
-@pytest.mark.parametrize(("most", "ranker"), [(300, "polars"), (299, "sql")])
-def test_both_sides_of_the_scores_that_fit_in_memory(tmp_path, monkeypatch, kind, most, ranker):
-    monkeypatch.setattr("hitmiss.engines.plan.MOST_SCORES_IN_MEMORY", most)
-    frame = oracle.predictions(2, 300).with_columns(
-        s=(pl.col("w") / 3).round(1).replace(0.5, math.nan)
-    )
-    shared = {"positive": -4, "by": "g", "weight": "w"}
-    result = hm.evaluate(routes.stored(frame, kind, tmp_path), score="s", optimize="f1", **shared)
-    assert result.plan.ranked_by == ranker
-    assert_rows(
-        result.summary, hm.score_summary(frame, "y", "s", **shared).drop("abstained").to_dicts()
-    )
-    assert_rows(result.best_threshold, hm.best_threshold(frame, "y", "s", **shared).to_dicts())
-
-
 def drawn_job(seed):
     pick = Random(seed).choice
     labels = pick(["integers", "floats", "text", "booleans"])

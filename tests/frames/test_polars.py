@@ -138,8 +138,6 @@ def test_importing_loads_no_other_engine():
     [
         lambda rows: hm.summary(rows, "y", "p", by="g", weight="w", labels=[2]),
         lambda rows: hm.per_class(rows, "y", "p"),
-        lambda rows: hm.threshold_curve(rows, "y", "s", positive=2, by="g", bins=10),
-        lambda rows: hm.score_summary(rows, "y", {2: "s", 5: "w"}, by="g", bins=10),
     ],
 )
 def test_rows_go_down_one_pipeline(verb):

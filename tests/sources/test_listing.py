@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import hitmiss as hm
-from hitmiss.engines import planner
+from hitmiss.engines import limits
 from tests.oracle import spelled
 
 ROWS = spelled("ab", "aa")
@@ -108,16 +108,15 @@ def test_a_file_that_is_replaced_during_a_run(monkeypatch, engine, kind, in_plac
     def save(scores, path):
         getattr(pl.DataFrame({"y": [0, 1], "s": scores}), f"write_{kind}")(path)
 
-    def count_then_replace(*arguments, count=planner.count):
-        counted = count(*arguments)
+    def check_then_replace(*arguments, check=limits.check):
+        check(*arguments)
         save([0.95, 0.1], name if in_place else "next")
         if not in_place:
             Path("next").replace(name)
-        return counted
 
     save([0.1, 0.9], name := f"t.{kind}")
     os.utime(name, (0, 0))
-    monkeypatch.setattr(planner, "count", count_then_replace)
+    monkeypatch.setattr(limits, "check", check_then_replace)
     with pytest.raises(hm.HitmissError, match=f"{name} changed while it was being read"):
         hm.evaluate(name, score="s", positive=1, engine=engine)
 
@@ -128,5 +127,7 @@ def test_a_lazy_frame_that_changes_during_a_run():
         lambda: pl.DataFrame({"y": 1, "s": [0.5] * next(sizes)}),
         schema={"y": pl.Int32, "s": pl.Float64},
     )
+    once = hm.evaluate(frame, score="s", positive=1)
+    assert once.summary["rows"].item() == once.calibration["rows"].item() == 2
     with pytest.raises(hm.HitmissError, match="changed between one reading and the next"):
-        hm.evaluate(frame, score="s", positive=1)
+        hm.evaluate(frame, score="s", positive=1, ignore_case=True)

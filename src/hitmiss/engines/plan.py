@@ -10,8 +10,8 @@ from hitmiss.fields import ArgMax, Passes, Roles, Scan, Value
 from hitmiss.tally.counts import most_pairs_in
 
 EngineName = Literal["native", "polars", "sql"]
-# Exact ranking in Polars holds the scores in memory. Beyond this many, DuckDB sorts on disk.
-MOST_SCORES_IN_MEMORY = 25_000_000
+# Where scores are put in order. A second read is for labels whose meaning only the counts can tell.
+Ranking = Literal["as the rows are counted", "in a second read", "in the warehouse"]
 
 
 class Route(NamedTuple):
@@ -30,8 +30,7 @@ class Plan(NamedTuple):
     """Decided once, from the request and the source's metadata. It prints as `--explain` does.
 
     The `fallback` runs only if the first `route` declines. Pairs are kept up to `most_pairs`, or
-    all if it is None. `rankers` has the engine that sorts scores and, if it differs, the one that
-    sorts very many. After the run, `counted_by` and `ranked_by` say what did the work.
+    all if it is None. After the run, `counted_by` says which route did the work.
     """
 
     source: str
@@ -40,45 +39,43 @@ class Plan(NamedTuple):
     fallback: Route | None
     most_pairs: int | None
     max_distinct: int
-    rankers: tuple[EngineName, ...]
+    ranking: Ranking | None
     dialect: str
     counted_by: Route | None = None
-    ranked_by: EngineName | None = None
+
+    @property
+    def taken(self) -> Route:
+        """The route that counted or, before the run, the one that will try first."""
+        return self.counted_by or self.route
 
     @property
     def engine(self) -> EngineName:
-        """The engine that counted or, before the run, the one that will try first."""
-        return (self.counted_by or self.route).engine
+        return self.taken.engine
 
     def drops_pairs(self, cells: pl.DataFrame) -> bool:
         """Whether these checked counts are of more pairs than are kept."""
-        route, most = self.counted_by or self.route, self.most_pairs
+        route, most = self.taken, self.most_pairs
         is_settled = route.engine == "native" and route.layout == "either"  # as it counted
         if most is None or is_settled or "label" in cells or cells["rows"].sum() <= most:
             return False
         return most_pairs_in(cells, self.roles.keys) > most
-
-    def ranker(self, rows: int) -> EngineName:
-        return self.rankers[-1 if rows * len(self.roles.scores) > MOST_SCORES_IN_MEMORY else 0]
 
     def __repr__(self) -> str:
         roles, fallback = self.roles, self.fallback
         columns = {"truth": roles.truth, **roles.predictions, "weight": roles.weight}
         parts = [f"{role} {_described(x)}" for role, x in columns.items() if x]
         parts += [f"by {', '.join(x.name for x in roles.by)}"] if roles.by else []
-        rankers = [self.ranked_by] if self.ranked_by else self.rankers
-        beyond = f", or beyond {MOST_SCORES_IN_MEMORY:,} scores "
         lines = {
             "source": self.source,
             "columns": "; ".join(parts),
             "filter": self.route.scan.where,
-            "engine": self._shown(self.counted_by or self.route),
+            "engine": self._shown(self.taken),
             "declined": self.counted_by
             and self.counted_by is fallback
             and self._named(self.route.engine),
             "fallback": fallback and not self.counted_by and self._shown(fallback),
             "tally": self._kept(),
-            "scores": beyond.join(map(self._named, rankers)),
+            "scores": self.ranking and f"ranked {self.ranking}",
         }
         return "\n".join(f"{name:9}{text}" for name, text in lines.items() if text)
 

@@ -8,11 +8,10 @@ from typing import Protocol, cast
 import polars as pl
 
 from hitmiss.engines import limits
-from hitmiss.engines.plan import EngineName, Plan, Route
+from hitmiss.engines.plan import EngineName, Plan, Ranking, Route
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Passes, Roles, Scan
 from hitmiss.request import Request
-from hitmiss.sources.naming import type_of
 from hitmiss.sources.source import Declined, Source
 from hitmiss.tally.counts import most_pairs_in
 
@@ -37,7 +36,9 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     may_fold = are_final and not needs_pairs
 
     scan = roles.scan(where)
-    is_native = request.engine == "auto" and _suits_native(source, roles, where)
+    ranking = _ranking(request, source)
+    may_choose = request.engine == "auto" and ranking != "as the rows are counted"
+    is_native = may_choose and _suits_native(source, roles, where)
     # Behind the native engine, only Polars can go over to classes without one more fallback.
     many_pairs = not may_fold or (request.matrix is None and not is_native)
     engine, reason = _general_engine(request, source, scan, many_pairs=many_pairs)
@@ -53,7 +54,6 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     elif engine == "sql" and may_fold and source.home != "warehouse":
         fallback = Route("polars", "it counts by class where pairs are too many", "classes", scan)
 
-    rankers = _rankers(request, source, scan) if request.needs_score_tables else ()
     return Plan(
         str(source),
         roles,
@@ -61,7 +61,7 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
         fallback,
         most_pairs,
         request.max_distinct,
-        rankers,
+        ranking,
         source.dialect.name,
     )
 
@@ -92,6 +92,8 @@ def _general_engine(
 ) -> tuple[EngineName, str]:
     if request.engine != "auto":
         return "sql" if request.engine == "duckdb" else "polars", "it was asked for"
+    if request.needs_score_tables and source.home != "warehouse":
+        return "polars", "it reads the scores too"
     if source.home != "polars":
         return "sql", "it reads the rows"
     if scan.where:
@@ -112,15 +114,17 @@ def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
     )
 
 
-def _rankers(request: Request, source: Source, scan: Scan) -> tuple[EngineName, ...]:
-    if any(type_of(x, source.schema) == pl.Float16 for x in scan.numbers):  # which SQL lacks
-        return ("polars",)
-    if request.engine != "auto":
-        return ("sql" if request.engine == "duckdb" else "polars",)
-    # Labels that are respelled, as those of text are, pass through Polars.
+def _ranking(request: Request, source: Source) -> Ranking | None:
+    if not request.needs_score_tables:
+        return None
+    if source.home == "warehouse":
+        return "in the warehouse"
     is_respelled = source.is_text or request.ignore_case
-    is_in_sql = (source.home == "duckdb" or scan.where) and not is_respelled
-    return ("sql",) if is_in_sql or source.home == "warehouse" else ("polars", "sql")
+    return (
+        "in a second read"
+        if is_respelled or request.engine == "duckdb"
+        else "as the rows are counted"
+    )
 
 
 def _is_incomplete(cells: pl.DataFrame, plan: Plan) -> bool:

@@ -20,7 +20,7 @@ from hitmiss.sources.source import Source
 from hitmiss.tally.counts import most_pairs
 
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.
-_HOT_KEYS = 1 << 16
+HOT_KEYS = 1 << 16
 _EVERY = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 
 
@@ -28,28 +28,37 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     roles = plan.roles
     weight = {"weight": roles.weight} if roles.weight else {}
     rows = standard_rows(source.frame(route.scan), roles.counted | weight)
-    schema, combinations = rows.collect_schema(), 0
+    combinations = 0
     if not source.is_small:
         distinct = pl.col(list(roles.counted)).n_unique()
         found = limits.probe(lambda n: rows.head(n).select(distinct).collect(), plan)
         combinations = math.prod(found.values())
 
-    if route.layout == "classes" or (route.layout == "either" and combinations > _HOT_KEYS):
-        names = {role: quoted(roles.counted[role]) for role in ("truth", "prediction")}
-        labelled = counting.labelled(
-            Selection.of(rows, schema, roles.keys), names, roles.weight_name
-        )
-        if route.layout == "classes" or _has_more_pairs(labelled, plan.most_pairs or 0):
-            return counting.count_classes(labelled).collect()
-    rows = rows.with_columns(**counting.amounts(schema, roles.weight_name))
-    return counting.add_up(rows, list(roles.counted), weighted=bool(weight)).collect()
+    if route.layout == "classes" or (route.layout == "either" and combinations > HOT_KEYS):
+        ruled = labelled(rows, plan)
+        if route.layout == "classes" or has_more_pairs(ruled, plan.most_pairs or 0):
+            return counting.count_classes(ruled).collect()
+    return pairs(rows, plan).collect()
 
 
-def _has_more_pairs(labelled: counting.Labelled, most: int) -> bool:
+def pairs(rows: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
+    roles = plan.roles
+    rows = rows.with_columns(**counting.amounts(rows.collect_schema(), roles.weight_name))
+    return counting.add_up(rows, list(roles.counted), weighted=bool(roles.weight))
+
+
+def labelled(rows: pl.LazyFrame, plan: Plan) -> counting.Labelled:
+    roles = plan.roles
+    names = {role: quoted(roles.counted[role]) for role in ("truth", "prediction")}
+    selection = Selection.of(rows, rows.collect_schema(), roles.keys)
+    return counting.labelled(selection, names, roles.weight_name)
+
+
+def has_more_pairs(labelled: counting.Labelled, most: int) -> bool:
     """Whether the first rows already show that pairs will not be kept."""
     scored = pl.col("truth").is_not_null()
     classes = (pl.col(x).filter(scored).drop_nulls().n_unique() for x in ("truth", "prediction"))
-    sizes = labelled.rows.head(max(most + 1, _HOT_KEYS)).select(
+    sizes = labelled.rows.head(max(most + 1, HOT_KEYS)).select(
         rows=pl.len(),
         groups=pl.struct(labelled.keys).n_unique() if labelled.keys else 1,
         classes=pl.max_horizontal(classes),

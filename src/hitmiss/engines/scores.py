@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from hitmiss.engines.batch_counts import BatchCounts
 from hitmiss.engines.plan import Plan
 from hitmiss.engines.polars import standard_rows
 from hitmiss.errors import HitmissError
-from hitmiss.fields import Field, Roles
-from hitmiss.frames import score_tables, score_verbs
+from hitmiss.fields import Roles, Value
+from hitmiss.frames import score_tables
+from hitmiss.frames.columns import Selection
 from hitmiss.frames.ops import aggregate, joined
-from hitmiss.frames.score_rows import ScoredFrame
+from hitmiss.frames.predictions import score_roles
+from hitmiss.frames.score_rows import of_selection
 from hitmiss.metrics import Metric
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
-from hitmiss.score_options import CALIBRATION_BINS, Grid, ScoreOptions
-from hitmiss.sources.source import Source, Table, spilled
+from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions
+from hitmiss.sources.source import Source, Table
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
 
-# One table of `frames.score_tables` or `sql.score_queries`, by its verb.
-TableOf = Callable[[str, ScoreOptions], pl.DataFrame]
 _CURVE_BINS = 100
 
 
@@ -40,60 +42,93 @@ class ScoreTables(NamedTuple):
     best_threshold: pl.DataFrame | None = None
 
 
-def rank(
+class Ranker(Protocol):
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The lowest and highest score of the labelled rows."""
+
+    def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
+        """The verbs' tables, which start with the groups."""
+
+
+def count_and_read(source: Source, plan: Plan, request: Request) -> tuple[pl.DataFrame, Ranker]:
+    """The raw counts and the scores, in one read of a source whose labels need no respelling."""
+    roles = plan.roles
+    rows = _rows(source, plan, roles.counted)
+    counts, dtype = BatchCounts(rows.collect_schema(), plan), rows.collect_schema()["truth"]
+    named = partial(spelling.resolve, dtype=dtype, inferred=False)
+    ranker = _read(source, rows, _with_classes(roles, named), request, counts.add)
+    return counts.cells(), ranker
+
+
+def read_again(
     source: Source, plan: Plan, request: Request, tally: Tally, spellings: spelling.Spellings
-) -> ScoreTables:
+) -> Ranker:
     """`tally` and `spellings` are what counting found: they say how the classes are spelled."""
-    ignore_case, keys = bool(request.ignore_case), plan.roles.keys
-    scores = {tally.named(k, ignore_case=ignore_case): x for k, x in plan.roles.scores.items()}
-    run = _engine(source, plan, plan.roles._replace(scores=scores), spellings)
+    roles = _with_classes(plan.roles, partial(tally.named, ignore_case=bool(request.ignore_case)))
+    if plan.ranking == "in the warehouse" and not spellings:
+        return _InSql(source.table(plan.taken.scan), roles)
+    values = {**roles.groups, "truth": roles.truth}
+    respelled = spelling.apply({name: x for name, x in spellings.items() if name in values})
+    return _read(source, _rows(source, plan, values).with_columns(respelled), roles, request)
 
-    def table(verb: str, options: ScoreOptions) -> pl.DataFrame:
-        found = run(verb, options)
+
+def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
+    keys, low, high = tally.how.keys, *ranker.extent
+    options, tables = _of_summary(request, low, high), {}
+    for verb, found in ranker.tables(_asked(request, low, high)).items():
         found = found.rename(dict(zip(found.columns, keys, strict=False)))
-        if verb == "score_summary" and found["rows"].sum() != tally.scored_rows:
-            raise HitmissError("The source changed between one reading and the next. Run again.")
-        return found.cast({key: tally.cells.schema[key] for key in keys})
-
-    ends = [x for x in run("extent", ScoreOptions()).row(0) if x is not None] or [0]
-    low, high = min(ends), max(ends)
-    options = ScoreOptions.of(
-        request.score_metrics, request.bins, per_class=request.has_class_scores
-    )
-    if request.metrics is None and not 0 <= low <= high <= 1:
-        ranked = tuple(x for x in options.outputs if x.metric.needs != "losses")
-        options = options._replace(outputs=ranked)
+        tables[verb] = found.cast({key: tally.cells.schema[key] for key in keys})
     if options.per_class:
-        named = request.of_labels.resolved(lambda x: tally.named(x, ignore_case=ignore_case))
-        return _of_each_class(table, request, options, keys, named)
-    return _of_one_score(table, request, options, low, high)
+        named = partial(tally.named, ignore_case=bool(request.ignore_case))
+        return _of_each_class(tables, options, keys, request.of_labels.resolved(named))
+    if tables["score_summary"]["rows"].sum() != tally.scored_rows:
+        raise HitmissError("The source changed between one reading and the next. Run again.")
+    return ScoreTables(
+        options.metrics,
+        tables["score_summary"].drop(ROW_COLUMNS),
+        curve=tables["threshold_curve"],
+        calibration=tables.get("calibration"),
+        best_threshold=tables.get("best_threshold"),
+    )
 
 
-def _of_one_score(
-    table: TableOf, request: Request, options: ScoreOptions, low: float, high: float
-) -> ScoreTables:
+def _of_summary(request: Request, low: float, high: float) -> ScoreOptions:
+    per_class = request.has_class_scores
+    options = ScoreOptions.of(request.score_metrics, request.bins, per_class=per_class)
+    if request.metrics is not None or 0 <= low <= high <= 1:
+        return options
+    return options._replace(outputs=tuple(x for x in options.outputs if x.metric.needs != "losses"))
+
+
+def _asked(request: Request, low: float = 0, high: float = 1) -> Asked:
+    """The tables to make of scores from `low` to `high`. Probabilities have the most."""
+    summary = _of_summary(request, low, high)
+    if summary.per_class:
+        asked = {"score_per_class": summary._replace(outputs=tuple(map(Output, summary.metrics)))}
+        top = {"top_k_accuracy": ScoreOptions(k=request.top_k, per_class=True)}
+        return asked | top if request.top_k else asked
     are_probabilities = 0 <= low <= high <= 1
     span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
     is_even = are_probabilities or not all(map(math.isfinite, span))
     steps = Grid(_CURVE_BINS) if is_even else Grid.of(None, span)
     of_curve = MetricOptions(zero_division=request.zero_division, beta=request.of_labels.beta)
-    curve = ScoreOptions((), request.curve_grid, of_curve, request.goal)
-    bins = ScoreOptions(grid=Grid(CALIBRATION_BINS))
-    return ScoreTables(
-        options.metrics,
-        table("score_summary", options).drop(ROW_COLUMNS),
-        curve=table("threshold_curve", curve if any(curve.grid) else curve._replace(grid=steps)),
-        calibration=table("calibration", bins) if are_probabilities else None,
-        best_threshold=table("best_threshold", curve) if curve.goal else None,
-    )
+    grid = request.curve_grid
+    asked = {
+        "score_summary": summary,
+        "threshold_curve": ScoreOptions((), grid if any(grid) else steps, of_curve),
+    }
+    if are_probabilities:
+        asked["calibration"] = ScoreOptions(grid=Grid(CALIBRATION_BINS))
+    if request.goal:
+        asked["best_threshold"] = ScoreOptions((), grid, of_curve, request.goal)
+    return asked
 
 
 def _of_each_class(
-    table: TableOf, request: Request, options: ScoreOptions, keys: list[str], named: MetricOptions
+    tables: dict[str, pl.DataFrame], options: ScoreOptions, keys: list[str], named: MetricOptions
 ) -> ScoreTables:
-    per_class = table(
-        "score_per_class", options._replace(outputs=tuple(map(Output, options.metrics)))
-    )
+    per_class = tables["score_per_class"]
 
     def among(labels: Sequence[Label]) -> pl.DataFrame:
         return per_class.filter(
@@ -102,55 +137,66 @@ def _of_each_class(
 
     classes = among(named.labels) if named.labels else per_class
     totals = classes.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
-    summary = score_verbs.averages(totals, keys, options).drop(ROW_COLUMNS).collect()
+    summary = score_tables.averages(totals, keys, options).drop(ROW_COLUMNS).collect()
     if named.positive is not None and (bare := [x.name for x in options.outputs if not x.average]):
         own = aggregate(among([named.positive]).lazy(), keys, pl.col(bare).first())
         summary = joined(summary, own.collect(), keys)
-    if request.top_k:
-        top = table("top_k_accuracy", ScoreOptions(k=request.top_k, per_class=True))
-        summary = joined(summary, top, keys)
+    if "top_k_accuracy" in tables:
+        summary = joined(summary, tables["top_k_accuracy"], keys)
     return ScoreTables(options.metrics, summary, per_class.drop("support", "abstained"))
 
 
-def _engine(source: Source, plan: Plan, roles: Roles, spellings: spelling.Spellings) -> TableOf:
-    assert plan.counted_by
-    scan, in_sql = plan.counted_by.scan, plan.ranked_by == "sql"
-    if in_sql and not spellings:
-        return _in_sql(source.table(scan), roles)
-
-    columns = roles.groups | ({"weight": roles.weight} if roles.weight else {})
-
-    taken = set(columns)
-
-    def own_name(field: Field) -> str:
-        """The truth and the scores keep their names, for the sake of error messages."""
-        name = field.name
-        while name.casefold() in taken:
-            name += "_"
-        taken.add(name.casefold())
-        columns[name] = field
-        return name
-
-    truth, names = own_name(roles.truth), {k: own_name(x) for k, x in roles.scores.items()}
-    spellings = {
-        truth if k == "truth" else k: x for k, x in spellings.items() if k in ("truth", *roles.keys)
-    }
-    rows = standard_rows(source.frame(scan), columns).with_columns(spelling.apply(spellings))
-    if in_sql:
-        fields = {name: Field((name,)) for name in columns}
-        by, scores = [fields[x] for x in roles.keys], {k: fields[x] for k, x in names.items()}
-        respelled = Roles(fields[truth], {}, by, roles.weight and fields["weight"], scores)
-        return _in_sql(spilled(source.work, rows), respelled)
-    scored = ScoredFrame(rows, truth, names, roles.keys, "weight" if roles.weight else None)
-    return lambda verb, options: score_tables.TABLES[verb](scored, options).collect()
+def _with_classes(roles: Roles, named: Callable[[Label], Label]) -> Roles:
+    return roles._replace(scores={named(label): x for label, x in roles.scores.items()})
 
 
-def _in_sql(table: Table, roles: Roles) -> TableOf:
-    from hitmiss.sql import score_queries
-    from hitmiss.sql.query import Query
+def _rows(source: Source, plan: Plan, values: Mapping[str, Value]) -> pl.LazyFrame:
+    roles = plan.roles
+    scores = score_roles(roles.scores)
+    weight = {"weight": roles.weight} if roles.weight else {}
+    return standard_rows(source.frame(plan.taken.scan), {**values, **scores, **weight})
 
-    def run(verb: str, options: ScoreOptions) -> pl.DataFrame:
-        sql = score_queries.TABLES[verb](Query(table.dialect, table.source, roles), options)
-        return table.run(sql).cast({pl.Null: pl.Float64})  # a driver gives nulls no type
 
-    return run
+def _read(
+    source: Source,
+    rows: pl.LazyFrame,
+    roles: Roles,
+    request: Request,
+    also: Callable[[pl.DataFrame], object] | None = None,
+) -> Ranker:
+    from hitmiss.frames.score_reader import ScoreReader
+    from hitmiss.ranking.scratch import Scratch
+
+    scored = of_selection(
+        Selection.of(rows, rows.collect_schema(), roles.keys),
+        roles.truth.name,
+        {label: field.name for label, field in roles.scores.items()},
+        roles.weight and roles.weight.name,
+        per_class=request.has_class_scores,
+    )
+    reader = ScoreReader(source.work.enter_context(Scratch()), scored, _asked(request))
+    reader.read(also)
+    return reader
+
+
+class _InSql(NamedTuple):
+    """A query for each table."""
+
+    table: Table
+    roles: Roles
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        ends = [x for x in self._run("extent", ScoreOptions()).row(0) if x is not None] or [0]
+        return min(ends), max(ends)
+
+    def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
+        return {verb: self._run(verb, options) for verb, options in asked.items()}
+
+    def _run(self, verb: str, options: ScoreOptions) -> pl.DataFrame:
+        from hitmiss.sql import score_queries
+        from hitmiss.sql.query import Query
+
+        query = Query(self.table.dialect, self.table.source, self.roles)
+        found = self.table.run(score_queries.TABLES[verb](query, options))
+        return found.cast({pl.Null: pl.Float64})  # a driver gives nulls no type

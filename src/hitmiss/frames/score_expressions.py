@@ -50,19 +50,11 @@ def mean_loss(
 ) -> pl.Expr:
     """`actual` is null on unlabelled rows, and `score` on abstentions."""
     scored = actual.is_not_null()
-    total = pl.when(scored).then(row_loss(metric, actual, score, weight)).sum()
+    loss = metric.formula(Outcome(actual.cast(pl.Float64), score.cast(pl.Float64)), OPS)
+    total = pl.when(scored).then(loss if weight is None else loss * weight).sum()
     outside, missing = ((scored & x).any() for x in (is_outside(score), score.is_null()))
-    return if_probabilities(OPS.ratio(total, amount(scored, weight)), outside, missing, name)
-
-
-def row_loss(metric: Metric, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-    loss: pl.Expr = metric.formula(Outcome(actual.cast(pl.Float64), score.cast(pl.Float64)), OPS)
-    return loss if weight is None else loss * weight
-
-
-def if_probabilities(value: pl.Expr, outside: pl.Expr, missing: pl.Expr, name: str) -> pl.Expr:
-    """An error if a score is outside 0 to 1, and null if one is missing."""
-    return pl.when(guard(outside, errors.not_probabilities(name)), ~missing).then(value)
+    is_known = guard(outside, errors.not_probabilities(name)) & ~missing
+    return pl.when(is_known).then(OPS.ratio(total, amount(scored, weight)))
 
 
 def over_steps(metric: Metric, step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:

@@ -1,0 +1,106 @@
+"""One read of the rows, a batch at a time, for all the tables of scores that are wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from hitmiss.errors import HitmissError, not_probabilities
+from hitmiss.frames.group_numbers import GroupNumbers
+from hitmiss.frames.guards import plain_errors
+from hitmiss.frames.predictions import is_in_top
+from hitmiss.frames.score_rows import ScoreRows
+from hitmiss.frames.score_tables import finished
+from hitmiss.metrics import needing
+from hitmiss.metrics.arrays import Array
+from hitmiss.ranking.rows import Rows
+from hitmiss.ranking.scratch import Scratch
+from hitmiss.ranking.sorter import Sorter
+from hitmiss.ranking.steps import narrowed
+from hitmiss.ranking.tables import Columns, Tables
+from hitmiss.ranking.threads import each
+from hitmiss.score_options import Asked
+
+
+class ScoreReader:
+    """Lanes run through the classes of the first group, then those of the next."""
+
+    def __init__(self, scratch: Scratch, source: ScoreRows, asked: Asked) -> None:
+        self._source, self._groups = source, GroupNumbers(source.keys)
+        precision = str(source.dtype).lower()
+        self._sorter = Sorter(scratch, asked, precision, weighted=source.weighted)
+        self._top_k = asked["top_k_accuracy"].k if "top_k_accuracy" in asked else None
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The lowest and highest score of the labelled rows."""
+        low, high = self._sorter.low, self._sorter.high
+        return (low, high) if low <= high else (0, 0)
+
+    def read(self, also: Callable[[pl.DataFrame], object] | None = None) -> None:
+        """`also` sees each batch, with all its columns."""
+        source, rows = self._source, self._source.rows
+        if self._top_k:
+            scores = [pl.col(name).fill_nan(None) for name in source.scores]
+            rows = rows.with_columns(hit=is_in_top(pl.col("place"), scores, self._top_k))
+        if not also:
+            rows = rows.drop("truth")
+
+        def add(batch: pl.DataFrame) -> None:
+            if also:
+                also(batch)
+            if source.checks:
+                batch.select(pl.all_horizontal(source.checks))
+            if len(batch):
+                self._add(batch)
+
+        size = max(self._sorter.batch_size // len(source.scores), 1)
+        with plain_errors():
+            each(add, rows.collect_batches(chunk_size=size, maintain_order=False))
+
+    def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
+        """Those that were read for, or fewer. If every score was kept, a grid may differ too."""
+        losses = (x for options in asked.values() for x in needing(options.metrics, "losses"))
+        if ("calibration" in asked or any(losses)) and not self._sorter.are_probabilities:
+            raise HitmissError(not_probabilities(self._source.name))
+        tables = Tables(self._sorter, asked, len(self._groups) * len(self._source.scores))
+        return {
+            verb: finished(self._frame(tables.of(verb)), self._source, verb, options)
+            for verb, options in asked.items()
+        }
+
+    def _add(self, batch: pl.DataFrame) -> None:
+        group, names = self._groups.of(batch), self._source.scores
+        if batch["label"].has_nulls():
+            is_labelled = batch["label"].is_not_null()
+            self._sorter.add_totals(self._lanes(group[~is_labelled.to_numpy()]), unlabelled=None)
+            batch, group = batch.filter(is_labelled), group[is_labelled.to_numpy()]
+        place = batch["place"].to_numpy()
+        weight = batch["weight"].to_numpy() if self._source.weighted else None
+        if self._top_k:
+            hits = batch["hit"].to_numpy() * (1.0 if weight is None else weight)
+            self._sorter.add_totals(group * np.int64(len(names)), hits=hits)
+        if len(names) == 1:
+            score = batch[names[0]].to_numpy()
+        else:
+            score = batch[names].to_numpy(order="fortran").ravel("F")
+            weight = None if weight is None else np.tile(weight, len(names))
+        actual = (place == narrowed(np.arange(len(names)))[:, None]).ravel()
+        self._sorter.add(Rows(self._lanes(group), score, actual, weight))
+
+    def _lanes(self, group: Array) -> Array:
+        """For each class in turn, the lane of each row."""
+        if (classes := len(self._source.scores)) == 1:
+            return group
+        dtype = np.min_scalar_type(-len(self._groups) * classes - 1)
+        lanes: Array = group.astype(dtype) * classes + np.arange(classes, dtype=dtype)[:, None]
+        return lanes.ravel()
+
+    def _frame(self, columns: Columns) -> pl.DataFrame:
+        classes, groups = self._source.classes, self._groups.groups
+        group, place = np.divmod(columns.pop("lane"), np.int32(len(classes)))
+        values = (pl.Series(name, x, nan_to_null=True) for name, x in columns.items())
+        labels = [classes.gather(place)] if "support" in columns else []
+        return pl.DataFrame([*(x.gather(group) for x in groups), *labels, *values])
