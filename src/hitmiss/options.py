@@ -83,6 +83,11 @@ class MetricOptions(NamedTuple):
     def needs_pairs(self) -> bool:
         return any(output.metric.needs == "pairs" for output in self.metrics or ())
 
+    @property
+    def fills_empty_groups(self) -> bool:
+        """Whether a group with no scored rows could get scores, which must then be made null."""
+        return self.zero_division in (0, 1) or bool(self.named_classes)
+
     def resolved(self, spell: Callable[[Label], Label]) -> MetricOptions:
         """These options, with their classes spelled as some counts spell them."""
         return self._replace(

@@ -18,6 +18,7 @@ from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Group
 from hitmiss.options import MetricOptions
+from hitmiss.tally.arrays import outcomes
 
 NOBODY = -1
 # A pretended mistake where the truth has one class: an answer, but of no class that is counted.
@@ -179,8 +180,8 @@ def _adders(labels: Array, classes: int) -> list[Any]:
     """For each prediction, the matrix that turns cells into tp, fp, fn and abstained."""
     truth, adders = labels[0], []
     for prediction in labels[1:]:
-        hit = truth == prediction
-        kinds = ((hit, truth), (~hit, prediction), (~hit, truth), (prediction == NOBODY, truth))
+        counted_for = truth, prediction, truth, truth
+        kinds = list(zip(outcomes(truth, prediction, NOBODY), counted_for, strict=True))
         cells = [np.flatnonzero(mask & (label >= 0)) for mask, label in kinds]
         rows = [
             label[at] + i * classes

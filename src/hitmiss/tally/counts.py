@@ -17,6 +17,7 @@ from hitmiss.frames.counting import fold
 from hitmiss.frames.ops import barely_optimised
 from hitmiss.options import Label, check_group_names
 from hitmiss.tally import spelling
+from hitmiss.tally.choice import suits_arrays
 from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
 from hitmiss.writing import write_whole
 
@@ -53,7 +54,7 @@ class Tally:
 
     @property
     def dtype(self) -> pl.DataType:
-        return self.cells.schema[self.how.labels[0]]
+        return self.cells[self.how.labels[0]].dtype
 
     @property
     def classes(self) -> pl.Series:
@@ -143,14 +144,16 @@ class Tally:
         if self.how.layout == "classes":
             return self
         pairs = self.decided()
-        # The streaming engine takes a millisecond to start.
-        engine: Any = "in-memory" if len(pairs.cells) < _FEW_CELLS else "streaming"
-        classes = fold(pairs.cells.lazy(), self.how.keys, weighted=self.how.weighted)
-        return replace(
-            self,
-            cells=classes.collect(engine=engine, optimizations=barely_optimised()),
-            how=pairs.how._replace(layout="classes"),
-        )
+        if suits_arrays(pairs.cells, pairs.how):
+            from hitmiss.tally.arrays import ClassArrays
+
+            cells = ClassArrays(pairs.cells, pairs.how).frame()
+        else:
+            # The streaming engine takes a millisecond to start.
+            engine: Any = "in-memory" if len(pairs.cells) < _FEW_CELLS else "streaming"
+            classes = fold(pairs.cells.lazy(), self.how.keys, weighted=self.how.weighted)
+            cells = classes.collect(engine=engine, optimizations=barely_optimised())
+        return replace(self, cells=cells, how=pairs.how._replace(layout="classes"))
 
     def _summed(self, cells: pl.DataFrame, how: HowCounted) -> Tally:
         return replace(self, cells=cells.group_by(how.cell).sum(), how=how)
@@ -260,7 +263,7 @@ def _common_type(parts: list[Tally], keys: list[str], name: str, *, labels: bool
 
 
 def _cast(cells: pl.DataFrame, types: dict[str, pl.DataType]) -> pl.DataFrame:
-    changed = {key: dtype for key, dtype in types.items() if cells.schema[key] != dtype}
+    changed = {key: dtype for key, dtype in types.items() if cells[key].dtype != dtype}
     return (
         cells.with_columns(pl.col(key).cast(t) for key, t in changed.items()) if changed else cells
     )

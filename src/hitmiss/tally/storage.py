@@ -59,6 +59,14 @@ class HowCounted(NamedTuple):
         """The columns that identify a row of counts."""
         return [*self.keys, *_LABELS[self.layout]]
 
+    @property
+    def amounts(self) -> dict[str, bool]:
+        """The columns that add up, and whether each holds weights."""
+        if self.layout != "classes":
+            return {"rows": False} | ({"weight": True} if self.weighted else {})
+        weights = dict.fromkeys(("tp", "fp", "fn", "fn_abstained"), self.weighted)
+        return {"rows": False, "abstained": False, **weights}
+
     def to_json(self) -> str:
         cutoff = self.cutoff and self.cutoff._asdict() | {"threshold": str(self.cutoff.threshold)}
         stored = {name: x for name, x in self._asdict().items() if name != "baseline"}
@@ -112,17 +120,12 @@ class HowCounted(NamedTuple):
 
     def check(self, table: pl.DataFrame) -> None:
         """Refuse a table that is not what this metadata describes."""
-        of_classes = ["abstained", "tp", "fp", "fn", "fn_abstained"]
-        amounts = [
-            "rows",
-            *(of_classes if self.layout == "classes" else ["weight"] * self.weighted),
-        ]
+        amounts = self.amounts
         if sorted(table.columns) != sorted(expected := [*self.by, *_LABELS[self.layout], *amounts]):
             raise _damaged(f"their columns are not {listing(expected)}")
-        for name in amounts:
-            is_whole = name in ("rows", "abstained") or not self.weighted
+        for name, is_weight in amounts.items():
             x = table[name]
-            is_number = x.dtype.is_integer() or (x.dtype.is_numeric() and not is_whole)
+            is_number = x.dtype.is_integer() or (x.dtype.is_numeric() and is_weight)
             if not is_number or x.has_nulls() or not x.is_between(0, math.inf, "left").all():
                 raise _damaged(f'"{name}" does not hold counts')
         label_type({f'"{name}"': table.schema[name] for name in self.labels})
