@@ -1,4 +1,4 @@
-"""Whether NumPy or Polars does the arithmetic on a table of counts. Both give the same result."""
+"""What does the arithmetic on a table of counts: NumPy, or one of Polars' two engines."""
 
 from __future__ import annotations
 
@@ -9,14 +9,27 @@ from typing import cast
 import polars as pl
 
 from hitmiss.frames.labels import is_number, is_text
+from hitmiss.frames.ops import barely_optimised
 from hitmiss.tally.storage import HowCounted
 
 # Beyond this many, Polars folds pairs in less memory.
 MOST_PAIRS = 500_000
-_MANY_CLASSES = 3000
+_MANY_CLASSES, _FEW_CELLS = 3000, 4000
 # Importing NumPy takes as long as it saves in this many small steps, or in one on this many cells.
 _STEPS_WORTH_NUMPY, _CELLS_WORTH_NUMPY = 40, 1_000_000
 _steps = itertools.count()
+
+
+def at_once(query: pl.LazyFrame) -> pl.DataFrame:
+    """Run a query on few rows. The streaming engine would take half a millisecond to start."""
+    return query.collect(engine="in-memory", optimizations=barely_optimised())
+
+
+def collected(query: pl.LazyFrame, cells: int) -> pl.DataFrame:
+    """Run a query on a table of this many counts."""
+    if cells < _FEW_CELLS:
+        return at_once(query)
+    return query.collect(engine="streaming", optimizations=barely_optimised())
 
 
 def _is_numpy_worth_it(cells: int) -> bool:

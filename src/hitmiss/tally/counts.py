@@ -14,14 +14,11 @@ from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, column, renamed
 from hitmiss.frames.counting import fold
-from hitmiss.frames.ops import barely_optimised
 from hitmiss.options import Label, check_group_names
 from hitmiss.tally import spelling
-from hitmiss.tally.choice import suits_arrays
+from hitmiss.tally.choice import collected, suits_arrays
 from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
 from hitmiss.writing import write_whole
-
-_FEW_CELLS = 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,10 +146,8 @@ class Tally:
 
             cells = ClassArrays(pairs.cells, pairs.how).frame()
         else:
-            # The streaming engine takes a millisecond to start.
-            engine: Any = "in-memory" if len(pairs.cells) < _FEW_CELLS else "streaming"
             classes = fold(pairs.cells.lazy(), self.how.keys, weighted=self.how.weighted)
-            cells = classes.collect(engine=engine, optimizations=barely_optimised())
+            cells = collected(classes, len(pairs.cells))
         return replace(self, cells=cells, how=pairs.how._replace(layout="classes"))
 
     def _summed(self, cells: pl.DataFrame, how: HowCounted) -> Tally:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -11,7 +12,9 @@ from hitmiss.errors import HitmissError, no_threshold
 from hitmiss.fields import IMPROBABLE, ArgMax, Field, Passes, Roles, quoted
 from hitmiss.frames import counting
 from hitmiss.frames.columns import Selection
+from hitmiss.frames.labels import can_hold_fractions, label_type
 from hitmiss.tally import spelling
+from hitmiss.tally.choice import collected
 
 
 class LabelRules(NamedTuple):
@@ -40,18 +43,24 @@ class LabelRules(NamedTuple):
                 names[role] = "the classes of the score columns"
 
         schema = table.schema
+        # Two raw values may have become one.
+        is_merged = (
+            spellings
+            or any(can_hold_fractions(schema[role]) for role in names)
+            or any(schema[key].is_float() for key in roles.keys)
+        )
+        dtype = label_type({name: schema[role] for role, name in names.items()})
+        is_typed = all(schema[role] == dtype for role in names)
+        if is_typed and not is_merged and (not roles.weight or _has_final_weights(table)):
+            return table, spellings
         rows = counting.labelled(
             Selection.of(table.lazy(), schema, roles.keys), names, roles.weight_name
         )
-        # Two raw values may have become one.
-        is_merged = spellings or rows.fractional or any(schema[x].is_float() for x in roles.keys)
-        if not (is_merged or rows.weight or any(schema[role] != rows.dtype for role in names)):
-            return table, spellings
         cell = list(roles.counted)
         pairs = (
             counting.add_up(rows.rows, cell, weighted=bool(rows.weight)) if is_merged else rows.rows
         )
-        return counting.checked_pairs(rows, pairs).collect(), spellings
+        return collected(counting.checked_pairs(rows, pairs), len(table)), spellings
 
     def _spellings(self, raw: pl.DataFrame, names: dict[str, str]) -> spelling.Spellings:
         found: spelling.Spellings = {}
@@ -61,6 +70,14 @@ class LabelRules(NamedTuple):
             groups = (key for key in self.roles.keys if raw.schema[key] == pl.String)
             found |= {key: spelling.read_group(raw[key], self.nulls) for key in groups}
         return spelling.lower_case(raw, list(names), found) if self.ignore_case else found
+
+
+def _has_final_weights(pairs: pl.DataFrame) -> bool:
+    """Whether the checks would neither refuse a weight nor change one."""
+    weight = pairs["weight"]
+    if weight.dtype != pl.Float64 or weight.has_nulls() or pairs["truth"].has_nulls():
+        return False
+    return math.isfinite(weight.sum()) and cast(float, weight.min() or 0) >= 0
 
 
 def as_passed(cells: pl.DataFrame, roles: Roles) -> tuple[pl.DataFrame, str | None]:
