@@ -58,7 +58,8 @@ class Plan(NamedTuple):
         is_settled = route.engine == "native" and route.layout == "either"  # as it counted
         if most is None or is_settled or "label" in cells or cells["rows"].sum() <= most:
             return False
-        return most_pairs_in(cells, self.roles.keys) > most
+        whole = len(cells) - cells["truth"].null_count() - cells["prediction"].null_count()
+        return whole > most or most_pairs_in(cells, self.roles.keys) > most
 
     def __repr__(self) -> str:
         roles, fallback = self.roles, self.fallback
