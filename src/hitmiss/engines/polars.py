@@ -17,10 +17,12 @@ from hitmiss.frames.predictions import argmax, passes
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source
+from hitmiss.tally.choice import at_once
 from hitmiss.tally.counts import most_pairs
 
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.
 HOT_KEYS = 1 << 16
+FEW_ROWS, _FEW_BYTES = 20_000, 1 << 15
 _EVERY = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 
 
@@ -28,6 +30,8 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     roles = plan.roles
     weight = {"weight": roles.weight} if roles.weight else {}
     rows = standard_rows(source.frame(route.scan), roles.counted | weight)
+    if route.layout != "classes" and (few := _if_few(source, rows)) is not None:
+        return _pairs_of_few(few, plan)
     combinations = 0
     if not source.is_small:
         distinct = pl.col(list(roles.counted)).n_unique()
@@ -45,6 +49,22 @@ def pairs(rows: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     roles = plan.roles
     rows = rows.with_columns(**counting.amounts(rows.collect_schema(), roles.weight_name))
     return counting.add_up(rows, list(roles.counted), weighted=bool(roles.weight))
+
+
+def _if_few(source: Source, rows: pl.LazyFrame) -> pl.DataFrame | None:
+    """The rows, if they can be counted in the time that streaming takes to start."""
+    if not (source.is_small and source.work.size_of(source.files) <= _FEW_BYTES):
+        return None
+    first = at_once(rows.head(FEW_ROWS + 1))
+    return first if len(first) <= FEW_ROWS else None
+
+
+def _pairs_of_few(rows: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+    if plan.roles.weight:
+        return at_once(pairs(rows.lazy(), plan))
+    # Even in memory, a group-by with few keys is handed to the streaming engine.
+    counted = rows.to_struct().value_counts(name="rows")
+    return counted.to_series().struct.unnest().hstack([counted["rows"].cast(pl.Int64)])
 
 
 def labelled(rows: pl.LazyFrame, plan: Plan) -> counting.Labelled:

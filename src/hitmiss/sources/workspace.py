@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import count
@@ -28,7 +29,7 @@ def threads() -> int:
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_ino, status.st_mtime_ns
 
 
 class Workspace(ExitStack):
@@ -53,6 +54,10 @@ class Workspace(ExitStack):
 
     def watch(self, file: str, status: os.stat_result) -> None:
         self._versions.setdefault(file, _version(status))
+
+    def size_of(self, files: Iterable[str]) -> float:
+        """Their bytes, or infinity if one of them is not watched, as a URL is not."""
+        return sum(self._versions[x][0] if x in self._versions else math.inf for x in files)
 
     def check_unchanged(self) -> None:
         """A file is opened many times in a job, and must have been the same one each time."""
