@@ -4,6 +4,7 @@ Every contender returns the weight of the correct rows, so that their results ca
 """
 
 import glob
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -40,24 +41,30 @@ OTHERS = [
     Shape(100 * M, 5, correct=0.99, writer="Polars"),
 ]
 
+# The group, for each value of a shape's `bucket`.
+IN_POLARS = {None: "g", "day": pl.col("g").dt.date(), "hour": pl.col("g").dt.truncate("1h")}
+IN_SQL = {None: "g", "day": "g::DATE", "hour": "date_trunc('hour', g)"}
+
 
 def by_hand_in_polars(rows, shape):
+    by = [IN_POLARS[shape.bucket] for _ in shape.by]
     y, p, amount = pl.col("y"), pl.col("p"), pl.col("w") if shape.weighted else None
     n = (amount.sum() if shape.weighted else pl.len()).alias("n")
 
     def pairs():
-        return rows().group_by(*shape.by, y, p).agg(n).collect().filter(y == p)["n"].sum()
+        return rows().group_by(*by, y, p).agg(n).collect().filter(y == p)["n"].sum()
 
     def marginals():
         hits = ((y == p) * amount if shape.weighted else y == p).sum().alias("hits")
-        queries = [rows().group_by(*shape.by, y).agg(n, hits), rows().group_by(*shape.by, p).agg(n)]
+        queries = [rows().group_by(*by, y).agg(n, hits), rows().group_by(*by, p).agg(n)]
         return pl.collect_all(queries)[0]["hits"].sum()
 
     return {"Polars pairs": pairs, "Polars marginals": marginals}
 
 
 def by_hand_in_duckdb(db, table, shape):
-    g, n = "g, " * bool(shape.by), "sum(w)" if shape.weighted else "count(*)"
+    g = f"{IN_SQL[shape.bucket]}, " * bool(shape.by)
+    n = "sum(w)" if shape.weighted else "count(*)"
     hits = "sum(w * (y = p)::INT)" if shape.weighted else "sum((y = p)::INT)::BIGINT"
 
     def pairs():
@@ -102,14 +109,19 @@ def decode_only(path):
 
 
 def measure(shape, db):
-    path, options = shape.parquet(), {"by": shape.by, "weight": shape.weight}
+    path, weight = shape.parquet(), shape.weight
+    by = f"g:{shape.bucket}" if shape.bucket else shape.by
+    keys = [IN_POLARS[shape.bucket] for _ in shape.by]
     in_polars = by_hand_in_polars(lambda: pl.scan_parquet(path), shape)
     in_duckdb = by_hand_in_duckdb(db, f"'{path}'", shape)
-    arguments = f"'{path}', y, p{', by := g' * bool(shape.by)}{', weight := w' * shape.weighted}"
+    grouped = f", by := {IN_SQL[shape.bucket]}" * bool(shape.by)
+    arguments = f"'{path}', y, p{grouped}{', weight := w' * shape.weighted}"
     ours = {
-        "evaluate": lambda: hm.evaluate(path, "y", "p", **options).per_class["tp"].sum(),
+        "evaluate": lambda: hm.evaluate(path, "y", "p", by=by, weight=weight).per_class["tp"].sum(),
         "verb": lambda: (
-            hm.per_class(pl.scan_parquet(path), "y", "p", **options).collect()["tp"].sum()
+            hm.per_class(pl.scan_parquet(path), "y", "p", by=keys, weight=weight)
+            .collect()["tp"]
+            .sum()
         ),
         "macro": lambda: db.sql(f"FROM hm_per_class({arguments})").pl()["tp"].sum(),
     }
@@ -150,4 +162,6 @@ def shapes():
 
 
 def unseen():
-    table("Counting: shapes drawn at random", map(drawn, range(100, 116)))
+    """Sixteen shapes. To draw others, set HITMISS_SEED to the first one's seed."""
+    first = int(os.environ.get("HITMISS_SEED", "100"))
+    table("Counting: shapes drawn at random", map(drawn, range(first, first + 16)))

@@ -15,10 +15,14 @@ import pyarrow.parquet as pq
 from tests.servers import spark_session
 
 FOLDER = Path(tempfile.gettempdir(), "hitmiss-benchmarks")
+_MICROSECONDS = {"hour": 3_600_000_000, "day": 86_400_000_000}
 
 
 class Shape(NamedTuple):
-    """Class k is as likely as 1/k. A row that is not `correct` draws another label."""
+    """Class k is as likely as 1/k. A row that is not `correct` draws another label.
+
+    With a `bucket`, the groups are the hours or days of a timestamp.
+    """
 
     rows: int = 20_000_000
     classes: int = 10
@@ -30,11 +34,12 @@ class Shape(NamedTuple):
     weighted: bool = False
     writer: str = "PyArrow"
     files: int = 1
+    bucket: str | None = None
 
     def __str__(self):
         usual, size = Shape(), f"{self.rows // 10**6}M" if self.rows >= 10**6 else f"{self.rows:,}"
         extras = {
-            "groups": f"{self.groups:,} groups",
+            "groups": f"{self.groups:,} {self.bucket or 'group'}s",
             "correct": f"{self.correct:.0%} correct",
             "ordered": "sorted",
             "nulls": "nulls",
@@ -61,7 +66,13 @@ class Shape(NamedTuple):
         frame = pl.DataFrame(
             {"y": truth, "p": np.where(random.random(self.rows) < self.correct, truth, guess)}
         )
-        if self.by:
+        if self.bucket:
+            step = _MICROSECONDS[self.bucket]
+            times = 20_000 * _MICROSECONDS["day"] + random.integers(
+                0, self.groups * step, self.rows
+            )
+            frame = frame.with_columns(g=pl.Series(times).cast(pl.Datetime("us")))
+        elif self.by:
             frame = frame.with_columns(g=random.integers(0, self.groups, self.rows))
         if self.weighted:
             frame = frame.with_columns(w=random.random(self.rows))
@@ -84,7 +95,8 @@ class Shape(NamedTuple):
 
     def parquet(self):
         """A glob of this shape's files."""
-        folder = FOLDER / hashlib.sha1(repr(self).encode()).hexdigest()[:12]
+        name = repr(self).replace(", bucket=None", "")
+        folder = FOLDER / hashlib.sha1(name.encode()).hexdigest()[:12]
         if not (folder / "_SUCCESS").exists():
             folder.mkdir(parents=True, exist_ok=True)
             for i, part in enumerate(self.frame().iter_slices(self.rows // self.files)):
@@ -97,8 +109,8 @@ def drawn(seed):
     """A shape that nobody chose."""
     pick = Random(seed).choice
     classes = pick([2, 3, 7, 25, 90, 400, 3000, 20_000])
-    return Shape(
-        rows=pick([1, 2, 5, 15, 30]) * 1_000_000,
+    shape = Shape(
+        rows=pick([5, 8, 10, 15, 30]) * 1_000_000,
         classes=classes,
         labels=pick(["integer", "integer", "string", "long string", "Categorical"]),
         groups=pick([x for x in (1, 1, 4, 30, 500, 10_000) if x * classes <= 500_000]),
@@ -109,6 +121,7 @@ def drawn(seed):
         writer=pick(["PyArrow", "Polars", "DuckDB"]),
         files=pick([1, 1, 8, 200]),
     )
+    return shape._replace(bucket=pick([None, None, "day", "hour"])) if shape.by else shape
 
 
 def _by_pyarrow(frame, path):
