@@ -14,14 +14,17 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hitmiss.engines.native.buffers import (
+from hitmiss.sources.buffers import (
+    Flags,
     Ints,
     all_below,
     as_arrow,
     copied,
+    filled,
     gather,
-    null_places,
+    narrowest,
     pooled,
+    validity,
     values_of,
 )
 from hitmiss.sources.source import Declined
@@ -31,13 +34,35 @@ from hitmiss.sources.workspace import threads
 _MOST_VALUES = 1 << 17
 _MOST_SCATTERED = 1 << 11
 _FEW_VALUES = 1 << 7
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class Coded(NamedTuple):
-    """A column as each row's place in a list of codes. The places are known to be in bounds."""
+    """A column as each row's place in a list of values. The places are known to be in bounds.
+
+    `codes` has null's code and then each place's. They are `in_order` if they count up from 0.
+    """
 
     places: Ints
     codes: Ints
+    in_order: bool = False
+    valid: Flags | None = None
+
+    def row_places(self) -> Ints:
+        """Each row's index in `codes`."""
+        found = copied(self.places, narrowest(len(self.codes)))
+        found += 1
+        return self._with_nulls(found)
+
+    def row_codes(self) -> Ints:
+        if self.in_order:
+            return self.row_places()
+        return self._with_nulls(gather(self.codes[1:], self.places))
+
+    def _with_nulls(self, found: Ints) -> Ints:
+        if self.valid is not None:
+            found *= self.valid.view(np.uint8)
+        return found
 
 
 class Codebook:
@@ -65,32 +90,39 @@ class Codebook:
         if self._of_labels and pa.types.is_floating(numbers.type):
             numbers = _whole(numbers)
         if numbers.null_count == len(array):
-            return Coded(np.zeros(len(array), np.int32), np.zeros(1, np.int32))
-        values = _integers(numbers)
-        if numbers.null_count:  # another row's value stands in while the rest are looked up
-            holes, values = null_places(numbers), copied(values, values.dtype)
-            values[holes] = values[pl.Series(numbers.is_valid()).arg_max()]
-        coded = self._of_text(values, array.dictionary) if is_text else self._of_numbers(values)
-        if not numbers.null_count:
-            return coded
-        coded.places[holes] = len(coded.codes)
-        return Coded(coded.places, np.append(coded.codes, np.int32(0)))
+            nothing = np.zeros(len(array), np.uint8)
+            return Coded(nothing, nothing[:1], in_order=True, valid=nothing.view(np.bool_))
+        values, valid = _integers(numbers), validity(numbers)
+        if is_text:
+            return self._of_text(values, valid, array.dictionary)
+        return self._of_numbers(values, valid)._replace(valid=valid)
 
-    def _of_numbers(self, values: Ints) -> Coded:
+    def _of_numbers(self, values: Ints, valid: Flags | None) -> Coded:
+        if valid is not None:
+            # What stands in the null slots is usually a known value, and must not become one.
+            if coded := self._numbers.code(values):
+                return coded
+            values = filled(values, valid)
         while (coded := (tried := self._numbers).code(values)) is None:
             with self._lock:
                 if self._numbers is tried:
                     self._numbers = _with_values(tried.known, values)
         return coded
 
-    def _of_text(self, places: Ints, entries: pa.Array) -> Coded:
+    def _of_text(self, places: Ints, valid: Flags | None, entries: pa.Array) -> Coded:
         # A corrupt page must not index out of bounds. This is far cheaper than Arrow's own check.
-        if entries.null_count or not all_below(places, len(entries)):
-            raise Declined
+        if not all_below(places, len(entries)):
+            if valid is not None:
+                places = filled(places, valid)
+            if not all_below(places, len(entries)):
+                raise Declined
+        return Coded(places, self._of_entries(entries), valid=valid)
+
+    def _of_entries(self, entries: pa.Array) -> Ints:
         for seen, codes in self._recent.copy():
             if len(seen) == len(entries) and seen.equals(entries):
-                return Coded(places, codes)
-        if entries.type not in (pa.string(), pa.large_string(), pa.string_view()):
+                return codes
+        if entries.null_count or entries.type not in _TEXTS:
             raise Declined
         texts = entries if entries.type == pa.string() else entries.cast(pa.string())
         while (found := pc.index_in(texts, value_set=(tried := self._texts))).null_count:
@@ -100,8 +132,10 @@ class Codebook:
                     self._texts = pa.concat_arrays([tried, fresh])
             if len(self._texts) > _MOST_VALUES:
                 raise Declined
-        self._recent.appendleft((entries, codes := values_of(found, np.int32) + 1))
-        return Coded(places, codes)
+        codes = np.zeros(1 + len(entries), narrowest(1 + len(tried)))
+        codes[1:] = values_of(found, np.int32) + 1
+        self._recent.appendleft((entries, codes))
+        return codes
 
 
 class _Range:
@@ -109,13 +143,15 @@ class _Range:
 
     def __init__(self, known: Ints) -> None:
         self.known, self._low = known, int(known.min()) if len(known) else 0
-        self._codes = np.empty(len(known), np.int32)
-        self._codes[known - self._low] = np.arange(1, len(known) + 1)
+        self._codes = np.zeros(1 + len(known), narrowest(1 + len(known)))
+        self._codes[known - self._low + 1] = np.arange(1, len(known) + 1)
+        self._in_order = bool((known[:-1] < known[1:]).all())
 
     def code(self, values: Ints) -> Coded | None:
         if self._low:
             values = np.subtract(values, np.int64(self._low), out=pooled(len(values), np.int64))
-        return Coded(values, self._codes) if all_below(values, len(self._codes)) else None
+        is_known = all_below(values, len(self.known))
+        return Coded(values, self._codes, self._in_order) if is_known else None
 
 
 class _Hashed:
@@ -136,7 +172,7 @@ class _Hashed:
         places = gather(self._places, self._slots(values))
         if not (gather(self.known, places) == values).all():
             return None
-        return Coded(places, np.arange(1, len(self.known) + 1, dtype=np.int32))
+        return Coded(places, np.arange(1 + len(self.known)), in_order=True)
 
     def _slots(self, values: Ints) -> Ints:
         slots = copied(values, np.uint64)

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hitmiss.engines.native.buffers import Floats, null_places, values_of
 from hitmiss.engines.native.codebooks import Codebook
 from hitmiss.engines.native.dense import DenseCounts
 from hitmiss.engines.plan import Plan, Route
 from hitmiss.fields import Roles
 from hitmiss.frames import labels as rules
+from hitmiss.sources.buffers import Floats, validity, values_of
 from hitmiss.sources.source import Batches, Declined, Source
 from hitmiss.sources.workspace import threads
 
@@ -43,14 +43,15 @@ def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCount
     books += [Codebook(of_labels=True)] * (1 + len(roles.predictions))
     stop = threading.Event()
 
+    @np.errstate(over="ignore")  # an infinite weight is refused later
     def work() -> DenseCounts:
         counts = DenseCounts(books, weighted=bool(roles.weight), most=most_pairs)
         try:
             for batch in batches:
                 if stop.is_set():
                     break
-                counts.add(batch[: len(books)], _weights(batch[-1]) if roles.weight else None)
-            counts.flush()
+                columns = [book.code(x) for book, x in zip(books, batch, strict=False)]
+                counts.add(columns, _weights(batch[-1]) if roles.weight else None)
         except BaseException:
             stop.set()
             raise
@@ -68,13 +69,12 @@ def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCount
 
 def _weights(array: pa.Array) -> Floats:
     """As `frames.labels.as_weight`: a bad weight becomes NaN."""
-    array = array.cast(pa.float64(), safe=False)
+    if array.type != pa.float64():
+        array = array.cast(pa.float64(), safe=False)
     weights = values_of(array, np.float64)
-    if array.null_count or not weights.min() >= 0:  # the least of NaN and anything is NaN
+    if not weights.min() >= 0:  # the least of NaN and anything is NaN
         weights = np.where(weights >= 0, weights, np.nan)
-    if array.null_count:
-        weights[null_places(array)] = np.nan
-    return weights
+    return weights if (valid := validity(array)) is None else np.where(valid, weights, np.nan)
 
 
 def _typed(cells: pl.DataFrame, batches: Batches, roles: Roles) -> pl.DataFrame:

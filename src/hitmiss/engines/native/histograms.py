@@ -1,43 +1,98 @@
-"""How often each small integer occurs. This is the native engine's inner loop."""
+"""Adding rows to the cells of a table. This is the native engine's inner loop."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from hitmiss.engines.native.buffers import Floats, Ints, copied
+from hitmiss.sources.batches import BATCH_ROWS
+from hitmiss.sources.buffers import Floats, Ints, copied, narrowest, pooled
 
-MOST_ROWS = 1 << 21
-_ONES = np.ones(MOST_ROWS, np.int32)
-_MOST_SQUARED = 1 << 14
+try:
+    from scipy.sparse._sparsetools import csr_todense
+except ImportError:  # SciPy does not promise to keep it there
+    csr_todense = None  # type: ignore[assignment]
 
-
-def histogram(cells: Ints, size: int, weights: Floats | None = None) -> NDArray[Any]:
-    """The number or weight of each cell's rows. `cells` are int32, and must be below `size`.
-
-    They are summed as a sparse column with an entry for each row. That is quicker than NumPy's
-    ways of counting, and unlike them it lets the other threads run.
-    """
-    # As plain buffers: SciPy would copy a slice of a much longer array.
-    amounts = _ONES if weights is None else weights
-    data: NDArray[Any] = np.frombuffer(amounts.data, amounts.dtype, len(cells))
-    rows, ends = np.frombuffer(cells.data, np.int32), np.array([0, len(cells)], np.int32)
-    column = sparse.csc_array((data, rows, ends), (size, 1))
-    sums: NDArray[Any] = column @ _ONES[:1]
-    return sums
+# A table of rows and, if they are weighted, one of weights.
+Tables = Sequence[NDArray[Any]]
+# A scratch table pays if it has at least this many rows to each cell.
+ROWS_PER_CELL = 8
+_ONES = np.ones(BATCH_ROWS, np.int32)
+_LANES = 4
+_LANE_CELLS = BATCH_ROWS // ROWS_PER_CELL + 8  # uneven, or lanes would collide in the cache
+_LANE_STARTS = np.tile(np.arange(_LANES, dtype=np.int32) * _LANE_CELLS, BATCH_ROWS // _LANES)
+_SAMPLE = 256
 
 
-def histogram_of_few(cells: Ints, size: int) -> Ints:
-    """The same for uint16 cells, which it overwrites to count two rows as one."""
-    if size * size > _MOST_SQUARED or len(cells) < _MOST_SQUARED:
-        return histogram(copied(cells, np.int32), size).astype(np.int64)
-    half = len(cells) // 2
-    cells[:half] *= size
-    cells[:half] += cells[half : 2 * half]
-    both = histogram_of_few(cells[:half], size * size).reshape(size, size)
-    counts: Ints = both.sum(0) + both.sum(1)
-    counts[cells[2 * half :]] += 1
-    return counts
+def cells_at(indices: Sequence[Ints], shape: Sequence[int]) -> Ints:
+    """As `np.ravel_multi_index`, but unchecked and in the narrowest type."""
+    cells, size = indices[0], shape[0]
+    for index, length in zip(indices[1:], shape[1:], strict=True):
+        dtype = narrowest(size := size * length)
+        cells = np.multiply(cells, length, out=pooled(len(cells), dtype), dtype=dtype)
+        cells += index
+    return cells
+
+
+def add_rows(tables: Tables, cells: Ints, weights: Floats | None) -> None:
+    """Add each row to its cell, which must be within the flat `tables`."""
+    if weights is None and _may_square(len(tables[0]), cells):
+        return _count_in_twos(tables[0], cells)
+    amounts: Tables = [_ONES] if weights is None else [_ONES, weights]
+    if _are_repetitive(cells):
+        low, high = int(cells.min()), int(cells.max()) + 1
+        if (high - low) * ROWS_PER_CELL <= len(cells):
+            return _add_in_lanes(tables, cells, amounts, slice(low, high))
+    cells = _as_int32(cells)
+    for table, each in zip(tables, amounts, strict=True):
+        _scatter(table, cells, each)
+
+
+def _may_square(size: int, cells: Ints) -> bool:
+    return size > 1 and size * size * ROWS_PER_CELL <= len(cells)
+
+
+def _count_in_twos(table: Ints, cells: Ints) -> None:
+    """Two rows are counted as one, in a table of this one's size squared."""
+    half, both = len(cells) // 2, np.zeros((len(table), len(table)), np.int32)
+    twos = cells_at([cells[:half], cells[half : 2 * half]], both.shape)
+    if _may_square(both.size, twos):
+        _count_in_twos(both.ravel(), twos)
+    else:
+        _scatter(both.ravel(), _as_int32(twos), _ONES)
+    table += (both + both.T).sum(0, np.int32)
+    if len(cells) % 2:
+        table[cells[-1]] += 1
+
+
+def _are_repetitive(cells: Ints) -> bool:
+    """Whether a row's cell is often its neighbour's, as when they are sorted or skewed."""
+    step = len(cells) // _SAMPLE + 1
+    return bool(np.count_nonzero(cells[:-1:step] == cells[1::step]) > _SAMPLE // 16)
+
+
+def _add_in_lanes(tables: Tables, cells: Ints, amounts: Tables, used: slice) -> None:
+    """Neighbouring rows go to different copies of a cell, so that no sum waits for the last."""
+    cells = np.add(cells, _LANE_STARTS[: len(cells)], out=pooled(len(cells), np.int32))
+    if used.start:
+        cells -= used.start
+    for table, each in zip(tables, amounts, strict=True):
+        scratch = pooled(_LANES * _LANE_CELLS, each.dtype)
+        lanes = scratch.reshape(_LANES, -1)[:, : used.stop - used.start]
+        lanes.fill(0)
+        _scatter(scratch, cells, each)
+        table[used] += lanes.sum(0, each.dtype)
+
+
+def _scatter(table: NDArray[Any], cells: Ints, amounts: NDArray[Any]) -> None:
+    """SciPy's loop is twice as fast as NumPy's, and unlike it lets the other threads run."""
+    if csr_todense is None:
+        return np.add.at(table, cells, amounts[: len(cells)])
+    csr_todense(1, len(table), np.array([0, len(cells)], np.int32), cells, amounts, table)
+
+
+def _as_int32(cells: Ints) -> Ints:
+    return cells if cells.dtype == np.int32 else copied(cells, np.int32)
