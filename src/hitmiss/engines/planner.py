@@ -10,7 +10,7 @@ import polars as pl
 from hitmiss.engines import limits
 from hitmiss.engines.plan import EngineName, Plan, Ranking, Route
 from hitmiss.errors import HitmissError
-from hitmiss.fields import Field, Passes, Roles, Scan
+from hitmiss.fields import Bucket, Field, Passes, Roles, Scan
 from hitmiss.request import Request
 from hitmiss.sources.source import Declined, Source
 from hitmiss.tally.counts import most_pairs_in
@@ -104,7 +104,8 @@ def _general_engine(
 
 
 def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
-    values = [x for x in (*roles.counted.values(), roles.weight) if x]
+    given = (*roles.counted.values(), roles.weight)
+    values = [x.field if isinstance(x, Bucket) else x for x in given if x]
     are_columns = all(isinstance(x, Field) and len(x.path) == 1 for x in values)
     return (
         are_columns

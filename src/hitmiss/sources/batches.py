@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hitmiss.fields import Bucket
 from hitmiss.frames import labels as rules
+from hitmiss.sources.buckets import bucket_numbers, bucket_starts, share_a_bucket
+from hitmiss.sources.buffers import repeated
+from hitmiss.sources.naming import Schema, find_group
 from hitmiss.sources.source import Declined
 from hitmiss.sources.typed_files import MANY_FILES, TypedFiles, go_together
 from hitmiss.sources.workspace import threads
@@ -20,23 +26,51 @@ from hitmiss.sources.workspace import threads
 Batch = list[pa.Array]
 # Big batches save Python, which threads cannot share. Small ones stay in the processor's cache.
 BATCH_ROWS = 1 << 18
-# A thread takes about this many rows at a time.
-_TASK_ROWS = 1 << 20
+_LONG_ROWS = 1 << 20
+# Shorter batches are joined.
+_SHORT_ROWS = BATCH_ROWS // 3
+# Fewer timestamps are decoded in the time it takes to look at their statistics.
+_FEW_TIMES = 1 << 13
 _READ_BUFFER = 1 << 20
 
 
-class FrameBatches:
+class _Columns:
+    """The columns of some names. A time bucket, such as "created:day", comes as its number."""
+
+    def __init__(self, schema: Schema, names: list[str]) -> None:
+        found = {name: find_group(name, schema) for name in names}
+        self._names = names
+        self._buckets = {name: x for name, x in found.items() if isinstance(x, Bucket)}
+        self._columns = list(dict.fromkeys(x.inputs[0].name for x in found.values()))
+        # Every type that each column has had, in any file.
+        self.types = {name: {schema[name]} for name in self._columns}
+
+    def restored(self, name: str, values: pl.Series) -> pl.Series:
+        """A column's own values, from those that its batches held."""
+        if name in self._buckets:
+            return bucket_starts(values, self._buckets[name].unit)
+        return values.cast(rules.widest(self.types[name]))
+
+    def _batch(self, column: Callable[[str], pa.Array]) -> Batch:
+        return [
+            bucket_numbers(column(x.field.name), x.unit)
+            if (x := self._buckets.get(name))
+            else column(name)
+            for name in self._names
+        ]
+
+
+class FrameBatches(_Columns):
     def __init__(self, frame: pl.DataFrame, names: list[str]) -> None:
-        self.types = {name: {frame.schema[name]} for name in names}
-        self._columns = [frame[name] for name in names]
-        self._starts = iter(range(0, len(frame), BATCH_ROWS))
+        super().__init__(frame.schema, names)
+        self._frame, self._starts = frame, iter(range(0, len(frame), BATCH_ROWS))
 
     def __iter__(self) -> Iterator[Batch]:
         for start in self._starts:
-            yield [x.slice(start, BATCH_ROWS).rechunk().to_arrow() for x in self._columns]
-
-    def restored(self, name: str, values: pl.Series) -> pl.Series:
-        return values
+            rows = {x: self._frame[x].slice(start, BATCH_ROWS) for x in self._columns}
+            yield self._batch(
+                {name: x.rechunk().to_arrow() for name, x in rows.items()}.__getitem__
+            )
 
 
 class _Task(NamedTuple):
@@ -47,43 +81,45 @@ class _Task(NamedTuple):
     row_groups: range | None = None
 
 
-class ParquetBatches:
+class ParquetBatches(_Columns):
     """Text is read as dictionary indices, so no string is ever built.
 
     A Hive partition key comes as the number of the first file that has its value.
     """
 
     def __init__(self, source: TypedFiles, names: list[str]) -> None:
-        self._source, self._names = source, names
-        # Every type that each column has had, in any file.
-        self.types = {name: {source.schema[name]} for name in names}
-        self._stored = [name for name in self.types if name in source.stored]
+        super().__init__(source.schema, names)
+        self._source = source
+        self._stored = [name for name in self._columns if name in source.stored]
         self._text = [name for name in self._stored if rules.is_text(source.stored[name])]
         self._constants = {
             name: _first_places(source.partitions[name])
-            for name in names
+            for name in self._columns
             if name not in self._stored
         }
+        # The columns that matter only for their buckets, and the finest unit of each.
+        finest_last = sorted(self._buckets.values(), key=lambda x: x.unit == "hour")
+        self._grains = {x.field.name: x.unit for x in finest_last if x.field.name not in names}
         self._first = pq.read_metadata(source.files[0])
         self._usual = self._first.schema, self._first.metadata
         self._usual_places = self._places(self._first)
         # Arrow builds each batch's dictionary anew, so a long one is best shared by more rows.
-        self._read_rows = _TASK_ROWS if self._has_long_dictionaries() else BATCH_ROWS
+        self._read_rows = _LONG_ROWS if self._has_long_dictionaries() else BATCH_ROWS
         self._tasks, self._lock = self._divide(), threading.Lock()
 
     def __iter__(self) -> Iterator[Batch]:
-        read = (batch for task in iter(self._next, None) for batch in self._read(task))
-        for batch in _evened(read):
-            yield [batch.column(name) for name in self._names]
+        files = groupby(iter(self._next, None), attrgetter("file", "metadata"))
+        read = (batch for file, tasks in files for batch in self._read(*file, tasks))
+        return (self._batch(batch.column) for batch in _evened(read))
 
     def restored(self, name: str, values: pl.Series) -> pl.Series:
-        """A column's own values, from those that its batches held."""
-        return self._source.partitions[name].gather(values) if name in self._constants else values
+        if name in self._constants:
+            return self._source.partitions[name].gather(values)
+        return super().restored(name, values)
 
     def _has_long_dictionaries(self) -> bool:
         """Whether text takes more room than its indices would."""
-        columns = zip(self._stored, self._usual_places, strict=True)
-        places = [i for name, i in columns if name in self._text and self._first.num_rows]
+        places = [self._usual_places[name] for name in self._text if self._first.num_rows]
         chunks = (self._first.row_group(0).column(i) for i in places)
         return any(x.total_uncompressed_size > 4 * x.num_values for x in chunks)
 
@@ -95,28 +131,32 @@ class ParquetBatches:
         files, done = self._source.files, 0.0
         self._source.work.progress = lambda: done / len(files)
         for number, path in enumerate(files):
-            if len(files) >= MANY_FILES and self._first.num_rows < _TASK_ROWS:
+            if len(files) >= MANY_FILES and self._first.num_rows < _LONG_ROWS:
                 done = number
                 yield _Task(number)
                 continue
             metadata = pq.read_metadata(path) if number else self._first
             count, rows = metadata.num_row_groups, max(metadata.num_rows, 1)
-            step = max(min(_TASK_ROWS * count // rows, count // threads()), 1)
+            step = max(min(self._read_rows * count // rows, count // threads()), 1)
             for start in range(0, count, step):
                 done = number + start / count
                 yield _Task(number, metadata, range(count)[start : start + step])
 
-    def _read(self, task: _Task) -> Iterator[pa.RecordBatch]:
-        path, reader = self._source.files[task.file], pq.ParquetReader()
+    def _read(
+        self, file: int, metadata: pq.FileMetaData | None, tasks: Iterable[_Task]
+    ) -> Iterator[pa.RecordBatch]:
+        """A file stays open for as long as this thread's tasks are in it."""
+        path, reader = self._source.files[file], pq.ParquetReader()
         # A lone row group has only its columns to share among the threads.
         is_alone = len(self._source.files) == 1 and self._first.num_row_groups == 1
         try:
             reader.open(
                 path,
-                metadata=task.metadata,
+                metadata=metadata,
                 read_dictionary=self._text,
                 pre_buffer=False,
                 buffer_size=_READ_BUFFER,
+                coerce_int96_timestamp_unit="us",
             )
         except KeyError:  # a column is missing, which the fallback will say
             raise Declined from None
@@ -124,18 +164,35 @@ class ParquetBatches:
             metadata = reader.metadata
             is_usual = (metadata.schema, metadata.metadata) == self._usual
             places = self._usual_places if is_usual else self._learn(path, metadata)
-            row_groups = task.row_groups or range(metadata.num_row_groups)
-            for batch in reader.iter_batches(
-                self._read_rows, row_groups, places, use_threads=is_alone
-            ):
-                for name, numbers in self._constants.items():
-                    constant = pa.py_buffer(np.full(len(batch), numbers[task.file], np.int32))
-                    batch = batch.append_column(
-                        name, pa.Array.from_buffers(pa.int32(), len(batch), [None, constant])
-                    )
-                yield batch
+            keys = [(name, x[file], pa.int32()) for name, x in self._constants.items()]
+            for task in tasks:
+                row_groups = task.row_groups or range(metadata.num_row_groups)
+                for times, run in groupby(row_groups, partial(self._stand_ins, reader, places)):
+                    known = [*keys, *times]
+                    unknown = [i for name, i in places.items() if all(name != x[0] for x in times)]
+                    for batch in reader.iter_batches(
+                        self._read_rows, list(run), unknown, use_threads=is_alone
+                    ):
+                        for name, value, dtype in known:
+                            batch = batch.append_column(name, repeated(value, len(batch), dtype))
+                        yield batch
 
-    def _learn(self, path: str, metadata: pq.FileMetaData) -> list[int]:
+    def _stand_ins(
+        self, reader: pq.ParquetReader, places: dict[str, int], row_group: int
+    ) -> list[tuple[str, int, pa.DataType]]:
+        """Times that all lie in one bucket need not be read: the first stands for them all."""
+        found = []
+        for name, unit in self._grains.items():
+            chunk = reader.metadata.row_group(row_group).column(places[name])
+            is_worthwhile = chunk.num_values >= _FEW_TIMES and chunk.physical_type != "INT96"
+            known = chunk.statistics if is_worthwhile else None
+            if known is not None and known.has_min_max and known.null_count == 0:
+                dtype = reader.schema_arrow.field(name).type
+                if share_a_bucket(known.min_raw, known.max_raw, dtype, unit):
+                    found.append((name, known.min_raw, dtype))
+        return found
+
+    def _learn(self, path: str, metadata: pq.FileMetaData) -> dict[str, int]:
         """Note the types of a file that is unlike the first, and find its columns."""
         with self._lock:  # it may take the workspace's one DuckDB connection
             schema = self._source.schema_of(path)
@@ -148,12 +205,12 @@ class ParquetBatches:
             self.types[name].add(schema[name])
         return self._places(metadata)
 
-    def _places(self, metadata: pq.FileMetaData) -> list[int]:
+    def _places(self, metadata: pq.FileMetaData) -> dict[str, int]:
         """The columns' places among a file's leaves. A struct's field is not its own path."""
         leaves = {x.path: i for i, x in enumerate(metadata.schema) if x.path == x.name}
         if not leaves.keys() >= set(self._stored):
             raise Declined
-        return [leaves[name] for name in self._stored]
+        return {name: leaves[name] for name in self._stored}
 
 
 def _first_places(values: pl.Series) -> list[int]:
@@ -166,7 +223,7 @@ def _evened(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     waiting: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:
-        if len(batch) >= BATCH_ROWS // 8:
+        if len(batch) >= _SHORT_ROWS:
             yield from (batch.slice(i, BATCH_ROWS) for i in range(0, len(batch), BATCH_ROWS))
             continue
         if waiting and (rows + len(batch) > BATCH_ROWS or batch.schema != waiting[0].schema):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from hitmiss.engines.native.codebooks import Codebook
 from hitmiss.engines.native.dense import DenseCounts
 from hitmiss.engines.plan import Plan, Route
-from hitmiss.fields import Roles
+from hitmiss.fields import Bucket, Roles, Value
 from hitmiss.frames import labels as rules
 from hitmiss.sources.buffers import Floats, validity, values_of
 from hitmiss.sources.source import Batches, Declined, Source
@@ -23,7 +23,7 @@ _EXACT = 1 << 53
 
 def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     roles = plan.roles
-    names = [x.name for x in (*roles.counted.values(), roles.weight) if x]
+    names = [_name(x) for x in (*roles.counted.values(), roles.weight) if x]
     try:
         batches = source.batches(roles.counted_scan(), names)
         counts = _count(batches, roles, plan.most_pairs if route.layout == "either" else None)
@@ -36,6 +36,11 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     if "label" in cells and roles.weight_name:
         return cells.filter(rules.sound_weights(pl.col("tp") + pl.col("fn"), roles.weight_name))
     return cells
+
+
+def _name(value: Value) -> str:
+    """As `by` would be given it."""
+    return f"{value.field.name}:{value.unit}" if isinstance(value, Bucket) else value.name
 
 
 def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCounts:
@@ -80,15 +85,13 @@ def _weights(array: pa.Array) -> Floats:
 def _typed(cells: pl.DataFrame, batches: Batches, roles: Roles) -> pl.DataFrame:
     """The groups and labels in the types of their columns."""
 
-    types = {name: rules.widest(found) for name, found in batches.types.items()}
-    dtype = rules.label_type(
-        {x.name: types[x.name] for x in (roles.truth, *roles.predictions.values())}
-    )
+    names = (x.name for x in (roles.truth, *roles.predictions.values()))
+    dtype = rules.label_type({name: rules.widest(batches.types[name]) for name in names})
     labels = [cells[x] for x in ("label", "truth", *roles.predictions) if x in cells]
     if dtype.is_float() and not all(x.is_between(-_EXACT, _EXACT).all() for x in labels):
         raise Declined  # as floats, some of these integers would be one class
-    groups = zip(roles.keys, (x.name for x in roles.by), strict=True)
+    groups = zip(roles.keys, map(_name, roles.by), strict=True)
     return cells.with_columns(
-        *(batches.restored(name, cells[key]).cast(types[name]).alias(key) for key, name in groups),
+        *(batches.restored(name, cells[key]).alias(key) for key, name in groups),
         *(x.cast(dtype) for x in labels),
     )

@@ -82,8 +82,8 @@ class InMemory(Source):
     def has_batches(self, scan: Scan) -> bool:
         """Polars counts text in memory, Categorical too, quicker than it could hand it over."""
         plain = (pl.Float32, pl.Float64, pl.Boolean, pl.Date)
-        types = {field: self.schema[field.name] for field in scan.fields}
-        return not any(types[field].is_float() for field in scan.groups) and all(
+        types = {field: self.schema[field.name] for field in scan.fields if field not in scan.times}
+        return not any(self.schema[x.name].is_float() for x in scan.groups) and all(
             x in plain or (x.is_integer() and x not in (pl.Int128, pl.UInt128))
             for x in types.values()
         )

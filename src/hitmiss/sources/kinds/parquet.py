@@ -92,11 +92,12 @@ class ParquetFiles(TypedFiles):
         return not any(map(is_url, self.files)) and not case_twins(pl.Series(list(self.schema)))
 
     def has_batches(self, scan: Scan) -> bool:
-        """A group may be a partition key, or else must be of a type that has small codes."""
-        stored = (self.stored[x.name] for x in scan.groups if x.name in self.stored)
+        """A group may be a partition key or a time bucket, or else must have small codes."""
+        groups = [x for x in scan.groups if x not in scan.times]
+        stored = (self.stored[x.name] for x in groups if x.name in self.stored)
         return (
             not any(map(is_url, self.files))
-            and all(x.name in self.stored for x in scan.fields if x not in scan.groups)
+            and all(x.name in self.stored for x in scan.fields if x not in groups)
             and not any(x.is_float() or isinstance(x, pl.Datetime | pl.Decimal) for x in stored)
         )
 
