@@ -206,7 +206,7 @@ CREATE OR REPLACE TEMP MACRO hm__pooled(classes) AS
 -- ===== Counting inside an aggregate =====
 
 -- The number of rows that meet a condition, or their weight.
-CREATE OR REPLACE TEMP MACRO hm__amount(condition, weight "NULL") AS coalesce(CAST(count_if(condition) AS BIGINT), 0),
+CREATE OR REPLACE TEMP MACRO hm__amount(condition, weight "NULL") AS COALESCE(CAST(count_if(condition) AS BIGINT), 0),
   (condition, weight) AS coalesce(sum(CASE WHEN condition THEN CAST(weight AS DOUBLE) END), 0);
 
 CREATE OR REPLACE TEMP MACRO hm__count_tp(truth, prediction, positive, weight) AS
@@ -867,20 +867,26 @@ CREATE OR REPLACE TEMP MACRO hm__group_select(names) AS
 
 CREATE OR REPLACE TEMP MACRO hm__cut_sql(name) AS replace(
   CASE
+    WHEN name = 'accuracy'
+      THEN 'COALESCE((COALESCE(tp, 0) + COALESCE(negatives_below, 0)) / NULLIF(COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0), 0), options.undefined)'
+    WHEN name = 'balanced_accuracy'
+      THEN 'COALESCE((COALESCE(tp / NULLIF(tp + (positives_below + positives_unscored), 0), 0) + COALESCE(negatives_below / NULLIF(negatives_below + (fp + negatives_unscored), 0), 0)) / NULLIF(COALESCE(CASE WHEN tp / NULLIF(tp + (positives_below + positives_unscored), 0) IS NULL THEN 0 ELSE 1 END, 0) + COALESCE(CASE WHEN negatives_below / NULLIF(negatives_below + (fp + negatives_unscored), 0) IS NULL THEN 0 ELSE 1 END, 0), 0), options.undefined)'
+    WHEN name = 'mcc'
+      THEN 'COALESCE(((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp, 0) + COALESCE(negatives_below, 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + fp), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + positives_below), 0))) / NULLIF(SQRT(((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + (positives_below + positives_unscored)), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + (fp + negatives_unscored)), 0))) * ((COALESCE(tp + fp, 0) + COALESCE(negatives_below + positives_below, 0) + (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0))) * (COALESCE(tp + fp, 0) + COALESCE(negatives_below + positives_below, 0) + (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0))) - (COALESCE((tp + fp) * (tp + fp), 0) + COALESCE((negatives_below + positives_below) * (negatives_below + positives_below), 0)) - (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0)) * (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0)))), 0), options.undefined)'
+    WHEN name = 'kappa'
+      THEN 'COALESCE(((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp, 0) + COALESCE(negatives_below, 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + fp), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + positives_below), 0))) / NULLIF((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + fp), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + positives_below), 0)), 0), options.undefined)'
     WHEN name IN hm__counts()
-      THEN 'cast_to_type(coalesce(hm__?(c.tp, c.fp, c.fn, c.tn, c.fn_abstained, options.beta), 0), options.zero)'
+      THEN 'cast_to_type(coalesce(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), 0), options.zero)'
     WHEN name[:-7] IN hm__counts()
-      THEN 'cast_to_type(coalesce([hm__?(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, options.beta) FOR _c IN [hm__pooled(classes)]][1], 0), options.zero)'
-    WHEN name IN hm__class_metrics()
-      THEN 'coalesce(hm__?(c.tp, c.fp, c.fn, c.tn, c.fn_abstained, options.beta), options.undefined)'
+      THEN 'cast_to_type(coalesce(hm__?(COALESCE(tp, 0) + COALESCE(negatives_below, 0), COALESCE(fp, 0) + COALESCE(positives_below, 0), COALESCE(positives_below + positives_unscored, 0) + COALESCE(fp + negatives_unscored, 0), COALESCE(negatives_below + negatives_unscored, 0) + COALESCE(tp + positives_unscored, 0), COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0), options.beta), 0), options.zero)'
     WHEN ends_with(name, '_macro')
-      THEN 'coalesce(hm__macro([struct_insert(_c, score := hm__?(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, options.beta)) FOR _c IN classes], options.in_mean), options.undefined)'
+      THEN 'COALESCE((COALESCE(COALESCE(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), options.in_mean), 0) + COALESCE(COALESCE(hm__?(negatives_below, positives_below, fp + negatives_unscored, tp + positives_unscored, negatives_unscored, options.beta), options.in_mean), 0)) / NULLIF(COALESCE(CASE WHEN COALESCE(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), options.in_mean) IS NULL THEN 0 ELSE 1 END, 0) + COALESCE(CASE WHEN COALESCE(hm__?(negatives_below, positives_below, fp + negatives_unscored, tp + positives_unscored, negatives_unscored, options.beta), options.in_mean) IS NULL THEN 0 ELSE 1 END, 0), 0), options.undefined)'
     WHEN ends_with(name, '_micro')
-      THEN 'coalesce([hm__?(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, options.beta) FOR _c IN [hm__pooled(classes)]][1], options.undefined)'
+      THEN 'COALESCE(hm__?(COALESCE(tp, 0) + COALESCE(negatives_below, 0), COALESCE(fp, 0) + COALESCE(positives_below, 0), COALESCE(positives_below + positives_unscored, 0) + COALESCE(fp + negatives_unscored, 0), COALESCE(negatives_below + negatives_unscored, 0) + COALESCE(tp + positives_unscored, 0), COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0), options.beta), options.undefined)'
     WHEN ends_with(name, '_weighted')
-      THEN 'coalesce(hm__weighted([struct_insert(_c, score := hm__?(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, options.beta)) FOR _c IN classes], options.in_mean), options.undefined)'
+      THEN 'COALESCE((COALESCE(COALESCE(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), options.in_mean) * (tp + (positives_below + positives_unscored)), 0) + COALESCE(COALESCE(hm__?(negatives_below, positives_below, fp + negatives_unscored, tp + positives_unscored, negatives_unscored, options.beta), options.in_mean) * (negatives_below + (fp + negatives_unscored)), 0)) / NULLIF(COALESCE((tp + (positives_below + positives_unscored)) * CASE WHEN COALESCE(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), options.in_mean) IS NULL THEN 0 ELSE 1 END, 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * CASE WHEN COALESCE(hm__?(negatives_below, positives_below, fp + negatives_unscored, tp + positives_unscored, negatives_unscored, options.beta), options.in_mean) IS NULL THEN 0 ELSE 1 END, 0), 0), options.undefined)'
     WHEN true
-      THEN 'coalesce(hm__?(classes, options.beta), options.undefined)'
+      THEN 'COALESCE(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), options.undefined)'
   END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
 
 CREATE OR REPLACE TEMP MACRO hm__cut_select(names) AS
@@ -983,6 +989,31 @@ CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column,
   )
   FROM hm__tidy_summary(source, "by", hm__summary_names(metrics, positive));
 
+CREATE OR REPLACE TEMP MACRO hm__positives(actual, amount BIGINT) AS COALESCE(CAST(count_if(actual = 1) AS BIGINT), 0),
+  (actual, amount DOUBLE) AS SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END);
+CREATE OR REPLACE TEMP MACRO hm__negatives(actual, amount BIGINT) AS COUNT(actual) - COALESCE(CAST(count_if(actual = 1) AS BIGINT), 0),
+  (actual, amount DOUBLE) AS SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END);
+-- Running totals down rows that are sorted by group and falling step. Counts run on through all
+-- groups, which is quickest, and hm__before is what to take off. That would round a sum of weights.
+CREATE OR REPLACE TEMP MACRO hm__running(x BIGINT, key_1, label, step) AS sum(CAST(x AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING),
+  (x DOUBLE, key_1, label, step) AS SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW);
+CREATE OR REPLACE TEMP MACRO hm__before(total HUGEINT, key_1, label) AS CAST(sum(total) OVER (ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST) - total AS DOUBLE),
+  (total DOUBLE, key_1, label) AS 0;
+-- The weight of the steps further down. A count is had by subtraction.
+CREATE OR REPLACE TEMP MACRO hm__ahead(x BIGINT, key_1, label, step) AS NULL,
+  (x DOUBLE, key_1, label, step) AS coalesce(SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0);
+
+CREATE OR REPLACE TEMP MACRO hm__doubles(thresholds) AS [hm__double(_t) FOR _t IN thresholds];
+
+-- The highest threshold that a score passes.
+CREATE OR REPLACE TEMP MACRO hm__step(score, is_single, bins "NULL", thresholds "NULL") AS score,
+  (score, is_single, bins, thresholds "NULL") AS CASE WHEN bins IS NULL THEN score ELSE CASE WHEN score < 0 THEN -1 WHEN score > 1 THEN 1 ELSE (CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) - CAST(CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins END > score AS INTEGER)) / bins END END,
+  (score, is_single, bins, thresholds) AS CASE
+    WHEN bins IS NOT NULL THEN CASE WHEN score < 0 THEN -1 WHEN score > 1 THEN 1 ELSE (CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) - CAST(CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins END > score AS INTEGER)) / bins END
+    WHEN thresholds IS NULL OR score IS NULL THEN score
+    ELSE coalesce(list_max([t FOR t IN hm__doubles(thresholds) IF score >= hm__edge(t, is_single)]), -CAST('Infinity' AS DOUBLE))
+  END;
+
 CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta) AS TABLE
   WITH checked AS (
     FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, thresholds), true)
@@ -990,64 +1021,70 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   outcomes AS (
     SELECT
       key_1, amount, is_single,
-      CASE WHEN truth = positive THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
+      CAST(truth = positive AS INTEGER) AS actual,
       CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
     FROM checked
   ),
   -- A row's step is the highest threshold that it passes, and NULL if it has no score.
   placed AS (
-    SELECT *, CASE WHEN bins IS NULL AND thresholds IS NULL OR score IS NULL THEN score WHEN bins IS NULL THEN coalesce(list_max([t FOR t IN [hm__double(t) FOR t IN thresholds] IF score >= hm__edge(t, is_single)]), -CAST('Infinity' AS DOUBLE)) ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+    SELECT *, hm__step(score, is_single, bins, thresholds) AS step
     FROM outcomes
   ),
   steps AS (
     SELECT
       key_1, step,
-      SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END) AS positives,
-      SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END) AS negatives,
+      hm__positives(actual, amount) AS positives,
+      hm__negatives(actual, amount) AS negatives,
       COUNT(actual) AS n
     FROM placed
-    WHERE actual IS NOT NULL
     GROUP BY key_1, step
+    HAVING COUNT(actual) > 0
+  ),
+  totals AS (
+    SELECT
+      sum(if(step IS NULL, 0, positives)) AS all_positives,
+      CAST(sum(if(step IS NULL, positives, 0)) AS DOUBLE) AS positives_unscored,
+      sum(if(step IS NULL, 0, negatives)) AS all_negatives,
+      CAST(sum(if(step IS NULL, negatives, 0)) AS DOUBLE) AS negatives_unscored,
+      CAST(sum(if(step IS NULL, n, 0)) AS BIGINT) AS unanswered, max(step) AS top, key_1
+    FROM steps
+    GROUP BY key_1
+  ),
+  starts AS (
+    SELECT
+      CAST(all_positives AS DOUBLE) AS all_positives, positives_unscored, hm__before(all_positives, key_1, NULL) AS tp_before,
+      CAST(all_negatives AS DOUBLE) AS all_negatives, negatives_unscored, hm__before(all_negatives, key_1, NULL) AS fp_before,
+      key_1, unanswered, hm__count(0, all_positives) AS zero
+    FROM totals
+  ),
+  found AS (
+    SELECT key_1, step, positives, negatives FROM steps WHERE step IS NOT NULL
+  ),
+  topped AS (
+    FROM found UNION ALL SELECT key_1, CAST('Infinity' AS DOUBLE), 0, 0 FROM totals WHERE top IS DISTINCT FROM CAST('Infinity' AS DOUBLE)
   ),
   -- A threshold that was asked for exists even where no row has it.
-  numbered AS (
-    SELECT *, CASE WHEN TRUE THEN ROW_NUMBER() OVER (PARTITION BY key_1 ORDER BY step NULLS LAST) END AS place
-    FROM steps
-  ),
-  named AS (
-    SELECT 1 AS first_place, item FROM (SELECT CAST(i AS DOUBLE) / bins AS item FROM generate_series(0, bins) AS series(i) UNION ALL SELECT unnest([hm__double(t) FOR t IN thresholds]) UNION ALL SELECT CAST('Infinity' AS DOUBLE) WHERE beyond) AS items
-    UNION ALL SELECT 1, NULL
-  ),
   padded AS (
+    SELECT key_1, step, max(positives) AS positives, max(negatives) AS negatives
+    FROM (FROM found UNION ALL SELECT key_1, unnest(list_concat([CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)], hm__doubles(thresholds), if(beyond, [CAST('Infinity' AS DOUBLE)], []))), 0, 0 FROM totals)
+    GROUP BY key_1, step
+  ),
+  walked AS (
     SELECT
-  key_1, COALESCE(item, step) AS step,
-      SUM(CASE WHEN item IS NULL THEN positives ELSE 0 END) AS positives,
-      SUM(CASE WHEN item IS NULL THEN negatives ELSE 0 END) AS negatives,
-      SUM(CASE WHEN item IS NULL THEN n ELSE 0 END) AS n,
-      COUNT(item) > 0 AS was_named
-    FROM numbered LEFT JOIN named ON place = first_place
-    GROUP BY key_1, COALESCE(item, numbered.step)
+      hm__running(positives, key_1, NULL, step) AS tp_so_far, hm__ahead(positives, key_1, NULL, step) AS positives_ahead,
+      hm__running(negatives, key_1, NULL, step) AS fp_so_far, hm__ahead(negatives, key_1, NULL, step) AS negatives_ahead,
+      key_1, step
+    FROM (FROM query_table(CASE WHEN bins IS NOT NULL OR thresholds IS NOT NULL THEN 'padded' WHEN beyond THEN 'topped' ELSE 'found' END) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
   ),
   cuts AS (
     SELECT
-      key_1, step, was_named OR bins IS NULL AND thresholds IS NULL AND step IS NOT NULL AS listed,
-      SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
-      COALESCE(SUM(CAST(CASE WHEN step IS NOT NULL THEN positives ELSE 0 END AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0) AS positives_below,
-      CAST(SUM(CASE WHEN step IS NULL THEN positives ELSE 0 END) OVER (PARTITION BY key_1) AS DOUBLE) AS positives_unscored,
-      SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
-      COALESCE(SUM(CAST(CASE WHEN step IS NOT NULL THEN negatives ELSE 0 END AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0) AS negatives_below,
-      CAST(SUM(CASE WHEN step IS NULL THEN negatives ELSE 0 END) OVER (PARTITION BY key_1) AS DOUBLE) AS negatives_unscored,
-      SUM(CASE WHEN step IS NULL THEN n ELSE 0 END) OVER (PARTITION BY key_1) AS unanswered,
-      positives AS hits
-    FROM query(if(bins IS NULL AND thresholds IS NULL AND NOT beyond, 'SELECT *, false AS was_named FROM steps', 'FROM padded'))
+      tp_so_far - tp_before AS tp, coalesce(positives_ahead, all_positives - tp) AS positives_below, positives_unscored,
+      fp_so_far - fp_before AS fp, coalesce(negatives_ahead, all_negatives - fp) AS negatives_below, negatives_unscored,
+      walked.key_1, step, unanswered, zero
+    FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
+    WHERE CASE WHEN bins IS NOT NULL THEN step >= 0 WHEN thresholds IS NOT NULL THEN step >= list_min(hm__doubles(thresholds)) ELSE true END
   )
-  SELECT
-    key_1, step AS threshold, CAST(unanswered AS BIGINT) AS abstained,
-    {tp: tp, fp: fp, fn: positives_below + positives_unscored, tn: negatives_below + negatives_unscored, fn_abstained: positives_unscored} AS c,
-    [c, {tp: negatives_below, fp: positives_below, fn: fp + negatives_unscored, tn: tp + positives_unscored, fn_abstained: negatives_unscored}] AS classes,
-    hm__options(zero_division, beta, NULL, hm__count(0, hits)) AS options
-  FROM cuts
-  WHERE listed;
+  SELECT *, hm__options(zero_division, beta, NULL, zero) AS options FROM cuts;
 
 CREATE OR REPLACE TEMP MACRO hm__curve_names(metrics, also) AS
   hm__once(hm__counts()[1:4] || hm__known(coalesce(metrics, hm__curve_defaults()) || also, hm__metrics(), 'metric'));
@@ -1058,7 +1095,7 @@ CREATE OR REPLACE TEMP MACRO hm_threshold_curve(source, truth_column, score_colu
     FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, false, zero_division, beta)
   ),
   hm_result AS (
-    FROM query('SELECT key_1, threshold, abstained, ' || hm__cut_select(hm__curve_names(metrics, [])) || ' FROM hm_cuts')
+    FROM query('SELECT key_1, step AS threshold, unanswered AS abstained, ' || hm__cut_select(hm__curve_names(metrics, [])) || ' FROM hm_cuts')
   )
   FROM hm__tidy(source, "by", ', threshold ASC', ['threshold', 'abstained'] || hm__curve_names(metrics, []));
 
@@ -1075,29 +1112,32 @@ CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost
       THEN error('For the least cost give both fp_cost and fn_cost, and no metric.')
   END;
 
--- The curve, with hm_loss to minimise, which is NULL where a floor is not met.
-CREATE OR REPLACE TEMP MACRO hm__candidates(metrics, goal, min_precision, min_recall) AS TABLE
-  FROM query(concat(
-    'SELECT key_1, threshold, abstained, ',
-    hm__cut_select(hm__curve_names(metrics, [x FOR x IN [goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')] IF x IS NOT NULL])),
-    if(goal IS NULL, ', cost', ''), ', CASE WHEN true',
-    ' AND ' || hm__cut_sql('precision') || ' >= hm__double(' || hm__double(min_precision) || ')',
-    ' AND ' || hm__cut_sql('recall') || ' >= hm__double(' || hm__double(min_recall) || ')',
-    ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS hm_loss FROM hm_cuts'
-  ));
+CREATE OR REPLACE TEMP MACRO hm__floor_sql(name, floor "NULL") AS '',
+  (name, floor) AS ' AND ' || hm__cut_sql(name) || ' >= hm__double(' || hm__double(floor) || ')';
+
+-- The SQL of each group's best row of `hm_cuts`. A row's loss is NULL where a floor is not met.
+CREATE OR REPLACE TEMP MACRO hm__best_sql(goal, metrics, min_precision, min_recall) AS concat(
+  'WITH hm_candidates AS (SELECT *, CASE WHEN true',
+  hm__floor_sql('precision', min_precision), hm__floor_sql('recall', min_recall),
+  ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS loss FROM hm_cuts), ',
+  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (loss, ', if(min_recall IS NULL, '-', ''), 'step))) FROM hm_candidates GROUP BY key_1) ',
+  'SELECT key_1, loss, step AS threshold, unanswered AS abstained, ',
+  hm__cut_select(hm__curve_names(metrics, list_filter([goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')], lambda x: x IS NOT NULL))),
+  if(goal IS NULL, ', cost', ''), ' FROM hm_best'
+);
 
 -- The best row of each group's curve, by `metric` or by cost; NULLs if none meets the floors.
 CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_column, positive, metric := NULL, min_precision := NULL, min_recall := NULL, fp_cost := NULL, fn_cost := NULL, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1) AS TABLE
   WITH hm_cuts AS (
-    SELECT *, fp_cost * c.fp + fn_cost * c.fn AS cost
+    SELECT *, fp_cost * fp + fn_cost * (positives_below + positives_unscored) AS cost
     FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, thresholds IS NULL, zero_division, beta)
   ),
   hm_result AS (
-    SELECT key_1, CASE WHEN hm_loss IS NOT NULL THEN COLUMNS(* EXCLUDE (key_1, hm_loss)) END
-    FROM (
-      FROM hm__candidates(metrics, CAST(hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS TEXT), min_precision, min_recall)
-      QUALIFY row_number() OVER (PARTITION BY key_1 ORDER BY hm_loss ASC NULLS LAST, if(min_recall IS NULL, -threshold, threshold) ASC) = 1
-    )
+    SELECT key_1, CASE WHEN loss IS NOT NULL THEN COLUMNS(* EXCLUDE (key_1, loss)) END
+    FROM query([
+      hm__best_sql(_goal, metrics, min_precision, min_recall)
+      FOR _goal IN [CAST(hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS TEXT)]
+    ][1])
   )
   FROM hm__tidy(source, "by", '', ['threshold', 'abstained', 'cost'] || hm__curve_names(metrics, []));
 
@@ -1151,13 +1191,13 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
     outcomes AS (
       SELECT
         key_1, amount, is_single,
-        CASE WHEN truth = positive THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
+        CAST(truth = positive AS INTEGER) AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
       FROM checked
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN score IS NOT NULL THEN LEAST((CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END), bins - 1) END AS step
+      SELECT *, CASE WHEN score >= 1 THEN bins - 1 ELSE (CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) - CAST(CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins END > score AS INTEGER)) END AS step
       FROM outcomes
       WHERE CASE WHEN (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
@@ -1166,12 +1206,12 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
       SELECT
         key_1, step,
         SUM(amount * score) AS expected,
-        SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END) AS positives,
-        SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END) AS negatives,
+        hm__positives(actual, amount) AS positives,
+        hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n
       FROM placed
-      WHERE actual IS NOT NULL
       GROUP BY key_1, step
+      HAVING COUNT(actual) > 0
     ),
     totals AS (
       SELECT
@@ -1206,13 +1246,13 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     outcomes AS (
       SELECT
         key_1, amount, is_single,
-        CASE WHEN truth = positive THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
+        CAST(truth = positive AS INTEGER) AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
       FROM checked
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN NOT (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+      SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
@@ -1220,36 +1260,55 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     steps AS (
       SELECT
         key_1, step,
-        COUNT(*) - COUNT(actual) AS unlabelled,
-        COUNT(actual) - COUNT(score) AS unscored,
+        COUNT(*) AS size,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
-        SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END) AS positives,
-        SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END) AS negatives,
+        hm__positives(actual, amount) AS positives,
+        hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n
       FROM placed
       GROUP BY key_1, step
     ),
-    ranked AS (
+    totals AS (
       SELECT
-        *,
-        SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
-        SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1 ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
-        CAST(SUM(negatives) OVER (PARTITION BY key_1) AS DOUBLE) AS all_negatives
-      FROM steps
-    ),
-    scored AS (
-      SELECT
-    key_1, COALESCE(SUM(n), 0) AS labelled, COALESCE(SUM(unlabelled), 0) AS ignored,
-        COALESCE(SUM(unscored), 0) AS unanswered,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
-        CASE WHEN SUM(unscored) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
-        CASE WHEN SUM(unscored) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+      key_1, COALESCE(SUM(n), 0) AS labelled,
+        COALESCE(SUM(CASE WHEN step IS NULL THEN size - n END), 0) AS ignored,
+        COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+        SUM(negatives) AS others,
         SUM(positives) AS members
+      FROM steps
+      GROUP BY key_1
+    ),
+    starts AS (
+      SELECT
+        key_1, CAST(others AS DOUBLE) AS all_negatives,
+        hm__before(members, key_1, NULL) AS tp_before, hm__before(others, key_1, NULL) AS fp_before
+      FROM totals
+    ),
+    -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
+    walked AS (
+      SELECT *, hm__running(positives, key_1, NULL, step) AS tp_so_far
+      FROM (SELECT *, hm__running(negatives, key_1, NULL, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST))
+      WHERE positives > 0
+    ),
+    ranked AS (
+      SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
+    ),
+    means AS (
+      SELECT
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        key_1
       FROM ranked
       GROUP BY key_1
+    ),
+    scored AS (
+      SELECT totals.*, means.* EXCLUDE (key_1)
+      FROM totals LEFT JOIN means ON totals.key_1 IS NOT DISTINCT FROM means.key_1
     )
     SELECT
       key_1 AS key_1,
@@ -1277,13 +1336,13 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     outcomes AS (
       SELECT
         key_1, item AS label, amount, is_single,
-        CASE WHEN truth = item THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
+        CAST(truth = item AS INTEGER) AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores[i]) END AS score
       FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN NOT (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+      SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
@@ -1291,36 +1350,55 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     steps AS (
       SELECT
         key_1, label, step,
-        COUNT(*) - COUNT(actual) AS unlabelled,
-        COUNT(actual) - COUNT(score) AS unscored,
+        COUNT(*) AS size,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
-        SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END) AS positives,
-        SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END) AS negatives,
+        hm__positives(actual, amount) AS positives,
+        hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n
       FROM placed
       GROUP BY key_1, label, step
     ),
-    ranked AS (
+    totals AS (
       SELECT
-        *,
-        SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
-        SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
-        CAST(SUM(negatives) OVER (PARTITION BY key_1, label) AS DOUBLE) AS all_negatives
-      FROM steps
-    ),
-    scored AS (
-      SELECT
-    key_1, label, COALESCE(SUM(n), 0) AS labelled, COALESCE(SUM(unlabelled), 0) AS ignored,
-        COALESCE(SUM(unscored), 0) AS unanswered,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
-        CASE WHEN SUM(unscored) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
-        CASE WHEN SUM(unscored) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+      key_1, label, COALESCE(SUM(n), 0) AS labelled,
+        COALESCE(SUM(CASE WHEN step IS NULL THEN size - n END), 0) AS ignored,
+        COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+        SUM(negatives) AS others,
         SUM(positives) AS members
+      FROM steps
+      GROUP BY key_1, label
+    ),
+    starts AS (
+      SELECT
+        key_1, label, CAST(others AS DOUBLE) AS all_negatives,
+        hm__before(members, key_1, label) AS tp_before, hm__before(others, key_1, label) AS fp_before
+      FROM totals
+    ),
+    -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
+    walked AS (
+      SELECT *, hm__running(positives, key_1, label, step) AS tp_so_far
+      FROM (SELECT *, hm__running(negatives, key_1, label, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST))
+      WHERE positives > 0
+    ),
+    ranked AS (
+      SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
+    ),
+    means AS (
+      SELECT
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        key_1, label
       FROM ranked
       GROUP BY key_1, label
+    ),
+    scored AS (
+      SELECT totals.*, means.* EXCLUDE (key_1, label)
+      FROM totals LEFT JOIN means ON totals.key_1 IS NOT DISTINCT FROM means.key_1 AND totals.label IS NOT DISTINCT FROM means.label
     )
     SELECT
       key_1 AS key_1,
@@ -1349,13 +1427,13 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     outcomes AS (
       SELECT
         key_1, item AS label, amount, is_single,
-        CASE WHEN truth = item THEN 1 WHEN truth IS NOT NULL THEN 0 END AS actual,
+        CAST(truth = item AS INTEGER) AS actual,
         CASE WHEN truth IS NOT NULL THEN hm__score(scores[i]) END AS score
       FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS (
-      SELECT *, CASE WHEN NOT (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN 0 WHEN bins IS NULL THEN score ELSE CASE WHEN score IS NOT NULL THEN (CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) - CASE WHEN CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(LEAST(GREATEST(score, 0), 1) * bins + 0.5e0) AS DOUBLE) / bins END > score THEN 1 ELSE 0 END) / bins END END AS step
+      SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
@@ -1363,36 +1441,55 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     steps AS (
       SELECT
         key_1, label, step,
-        COUNT(*) - COUNT(actual) AS unlabelled,
-        COUNT(actual) - COUNT(score) AS unscored,
+        COUNT(*) AS size,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
-        SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END) AS positives,
-        SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END) AS negatives,
+        hm__positives(actual, amount) AS positives,
+        hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n
       FROM placed
       GROUP BY key_1, label, step
     ),
-    ranked AS (
+    totals AS (
       SELECT
-        *,
-        SUM(CAST(positives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS tp,
-        SUM(CAST(negatives AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS fp,
-        CAST(SUM(negatives) OVER (PARTITION BY key_1, label) AS DOUBLE) AS all_negatives
-      FROM steps
-    ),
-    scored AS (
-      SELECT
-    key_1, label, COALESCE(SUM(n), 0) AS labelled, COALESCE(SUM(unlabelled), 0) AS ignored,
-        COALESCE(SUM(unscored), 0) AS unanswered,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
-        CASE WHEN SUM(negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
-        CASE WHEN SUM(unscored) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
-        CASE WHEN SUM(unscored) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+      key_1, label, COALESCE(SUM(n), 0) AS labelled,
+        COALESCE(SUM(CASE WHEN step IS NULL THEN size - n END), 0) AS ignored,
+        COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+        SUM(negatives) AS others,
         SUM(positives) AS members
+      FROM steps
+      GROUP BY key_1, label
+    ),
+    starts AS (
+      SELECT
+        key_1, label, CAST(others AS DOUBLE) AS all_negatives,
+        hm__before(members, key_1, label) AS tp_before, hm__before(others, key_1, label) AS fp_before
+      FROM totals
+    ),
+    -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
+    walked AS (
+      SELECT *, hm__running(positives, key_1, label, step) AS tp_so_far
+      FROM (SELECT *, hm__running(negatives, key_1, label, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST))
+      WHERE positives > 0
+    ),
+    ranked AS (
+      SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
+    ),
+    means AS (
+      SELECT
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        key_1, label
       FROM ranked
       GROUP BY key_1, label
+    ),
+    scored AS (
+      SELECT totals.*, means.* EXCLUDE (key_1, label)
+      FROM totals LEFT JOIN means ON totals.key_1 IS NOT DISTINCT FROM means.key_1 AND totals.label IS NOT DISTINCT FROM means.label
     )
     SELECT
       key_1 AS key_1,

@@ -38,6 +38,8 @@ _PORTABLE = {
     "single": "CAST(CAST({0} AS FLOAT) AS DOUBLE)",
     "bigint": "CAST({0} AS BIGINT)",
     "as_number": "TRY_CAST(CAST({0} AS TEXT) AS DOUBLE)",  # compiles for a value of any type
+    "flag": "CASE WHEN {0} THEN 1 WHEN NOT ({0}) THEN 0 END",
+    "count_if": "COUNT(CASE WHEN {0} THEN 1 END)",
     "infinity": "CAST('Infinity' AS DOUBLE)",
     # Some engines rank NaN above infinity and the others compare it false: neither passes `<=`.
     "not_nan": "{0} <= CAST('Infinity' AS DOUBLE)",
@@ -56,6 +58,8 @@ _PORTABLE = {
 _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "duckdb": {
         "as_number": "TRY_CAST({0} AS DOUBLE)",
+        "flag": "CAST({0} AS INTEGER)",
+        "count_if": "COALESCE(CAST(count_if({0}) AS BIGINT), 0)",
         # Parquet's statistics leave NaN out, and DuckDB answers isnan() and comparisons from them.
         "not_nan": "(isfinite({0}) OR isinf({0}))",
         "is_finite": "isfinite({0})",

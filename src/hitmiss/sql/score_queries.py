@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from hitmiss import errors
-from hitmiss.metrics import Metric, needing
+from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.outputs import Calculator, Output, class_average
@@ -18,6 +18,8 @@ from hitmiss.sql.ops import OPS, Sql, text
 from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision, render
 
 NOT_PROBABILITY = "(score < 0 OR score > 1)"
+ONE_STEP = "CASE WHEN score IS NOT NULL THEN 0 END"
+_UNSCORED = "COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0)"
 _ROW_TOTALS = dict(zip(ROW_COLUMNS, ("labelled", "ignored", "unanswered"), strict=True))
 
 
@@ -86,30 +88,35 @@ _VERBS = (score_summary, score_per_class, threshold_curve, best_threshold, calib
 TABLES = {table.__name__: table for table in (*_VERBS, top_k_accuracy, extent)}
 
 
+def sides(d: Dialect, *, weighted: bool) -> dict[str, str]:
+    """How much of a step is positive, and how much negative."""
+    if weighted:
+        amounts = (f"SUM(CASE WHEN actual = {x} THEN amount ELSE 0 END)" for x in (1, 0))
+        return dict(zip(("positives", "negatives"), amounts, strict=True))
+    positives = d("count_if", "actual = 1")
+    return {"positives": positives, "negatives": f"COUNT(actual) - {positives}"}
+
+
 def metric_context(metrics: Sequence[Metric]) -> Context:
     """What the template needs to compute `metrics`."""
     step = Step(*map(Sql, Step._fields))
-    sums = {
-        "unlabelled": "COUNT(*) - COUNT(actual)",
-        "unscored": "COUNT(actual) - COUNT(score)",
-    }
-    scores = {}
+    sums, ranking, losses = {"size": "COUNT(*)"}, {}, {}
     for metric in metrics:
         name = metric.name
         if metric.needs == "ranking":
             terms = step.positives * metric.formula(step, Sql("all_negatives"), OPS)
             mean = OPS.ratio(Sql(f"SUM({terms})"), Sql("SUM(positives)"))
-            scores[name] = f"CASE WHEN SUM(negatives) > 0 THEN {mean} END"
+            ranking[name] = f"CASE WHEN MAX(all_negatives) > 0 THEN {mean} END"
         else:
             loss = Sql("amount") * metric.formula(Outcome(Sql("actual"), Sql("score")), OPS)
             sums[f"{name}_sum"] = f"SUM(CASE WHEN score IS NOT NULL THEN {loss} END)"
             mean = OPS.ratio(Sql(f"SUM({name}_sum)"), Sql("SUM(positives + negatives)"))
-            scores[name] = f"CASE WHEN SUM(unscored) = 0 THEN {mean} END"
+            losses[name] = f"CASE WHEN {_UNSCORED} = 0 THEN {mean} END"
     return {
         "sums": sums,
-        "scores": scores,
-        "ranked": bool(needing(metrics, "ranking")),
-        "probabilities": NOT_PROBABILITY if needing(metrics, "losses") else "",
+        "ranking": ranking,
+        "losses": losses,
+        "probabilities": NOT_PROBABILITY if losses else "",
         "keep_unlabelled": True,
     }
 
@@ -151,9 +158,8 @@ def if_reachable(columns: Mapping[str, str]) -> dict[str, str]:
 
 
 def calibration_context(d: Dialect, bins: str) -> Context:
-    place = f"LEAST({bin_place(d, bins)}, {bins} - 1)"
     return {
-        "step": f"CASE WHEN score IS NOT NULL THEN {place} END",
+        "step": f"CASE WHEN score >= 1 THEN {bins} - 1 ELSE {bin_place(d, bins)} END",
         "sums": {"expected": "SUM(amount * score)"},
         "probabilities": NOT_PROBABILITY,
         "ece": str(_bin(d).ece(lambda x: Sql(f"SUM({x}) {{0}}"), OPS)),
@@ -179,15 +185,18 @@ def calibration_columns(d: Dialect, bins: str) -> dict[str, str]:
 
 
 def bin_place(d: Dialect, bins: str) -> str:
-    """The largest i from 0 to `bins` with score >= i / bins, or -1; as a double."""
-    nearest = d("double", f"FLOOR(LEAST(GREATEST(score, 0), 1) * {bins} + 0.5e0)")
+    """For a score from 0 to 1, the largest i with score >= i / bins; as a double."""
+    nearest = d("double", f"FLOOR(score * {bins} + 0.5e0)")
     exact = f"{nearest} / {bins}"
     edge = f"CASE WHEN is_single THEN {d('single', exact)} ELSE {exact} END"
-    return f"({nearest} - CASE WHEN {edge} > score THEN 1 ELSE 0 END)"
+    return f"({nearest} - {d('flag', f'{edge} > score')})"
 
 
 def bin_step(d: Dialect, bins: str) -> str:
-    return f"CASE WHEN score IS NOT NULL THEN {bin_place(d, bins)} / {bins} END"
+    """Scores under 0 pass no threshold."""
+    return (
+        f"CASE WHEN score < 0 THEN -1 WHEN score > 1 THEN 1 ELSE {bin_place(d, bins)} / {bins} END"
+    )
 
 
 def bin_grid(d: Dialect, bins: str) -> str:
@@ -228,6 +237,7 @@ def _context(query: Query, options: ScoreOptions) -> Context:
     context["faults"]["probabilities"] = d.literal(errors.not_probabilities(names))
     classes = context["named"]
     context |= {"step": _step(d, options.grid), "sums": {}, "step_keys": context["group_keys"]}
+    context["sides"] = sides(d, weighted=bool(query.roles.weight))
     if not options.per_class:
         return context | {"positive": classes[0], "score": "score_0"}
     places = range(len(classes))
@@ -242,4 +252,4 @@ def _context(query: Query, options: ScoreOptions) -> Context:
 
 def _summary_context(query: Query, options: ScoreOptions) -> Context:
     context = _context(query, options) | metric_context(options.metrics)
-    return context if context["ranked"] else context | {"step": "0"}
+    return context if context["ranking"] else context | {"step": ONE_STEP}

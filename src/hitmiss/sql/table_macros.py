@@ -11,6 +11,7 @@ from hitmiss.metrics.cuts import Cut, cost
 from hitmiss.metrics.outputs import (
     AVERAGES,
     SCORE_AVERAGES,
+    Average,
     Calculator,
     Output,
     every_output,
@@ -19,15 +20,16 @@ from hitmiss.metrics.outputs import (
 from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize
 from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS, ScoreOptions, score_outputs
 from hitmiss.sql import label_queries, score_queries
-from hitmiss.sql.aggregate_macros import as_struct, averaged
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context, render
+from hitmiss.sql.score_queries import sides
 
 _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
 _IS_BOUND = "name IN hm__bounds()"
 _SHARED = '"by" := NULL, weight := NULL'
 _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_1"], "sums": {}}
+_CUT = Cut(*map(Sql, Cut._fields))
 _PAIRS = {"pairs": 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight)'}
 
 
@@ -36,6 +38,7 @@ def context(metrics: Sequence[Metric]) -> Context:
         arguments = ", ".join(['source, truth_column, score_column, "by", weight', *checks])
         return {
             "checked": f"FROM hm__score_rows({arguments})",
+            "sides": {x: f"hm__{x}(actual, amount)" for x in sides(D, weighted=False)},
             "faults": {"probabilities": D.literal(not_probabilities(None))},
         }
 
@@ -50,19 +53,21 @@ def context(metrics: Sequence[Metric]) -> Context:
         "positive": "item",
         "score": "hm__score(scores[i])",
     }
+    positive, _ = _CUT.classes()
     return {
         "row_columns": ROW_COLUMNS,
         "row_totals": label_queries.row_totals(D),
-        "cost": cost(*map(Sql, ("c.fp", "c.fn", "fp_cost", "fn_cost"))),
+        "cost": cost(positive.fp, positive.fn, Sql("fp_cost"), Sql("fn_cost")),
         "names": _name_lists(metrics),
         "columns": {
             "class": _class_patterns(),
             "group": _group_patterns(metrics),
-            "cut": _cut_patterns(),
+            "cut": _cut_patterns(metrics),
         },
         "class_counts": _class_counts(metrics),
         "cuts": _cuts(binary("thresholds")),
-        "two_classes": [as_struct(c) for c in Cut(*map(Sql, Cut._fields)).classes()],
+        "sums": _sums(),
+        "bin_step": score_queries.bin_step(D, "bins"),
         "tables": [
             _confusion_matrix(),
             _calibration(binary()),
@@ -117,14 +122,10 @@ def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
     inside = Calculator(OPS, undefined, Sql("options.in_mean"), Sql("options.beta"), 0)
     outside = inside._replace(beta=Sql("min(options.beta)"), z=Sql("min(options.z)"))
 
-    def any_metric(calculator: Calculator[Sql], *more: Sql | float) -> Metric:
-        arguments = "".join(f", {x}" for x in (calculator.beta, *more))
-        return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, c))}{arguments})"), "")
-
     def of(calculator: Calculator[Sql], column: Output) -> str:
         return str(calculator.of_group(column, label_queries.group_for(column, {})))
 
-    count, zero = any_metric(outside)._replace(is_count=True), "min(options.zero)"
+    count, zero = _any_metric(outside.beta)._replace(is_count=True), "min(options.zero)"
     return {
         **{
             f"name = '{c.name}'": of(outside, c)
@@ -132,27 +133,39 @@ def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
         },
         _IS_COUNT: _as_count(of(outside, Output(count)), zero),
         _IS_SUM: _as_count(of(outside, Output(count, "micro")), zero),
-        _IS_BOUND: of(outside, Output(any_metric(outside, outside.z)._replace(is_count=True))),
-        "ends_with(name, '_macro')": of(inside, Output(any_metric(inside), "macro")),
-        "ends_with(name, '_weighted')": of(inside, Output(any_metric(inside), "weighted")),
-        "ends_with(name, '_micro')": of(outside, Output(any_metric(outside), "micro")),
-        "true": of(outside, Output(any_metric(outside))),
+        _IS_BOUND: of(
+            outside, Output(_any_metric(outside.beta, outside.z)._replace(is_count=True))
+        ),
+        "ends_with(name, '_macro')": of(inside, Output(_any_metric(inside.beta), "macro")),
+        "ends_with(name, '_weighted')": of(inside, Output(_any_metric(inside.beta), "weighted")),
+        "ends_with(name, '_micro')": of(outside, Output(_any_metric(outside.beta), "micro")),
+        "true": of(outside, Output(_any_metric(outside.beta))),
     }
 
 
-def _cut_patterns() -> dict[str, str]:
-    """These read the positive class `c`, and the list of both `classes`."""
-    one = f"hm__?({', '.join(f'c.{name}' for name in COUNTS)}, options.beta)"
-    means = {a: averaged("?", a, "options.beta", "options.in_mean") for a in AVERAGES}
-    counts = {_IS_COUNT: one, _IS_SUM: means["micro"]}
-    scores = {
-        "name IN hm__class_metrics()": one,
-        **{f"ends_with(name, '_{average}')": x for average, x in means.items()},
-        "true": "hm__?(classes, options.beta)",
+def _cut_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
+    """On a row that has the fields of a `Cut`."""
+    calculator = Calculator(
+        OPS, Sql("options.undefined"), Sql("options.in_mean"), Sql("options.beta"), 0
+    )
+    group, any_metric = _CUT.group(OPS), _any_metric(calculator.beta)
+    count = any_metric._replace(is_count=True)
+
+    def of(metric: Metric, average: Average | None = None) -> str:
+        return str(calculator.of_group(Output(metric, average), group))
+
+    return {
+        **{f"name = '{m.name}'": of(m) for m in needing(metrics, "classes")},
+        _IS_COUNT: _as_count(of(count), "options.zero"),
+        _IS_SUM: _as_count(of(count, "micro"), "options.zero"),
+        **{f"ends_with(name, '_{average}')": of(any_metric, average) for average in AVERAGES},
+        "true": of(any_metric),
     }
-    return {test: _as_count(x, "options.zero") for test, x in counts.items()} | {
-        test: f"coalesce({x}, options.undefined)" for test, x in scores.items()
-    }
+
+
+def _any_metric(*options: Sql | float) -> Metric:
+    """A call of the macro that has a per-class formula, with "?" for its name."""
+    return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, [*c, *options]))})"), "")
 
 
 def _as_count(x: str, like: str) -> str:
@@ -177,21 +190,19 @@ def _class_counts(metrics: Sequence[Metric]) -> str:
 
 
 def _cuts(binary: Context) -> str:
-    listed = "[hm__double(t) FOR t IN thresholds]"
-    passed = f"list_max([t FOR t IN {listed} IF score >= hm__edge(t, is_single)])"
-    exact = "bins IS NULL AND thresholds IS NULL"
+    edges = "[CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)]"
     options = {
-        "step": f"CASE WHEN {exact} OR score IS NULL THEN score"
-        f" WHEN bins IS NULL THEN coalesce({passed}, -{D('infinity')})"
-        f" ELSE {score_queries.bin_step(D, 'bins')} END",
-        "grid": f"{score_queries.bin_grid(D, 'bins')} UNION ALL SELECT unnest({listed})"
-        f" UNION ALL SELECT {D('infinity')} WHERE beyond",
-        "steps_table": f"query(if({exact} AND NOT beyond,"
-        " 'SELECT *, false AS was_named FROM steps', 'FROM padded'))",
-        "can_look_ahead": True,
-        "listed": f"was_named OR {exact} AND step IS NOT NULL",
+        "step": "hm__step(score, is_single, bins, thresholds)",
+        "grid": f"list_concat({edges}, hm__doubles(thresholds), if(beyond, [{D('infinity')}], []))",
+        "listed": "CASE WHEN bins IS NOT NULL THEN step >= 0 "
+        "WHEN thresholds IS NOT NULL THEN step >= list_min(hm__doubles(thresholds)) ELSE true END",
     }
-    return render("scores", "cuts", _ONE_KEY | binary | options)
+    return render("duckdb_scores", "cuts", _ONE_KEY | binary | options)
+
+
+def _sums() -> str:
+    amounts = {"counted": sides(D, weighted=False), "weighed": sides(D, weighted=True)}
+    return render("duckdb_scores", "sums", _ONE_KEY | amounts | {"step_keys": ["key_1", "label"]})
 
 
 def _table(template: str, verb: str, options: Context, columns: Mapping[str, str]) -> Context:
@@ -236,10 +247,14 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
         return f"(metrics IS NULL OR list_has_any(metrics, {_list(every_output(kind))}))"
 
     scored = score_queries.metric_context(every.metrics) | {
-        "step": f"CASE WHEN NOT {asks_for(ranked)} THEN 0 "
-        f"WHEN bins IS NULL THEN score ELSE {score_queries.bin_step(D, 'bins')} END",
+        "step": f"CASE WHEN {asks_for(ranked)} THEN hm__step(score, is_single, bins, NULL) "
+        f"ELSE {score_queries.ONE_STEP} END",
         "probabilities": f"{asks_for(losses)} AND {score_queries.NOT_PROBABILITY}",
     }
+
+    def of(rows: Context) -> Context:
+        return rows | {"scored": render("duckdb_scores", "scored", _ONE_KEY | rows | scored)}
+
     options = f"{_SHARED}, metrics := NULL, bins := NULL"
     per_class = score_queries.one_vs_rest_columns(D, every, lambda x: f"hm__count({x}, {x})")
     averages = score_queries.averaged_columns(D, every)
@@ -248,21 +263,21 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
     each = f"hm__score_metrics({having}, bins)"
     means = " || ".join(f"[x || '_{a}' FOR x IN {each.format(a)}]" for a in SCORE_AVERAGES)
     return [
-        _table("scores", "score_summary", binary | scored, score_queries.binary_columns(D, every))
+        _table("scores", "score_summary", of(binary), score_queries.binary_columns(D, every))
         | {
             "meaning": "A row per group with roc_auc, average_precision, log_loss and brier.",
             "parameters": f"score_column, positive, {options}",
             "names": f"{_list(ROW_COLUMNS)} || {plain}",
             "is_summary": True,
         },
-        _table("scores", "score_per_class", each_class | scored, per_class)
+        _table("scores", "score_per_class", of(each_class), per_class)
         | {
             "meaning": "The same for each of `labels` against the rest, from a list of scores.",
             "parameters": f"score_column, labels, {options}",
             "names": f"{_list(x for x in per_class if x not in names)} || {plain}",
             "ordering": ", label ASC",
         },
-        _table("scores", "score_summary", each_class | scored, averages)
+        _table("scores", "score_summary", of(each_class), averages)
         | {
             "name": "score_averages",
             "meaning": "The macro and weighted means of hm_score_per_class.",

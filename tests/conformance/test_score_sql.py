@@ -1,0 +1,121 @@
+"""DuckDB's macros for scores add up along sorted rows. These are the ways that could go wrong."""
+
+import math
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics as sk
+
+import hitmiss as hm
+from tests import doors, oracle
+from tests.oracle import assert_rows, assert_same
+
+NAN, INF = math.nan, math.inf
+RANKING = ["roc_auc", "average_precision"]
+CUT_METRICS = [name for name, x in hm.METRICS.items() if x.needs in ("class", "classes")]
+AVERAGED = ["f1_macro", "precision_weighted", "recall_micro", "fn_micro"]
+
+
+def awkward(seed, rows=400):
+    """Ties across groups, missing values everywhere, and groups that lack a class or a score."""
+    random = np.random.default_rng(seed)
+
+    def among(*values):
+        return pl.Series([values[i] for i in random.integers(0, len(values), rows)])
+
+    frame = pl.DataFrame(
+        {
+            "y": among(0, 0, 1, 1, 2, None),
+            "s": among(0.0, -0.0, 0.1, 0.25, 0.7, 1.0, -3.0, INF, -INF, NAN, None),
+            "w": among(0.0, 0.5, 1.0, 3.0),
+            "g": among(*"abcdefg", None),
+            "h": among(1.0, 2.0, NAN),
+        }
+    )
+    y, s, g = map(pl.col, "ysg")
+    return frame.with_columns(
+        y=pl.when(g == "a").then(0).when(g == "c").then(1).when(g.ne_missing("d")).then(y),
+        s=pl.when(g == "f").then(s.clip(0, 1)).when(g.ne_missing("e")).then(s),
+    )
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("by", [None, "g", ["h", "g"]])
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [
+        ("score_summary", {"metrics": RANKING}),
+        ("score_summary", {"metrics": ["roc_auc"], "bins": 4}),
+        ("threshold_curve", {}),
+        ("threshold_curve", {"bins": 4}),
+        ("threshold_curve", {"thresholds": [0.7, 0.2, 0.7, INF]}),
+        ("threshold_curve", {"thresholds": [-INF, 0.1]}),
+        ("best_threshold", {}),
+        ("best_threshold", {"bins": 4, "min_recall": 0.25}),
+        ("best_threshold", {"thresholds": [0.2, 0.7], "min_precision": 0.5}),
+        ("best_threshold", {"fp_cost": 3, "fn_cost": 1}),
+    ],
+)
+def test_a_group_starts_afresh(duck, verb, options, by, weight):
+    frame, options = awkward(0), options | {"positive": 1, "by": by, "weight": weight}
+    found = doors.table_macro(duck)(verb, frame, "y", "s", **options)
+    assert_same(found, getattr(hm, verb)(frame, "y", "s", **options))
+
+
+@pytest.mark.parametrize("zero_division", [None, 1, "skip"])
+def test_every_metric_on_a_curve(duck, zero_division):
+    options = {"metrics": CUT_METRICS + AVERAGED, "zero_division": zero_division, "beta": 2}
+    options |= {"positive": 1, "by": "g"}
+    found = doors.table_macro(duck)("threshold_curve", awkward(1), "y", "s", **options)
+    assert_same(found, hm.threshold_curve(awkward(1), "y", "s", **options))
+
+
+def test_a_light_group_is_not_lost_after_a_heavy_one(duck):
+    rows = {"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.1]}
+    frame = pl.concat(pl.DataFrame(rows | {"g": i, "w": w}) for i, w in enumerate([1e20, 1e-20]))
+    door, options = doors.table_macro(duck), {"positive": 1, "by": "g", "weight": "w"}
+    assert_rows(door("score_summary", frame, "y", "s", **options), [{"roc_auc": 0.75}] * 2)
+    assert_rows(door("best_threshold", frame, "y", "s", **options), [{"f1": 0.8, "fn": 0}] * 2)
+
+
+@pytest.mark.parametrize("verb", ["score_summary", "threshold_curve", "best_threshold"])
+@pytest.mark.parametrize("weight", ["NULL", "w"])
+def test_only_counts_are_added_along_the_sorted_rows(duck, verb, weight):
+    call = f"hm_{verb}({duck.load(awkward(2))}, y, s, 1, by := g, weight := {weight})"
+    [(_, plan)] = duck.connection.execute(f"EXPLAIN (FORMAT json) FROM {call}").fetchall()
+    assert ("STREAMING_WINDOW" in plan) == (weight == "NULL")
+
+
+@pytest.fixture(scope="module")
+def large():
+    random, rows = np.random.default_rng(3), 300_000
+    actual = random.integers(0, 2, rows)
+    score = (random.random(rows) + 0.2 * actual).round(5)
+    return pl.DataFrame({"y": actual, "s": score, "g": random.integers(0, 3, rows)})
+
+
+@pytest.mark.parametrize("keeps_order", [True, False])
+def test_the_order_holds_on_many_threads(large, keeps_order):
+    expected = []
+    for key, part in oracle.groups(large, ["g"]):
+        precision, recall, _ = sk.precision_recall_curve(part["y"], part["s"])
+        f1 = np.max(2 * precision * recall / (precision + recall))
+        expected.append(key | {"roc_auc": sk.roc_auc_score(part["y"], part["s"]), "f1": f1})
+    with duckdb.connect(config={"threads": 8, "preserve_insertion_order": keeps_order}) as db:
+        hm.install(db)
+        db.from_arrow(large.to_arrow()).create("t")
+        auc = db.sql("FROM hm_score_summary(t, y, s, 1, by := g, metrics := ['roc_auc'])").pl()
+        best = db.sql("FROM hm_best_threshold(t, y, s, 1, by := g)").pl()
+    assert_rows(auc.join(best, "g", maintain_order="left"), expected)
+
+
+@pytest.mark.parametrize("verb", ["score_summary", "best_threshold", "calibration"])
+def test_a_stream_is_read_once(verb):
+    frame = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.1]})
+    with duckdb.connect() as db:
+        hm.install(db)
+        db.register("stream", frame.to_arrow().to_reader())
+        found = db.sql(f"FROM hm_{verb}('stream', y, s, 1)").pl()
+    assert_same(found, getattr(hm, verb)(frame, "y", "s", positive=1))
