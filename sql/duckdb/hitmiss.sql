@@ -564,13 +564,51 @@ CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels, k, weight 
   END,
   truth, NULL, weight, labels);
 
--- The group's distinct scores from the highest down, with positives as tp and negatives as fp.
-CREATE OR REPLACE TEMP MACRO hm__steps(actual, score, amount) AS list_reverse(hm__add_up(
-  list(hm__entry({scored: score IS NOT NULL, value: score + 0}, if(actual, amount, 0), if(actual, 0, amount), 0, 0)) FILTER (actual IS NOT NULL)
-));
+-- The group's labelled rows from the highest score down. In a tie, the negatives come first.
+CREATE OR REPLACE TEMP MACRO hm__ranked(actual, score, weight "NULL") AS list({score: score, actual: actual} ORDER BY score + 0 DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL),
+  (actual, score, weight) AS list({score: score, actual: actual, weight: CAST(weight AS DOUBLE)} ORDER BY score + 0 DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL);
+
+CREATE OR REPLACE TEMP MACRO hm__are_tied(ranked, i, j) AS i >= 1 AND j <= len(ranked) AND ranked[i].score IS NOT DISTINCT FROM ranked[j].score;
+
+-- Where the tie of row `place` starts: a binary search, which most ties cut short.
+CREATE OR REPLACE TEMP MACRO hm__tie_start(ranked, place) AS CASE WHEN hm__are_tied(ranked, place - 1, place)
+  THEN list_reduce(
+    [1::BIGINT << _k FOR _k IN range(if(hm__are_tied(ranked, place - 8, place), CAST(log2(place) AS BIGINT), 2), -1, -1)],
+    lambda _at, _stride: if(hm__are_tied(ranked, _at - _stride, place), _at - _stride, _at),
+    place
+  )
+  ELSE place
+END;
+
+-- Each score that a positive row has: where its `negatives` and its `positives` start, where they
+-- end, and how many positive rows there are down to there.
+CREATE OR REPLACE TEMP MACRO hm__ties(ranked) AS [
+  [
+    list_transform(_tps, lambda _tp, _j: {
+      negatives: hm__tie_start(ranked, _places[coalesce(_tps[_j - 1], 0) + 1]),
+      positives: _places[coalesce(_tps[_j - 1], 0) + 1], last: _places[_tp], tp: _tp
+    })
+    FOR _tps IN [list_filter(range(1, len(_places) + 1), lambda _j: NOT hm__are_tied(ranked, _places[_j], _places[_j] + 1))]
+  ][1]
+  FOR _places IN [list_where(range(1, len(ranked) + 1), [_row.actual FOR _row IN ranked])]
+][1];
+
+CREATE OR REPLACE TEMP MACRO hm__weight_of(ranked, start, stop) AS CASE stop - start WHEN 0 THEN 0 WHEN 1 THEN ranked[start].weight
+  ELSE list_sum([ranked[_i].weight FOR _i IN range(start, stop)])
+END;
 
 CREATE OR REPLACE TEMP MACRO hm__walked(tp, fp, terms, negatives) AS
   {tp: CAST(tp AS DOUBLE), fp: CAST(fp AS DOUBLE), terms: CAST(terms AS DOUBLE), negatives: CAST(negatives AS DOUBLE)};
+
+-- What each of those scores adds to tp and to fp, and the `negatives` tied at it. A last step takes the negatives that are left.
+CREATE OR REPLACE TEMP MACRO hm__weighed(ranked) AS [
+  list_transform(_ties, lambda _tie, _t: hm__walked(
+    hm__weight_of(ranked, _tie.positives, _tie.last + 1),
+    hm__weight_of(ranked, coalesce(_ties[_t - 1].last, 0) + 1, _tie.positives),
+    0, hm__weight_of(ranked, _tie.negatives, _tie.positives)
+  ))
+  FOR _ties IN [list_append(hm__ties(ranked), {negatives: len(ranked) + 1, positives: len(ranked) + 1, last: len(ranked), tp: 0})]
+][1];
 
 CREATE OR REPLACE TEMP MACRO hm__cut_up(steps, size) AS
   [list_select(steps, range(_i, least(_i + size, len(steps) + 1))) FOR _i IN range(1, len(steps) + 1, size)];
@@ -589,30 +627,68 @@ CREATE OR REPLACE TEMP MACRO hm__blocks(steps) AS [
 ][1];
 
 -- Chance that a positive row outscores a negative one, a tie counting as half. It holds the group's rows: for big groups use hm_score_summary.
-CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) AS hm__checked([
-  CASE WHEN _ends[-1].fp > 0 THEN list_sum([_e.terms FOR _e IN _ends]) / NULLIF(_ends[-1].tp, 0) END
-  FOR _ends IN [[
-    list_reduce(
-      [hm__walked(_s.tp, _s.fp, 0, 0) FOR _s IN _block.steps],
-      lambda _above, _step: hm__walked(_above.tp + _step.tp, _above.fp + _step.fp, _above.terms + coalesce(_step.tp * ((_above.negatives - (_above.fp + _step.fp) + 0.5e0 * _step.fp) / NULLIF(_above.negatives, 0)), 0), _above.negatives),
-      _block.above
-    )
-    FOR _block IN hm__blocks(hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight)))
-  ]]
-][1], truth, NULL, weight, [positive]);
+CREATE OR REPLACE TEMP MACRO hm__roc_auc_term(positives, negatives, tp, fp, all_negatives) AS
+  coalesce(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0)), 0);
+
+-- A row's place gives its counts. Weights have to be added up on the way down.
+CREATE OR REPLACE TEMP MACRO hm__roc_auc(actual, score, weight "NULL") AS [
+    [
+      CASE WHEN len(_ranked) > _ties[-1].tp THEN list_sum([
+        hm__roc_auc_term(
+          (_t.last + 1 - _t.positives)::DOUBLE, (_t.positives - _t.negatives)::DOUBLE, _t.tp::DOUBLE, (_t.last - _t.tp)::DOUBLE, (len(_ranked) - _ties[-1].tp)::DOUBLE
+        )
+        FOR _t IN _ties
+      ]) / _ties[-1].tp END
+      FOR _ties IN [hm__ties(_ranked)]
+    ][1]
+    FOR _ranked IN [hm__ranked(actual, score, weight)]
+  ][1],
+  (actual, score, weight) AS [
+    CASE WHEN _ends[-1].fp > 0 THEN list_sum([_e.terms FOR _e IN _ends]) / NULLIF(_ends[-1].tp, 0) END
+    FOR _ends IN [[
+      list_reduce(_block.steps, lambda _above, _step: hm__walked(
+        _above.tp + _step.tp, _above.fp + _step.fp,
+        _above.terms + hm__roc_auc_term(_step.tp, _step.negatives, _above.tp + _step.tp, _above.fp + _step.fp, _above.negatives),
+        _above.negatives
+      ), _block.above)
+      FOR _block IN hm__blocks([hm__weighed(_ranked) FOR _ranked IN [hm__ranked(actual, score, weight)]][1])
+    ]]
+  ][1];
+
+CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) AS
+  hm__checked(hm__roc_auc(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
 
 -- Mean, over the positive rows, of the precision at that row's score. It holds the group's rows: for big groups use hm_score_summary.
-CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL) AS hm__checked([
-  CASE WHEN _ends[-1].fp > 0 THEN list_sum([_e.terms FOR _e IN _ends]) / NULLIF(_ends[-1].tp, 0) END
-  FOR _ends IN [[
-    list_reduce(
-      [hm__walked(_s.tp, _s.fp, 0, 0) FOR _s IN _block.steps],
-      lambda _above, _step: hm__walked(_above.tp + _step.tp, _above.fp + _step.fp, _above.terms + coalesce(_step.tp * ((_above.tp + _step.tp) / NULLIF((_above.tp + _step.tp) + (_above.fp + _step.fp), 0)), 0), _above.negatives),
-      _block.above
-    )
-    FOR _block IN hm__blocks(hm__steps(hm__label(truth) = positive, hm__score(score), hm__weight(weight)))
-  ]]
-][1], truth, NULL, weight, [positive]);
+CREATE OR REPLACE TEMP MACRO hm__average_precision_term(positives, negatives, tp, fp, all_negatives) AS
+  coalesce(positives * (tp / NULLIF(tp + fp, 0)), 0);
+
+-- A row's place gives its counts. Weights have to be added up on the way down.
+CREATE OR REPLACE TEMP MACRO hm__average_precision(actual, score, weight "NULL") AS [
+    [
+      CASE WHEN len(_ranked) > _ties[-1].tp THEN list_sum([
+        hm__average_precision_term(
+          (_t.last + 1 - _t.positives)::DOUBLE, (_t.positives - _t.negatives)::DOUBLE, _t.tp::DOUBLE, (_t.last - _t.tp)::DOUBLE, (len(_ranked) - _ties[-1].tp)::DOUBLE
+        )
+        FOR _t IN _ties
+      ]) / _ties[-1].tp END
+      FOR _ties IN [hm__ties(_ranked)]
+    ][1]
+    FOR _ranked IN [hm__ranked(actual, score, weight)]
+  ][1],
+  (actual, score, weight) AS [
+    CASE WHEN _ends[-1].fp > 0 THEN list_sum([_e.terms FOR _e IN _ends]) / NULLIF(_ends[-1].tp, 0) END
+    FOR _ends IN [[
+      list_reduce(_block.steps, lambda _above, _step: hm__walked(
+        _above.tp + _step.tp, _above.fp + _step.fp,
+        _above.terms + hm__average_precision_term(_step.tp, _step.negatives, _above.tp + _step.tp, _above.fp + _step.fp, _above.negatives),
+        _above.negatives
+      ), _block.above)
+      FOR _block IN hm__blocks([hm__weighed(_ranked) FOR _ranked IN [hm__ranked(actual, score, weight)]][1])
+    ]]
+  ][1];
+
+CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL) AS
+  hm__checked(hm__average_precision(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
 
 CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
   CASE WHEN (score < 0 OR score > 1) THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE score END;

@@ -119,3 +119,30 @@ def test_a_stream_is_read_once(verb):
         db.register("stream", frame.to_arrow().to_reader())
         found = db.sql(f"FROM hm_{verb}('stream', y, s, 1)").pl()
     assert_same(found, getattr(hm, verb)(frame, "y", "s", positive=1))
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("by", [None, "g"])
+def test_the_aggregates_on_awkward_groups(duck, by, weight):
+    options = {"positive": 1, "by": by, "weight": weight, "metrics": RANKING}
+    found = doors.aggregate_macro(duck)("score_summary", awkward(4), "y", "s", **options)
+    assert_same(found, hm.score_summary(awkward(4), "y", "s", **options).select(found.columns))
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_the_aggregates_find_the_start_of_a_tie_of_any_length(duck, weight):
+    rows = [
+        (size, actual, score)
+        for size in (*range(20), 31, 32, 33, 700)
+        for score in (3, 2, 1)
+        for actual in [0] * size + [1] * score
+    ]
+    frame = pl.DataFrame([*rows, (0, 0, 2.5)], ["g", "y", "s"], orient="row")
+    frame = frame.with_columns(w=np.random.default_rng(5).random(len(frame)))
+    functions = dict(zip(RANKING, (sk.roc_auc_score, sk.average_precision_score), strict=True))
+    expected = [
+        {k: f(x["y"], x["s"], sample_weight=weight and x["w"]) for k, f in functions.items()}
+        for _, x in oracle.groups(frame, ["g"])
+    ]
+    options = {"positive": 1, "by": "g", "weight": weight, "metrics": RANKING}
+    assert_rows(doors.aggregate_macro(duck)("score_summary", frame, "y", "s", **options), expected)

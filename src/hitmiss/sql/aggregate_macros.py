@@ -33,9 +33,7 @@ def context(metrics: Sequence[Metric]) -> Context:
     classes = _list_classes()
     score = Metric("score", lambda c, ops: Sql("_c.score"), "")
     group = Group(classes, classes, classes)
-    step = Step(
-        *map(Sql, ("_step.tp", "_step.fp", "(_above.tp + _step.tp)", "(_above.fp + _step.fp)"))
-    )
+    step = Step(*map(Sql, Step._fields))
     return {
         "wilson": {
             b: Wilson[Sql](OPS, Sql("z"), b).ratio(Sql("hits"), Sql("total")) for b in BOUNDS
@@ -44,12 +42,12 @@ def context(metrics: Sequence[Metric]) -> Context:
         "means": {
             a: _CALCULATOR.of_group(Output(score, a), group) for a in AVERAGES if a != "micro"
         },
-        "pooled": as_struct(classes.pooled()),
+        "pooled": _as_struct(classes.pooled()),
         "cells": _CELLS,
         "list_tn": true_negatives(_IN_STRUCT, total, OPS, weighted=True),
         "list_totals": totals,
         "ranking": [
-            _described(x, step.positives * x.formula(step, Sql("_above.negatives"), OPS))
+            _described(x, step.positives * x.formula(step, Sql("all_negatives"), OPS))
             for x in needing(metrics, "ranking")
         ],
         "losses": [
@@ -59,11 +57,11 @@ def context(metrics: Sequence[Metric]) -> Context:
     }
 
 
-def as_struct(counts: Counts[Sql]) -> str:
+def _as_struct(counts: Counts[Sql]) -> str:
     return "{" + ", ".join(f"{name}: {x}" for name, x in zip(COUNTS, counts, strict=True)) + "}"
 
 
-def averaged(name: str, average: Average, beta: str, in_mean: str) -> str:
+def _averaged(name: str, average: Average, beta: str, in_mean: str) -> str:
     """A per-class formula, averaged over the list `classes`."""
     score = f"hm__{name}({', '.join(map(str, _IN_STRUCT))}, {beta})"
     if average == "micro":
@@ -117,7 +115,7 @@ def _metric(metric: Metric) -> Context:
     in_mean = "hm__in_mean(zero_division)"
     return traits | {
         "of_positive": f"hm__{metric.name}({','.join(cells)}, {beta})",
-        "averages": {a: averaged(metric.name, a, beta, in_mean) for a in AVERAGES},
+        "averages": {a: _averaged(metric.name, a, beta, in_mean) for a in AVERAGES},
     }
 
 
