@@ -1,5 +1,6 @@
-"""Each feature through each interface, from Parquet, against the fastest rival of any kind.
+"""Each feature through each interface, from Parquet, against the fastest rival of its own engine.
 
+Macros meet DuckDB queries, verbs and expressions Polars and the libraries, and `evaluate` all.
 Every contender returns one number for each group, in the groups' order.
 """
 
@@ -17,6 +18,7 @@ import rapidstats.metrics as rs
 from sklearn import metrics as sk
 
 import hitmiss as hm
+from tests.benchmarks import score_sql
 from tests.benchmarks.data import Shape, saved, scores
 from tests.benchmarks.harness import heading, ms, race, row, times
 from tests.doors import macro_arguments
@@ -26,14 +28,14 @@ y, p, s, n = map(pl.col, "ypsn")
 
 
 class Feature(NamedTuple):
-    """`verb` gives `column`. By hand, `sql` and `polars` give a column x for each group g."""
+    """`verb` gives `column`. By hand, `polars` and each of `sql` give x for each group g."""
 
     title: str
     path: str
     verb: str
     column: str
     options: dict
-    sql: str
+    sql: dict
     polars: object
     aggregate: tuple | None = None
     libraries: tuple = ()
@@ -46,7 +48,7 @@ class Feature(NamedTuple):
         sums = table.group_by("g").agg(pl.col(column or self.column).fill_nan(None).sum())
         return sums.sort("g").to_series(1).to_numpy()
 
-    def rivals(self, db):
+    def in_polars(self):
         rows = pl.scan_parquet(self.path)
         queries = {"Polars": self.polars(rows)} | {
             name: rows.group_by("g").agg(x=x)
@@ -54,11 +56,15 @@ class Feature(NamedTuple):
             if isinstance(x, pl.Expr)
         }
         functions = {name: x for name, x in self.libraries if not isinstance(x, pl.Expr)}
-        return (
-            {name: lambda q=q: self.result(q.collect(), "x") for name, q in queries.items()}
-            | {name: lambda f=f: self._each_group(f) for name, f in functions.items()}
-            | {"DuckDB": lambda: self.result(db.sql(self.sql.format(self.path)).pl(), "x")}
-        )
+        return {name: lambda q=q: self.result(q.collect(), "x") for name, q in queries.items()} | {
+            name: lambda f=f: self._each_group(f) for name, f in functions.items()
+        }
+
+    def in_duckdb(self, db):
+        return {
+            name: lambda sql=sql: self.result(db.sql(sql.format(self.path)).pl(), "x")
+            for name, sql in self.sql.items()
+        }
 
     def _each_group(self, function):
         parts = pl.read_parquet(self.path).partition_by("g", as_dict=True)
@@ -100,11 +106,12 @@ class Feature(NamedTuple):
         second = {"prediction": "p"} if self.second == "p" else {"score": "s"}
         return second | self.options | more.get(self.verb, {}) | {"by": "g"}
 
-    def processes(self):
-        """The command, and a script that runs the hand-written SQL."""
+    def processes(self, rival):
+        """The command, and a script that runs the hand-written SQL named `rival`."""
         flags = [f"--{k}" if v is True else f"--{k}={v}" for k, v in self.batch.items()]
         command = ["-m", "hitmiss", "report", self.path, "--truth=y", "--format=json", *flags]
-        query = f"SELECT sum(x)::DOUBLE FROM ({self.sql.format(self.path)}) GROUP BY g ORDER BY g"
+        sql = self.sql[rival].format(self.path)
+        query = f"SELECT sum(x)::DOUBLE FROM ({sql}) GROUP BY g ORDER BY g"
         script = f"import duckdb; print([x for (x,) in duckdb.sql({query!r}).fetchall()])"
 
         def run(*arguments):
@@ -134,7 +141,7 @@ def macro_f1(shape):
         "summary",
         "f1_macro",
         options,
-        sql,
+        {"pairs": sql},
         by_hand,
         aggregate,
     )
@@ -147,8 +154,10 @@ def binary_f1(shape):
         "summary",
         "f1",
         {"positive": 1, "metrics": "f1"},
-        "SELECT g, 2 * count_if(y = 1 AND p = 1) / (count_if(y = 1) + count_if(p = 1)) AS x "
-        "FROM '{}' GROUP BY g",
+        {
+            "sums": "SELECT g, 2 * count_if(y = 1 AND p = 1) / (count_if(y = 1) + count_if(p = 1)) "
+            "AS x FROM '{}' GROUP BY g"
+        },
         lambda rows: rows.group_by("g").agg(
             x=2 * ((y == 1) & (p == 1)).sum() / ((y == 1).sum() + (p == 1).sum())
         ),
@@ -164,7 +173,7 @@ def matrix(shape):
         "confusion_matrix",
         "count",
         {},
-        "SELECT g, y, p, count(*) AS x FROM '{}' GROUP BY ALL",
+        {"pairs": "SELECT g, y, p, count(*) AS x FROM '{}' GROUP BY ALL"},
         lambda rows: rows.group_by("g", y, p).agg(x=pl.len()),
     )
 
@@ -179,8 +188,7 @@ def of_scores(rows, groups):
         "score_summary",
         "roc_auc",
         one | {"metrics": "roc_auc"},
-        """SELECT g, (sum(y * r) - sum(y) * (sum(y) + 1) / 2) / (sum(y) * sum(1 - y)) AS x
-        FROM (SELECT g, y, rank() OVER (PARTITION BY g ORDER BY s) AS r FROM '{}') GROUP BY g""",
+        score_sql.AUC,
         lambda x: x.group_by("g").agg(
             x=((rank * y).sum() - positives * (positives + 1) / 2) / (positives * negatives)
         ),
@@ -197,11 +205,7 @@ def of_scores(rows, groups):
         "best_threshold",
         "f1",
         one,
-        """SELECT g, max(f1) AS x FROM (
-          SELECT g, 2 * sum(y) OVER above
-            / (count(*) OVER above + sum(y) OVER (PARTITION BY g)) AS f1
-          FROM '{}' WINDOW above AS (PARTITION BY g ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        ) GROUP BY g""",
+        score_sql.BEST_F1,
         lambda x: x.group_by("g").agg(
             x=(
                 2
@@ -216,7 +220,7 @@ def of_scores(rows, groups):
         "threshold_curve",
         "tp",
         one | {"bins": 100},
-        "SELECT g, sum(y) * (floor(s * 100) + 1) AS x FROM '{}' GROUP BY g, floor(s * 100)",
+        score_sql.CURVE,
         lambda x: (
             x.group_by("g", n=(s * 100).cast(pl.Int32)).agg(y.sum()).with_columns(x=y * (n + 1))
         ),
@@ -227,15 +231,43 @@ def of_scores(rows, groups):
         "calibration",
         "mean_score",
         one,
-        "SELECT g, avg(s) AS x, avg(y) FROM '{}' GROUP BY g, floor(s * 10)",
+        score_sql.CALIBRATION,
         lambda x: x.group_by("g", n=(s * 10).cast(pl.Int32)).agg(y.mean(), x=s.mean()),
     )
+
+
+def check_ties(db):
+    """The scores that are timed are distinct, so the DuckDB rivals are first tried on ties."""
+    path = saved("scores-tied", lambda: scores(20_000).with_columns(s.round(2)))
+    for feature in list(of_scores(2_000_000, 40))[:2]:
+        tied = feature._replace(path=path)
+        for name, run in tied.in_duckdb(db).items():
+            np.testing.assert_allclose(run(), tied.doors(db)["Verb"](), rtol=1e-8, err_msg=name)
+
+
+def measure(feature, db):
+    """A row of the table. Each interface is held against the fastest rival of its own engine."""
+    in_polars, in_duckdb = feature.in_polars(), feature.in_duckdb(db)
+    took, results = race(in_polars | in_duckdb | feature.doors(db), budget=10)
+    polars, duck = (min(rivals, key=took.get) for rivals in (in_polars, in_duckdb))
+    whole, printed = race(feature.processes(duck), budget=4)
+    for name, result in (results | printed).items():
+        np.testing.assert_allclose(result, results["Verb"], rtol=1e-8, err_msg=name)
+    rivals = (polars, polars, duck, duck, min(polars, duck, key=took.get))
+    speeds = (
+        times(took[rival] / took[door]) if door in took else ""
+        for door, rival in zip(DOORS, rivals, strict=True)
+    )
+    fastest = (f"{ms(took[name])} ({name})" for name in (polars, duck))
+    return feature.title, *fastest, *speeds, times(whole["script"] / whole["CLI"])
 
 
 def features():
     db = duckdb.connect()
     hm.install(db)
-    heading("Each feature through each interface", "Work", "Fastest rival", "Its ms", *DOORS, "CLI")
+    check_ties(db)
+    rivals = ("Polars or library, ms", "DuckDB, ms")
+    heading("Each feature through each interface", "Work", *rivals, *DOORS, "CLI")
     for feature in (
         macro_f1(Shape(8_000_000, 40, "string", 8, writer="Polars")),
         macro_f1(Shape(3_000_000, 2000, groups=3, correct=0.5)),
@@ -244,10 +276,4 @@ def features():
         *of_scores(2_000_000, 40),
         *of_scores(5_000_000, 1),
     ):
-        rivals = feature.rivals(db)
-        took, results = race(rivals | feature.doors(db) | feature.processes(), budget=10)
-        for name, result in results.items():
-            np.testing.assert_allclose(result, results["Verb"], rtol=1e-8, err_msg=name)
-        best = min(rivals, key=took.get)
-        speeds = (times(took[best] / took[door]) if door in took else "" for door in DOORS)
-        row(feature.title, best, ms(took[best]), *speeds, times(took["script"] / took["CLI"]))
+        row(*measure(feature, db))
