@@ -38,7 +38,7 @@ def test_expressions_stream(expression):
 
 
 def test_the_streaming_check_can_fail():
-    assert not streams(FRAME.lazy().group_by("g").agg(hm.f1("y", "p", average="macro")))
+    assert not streams(FRAME.lazy().select(hm.f1("y", "p", average="macro", weight="w")))
 
 
 def test_listed_classes_give_the_same_mcc_or_say_that_one_is_missing():

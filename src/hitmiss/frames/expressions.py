@@ -9,13 +9,14 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
+from hitmiss.frames.class_lists import over_classes
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, field
 from hitmiss.frames.score_expressions import score_expression
 from hitmiss.frames.tables import as_doubles
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.algebra import Classes, Counts, true_negatives
+from hitmiss.metrics.algebra import Classes, Counts
 from hitmiss.metrics.outputs import Average, Group, Output, averages_of
 from hitmiss.options import (
     Label,
@@ -45,8 +46,8 @@ def expression(
 ) -> pl.Expr:
     """Any metric, such as one of your own, as an aggregate expression.
 
-    It streams with `positive`, or with up to 32 `labels`. Finding the classes by itself, it
-    holds the columns in memory: for a big table use `hm.summary`, which always streams.
+    It streams with `positive`, or with up to 32 `labels`. Left to find the classes, it streams
+    only without groups or weights: for a big table use `hm.summary`, which always streams.
 
     >>> def miss_rate(c, ops):
     ...     return ops.ratio(c.fn, c.support)
@@ -64,10 +65,7 @@ def expression(
     def build(typed: Typed) -> pl.Expr:
         names = {"truth": truth, "prediction": prediction}
         rows = Rows(typed, names, weight, options.named_classes)
-        value = _score(wanted, rows, options)
-        if options.zero_division in (0, 1) or options.labels:
-            value = value if wanted.metric.is_count else pl.when(rows.scored.any()).then(value)
-        return rows.checked(value)
+        return _score(wanted, rows, options)
 
     return with_types(build, truth=truth, prediction=prediction, weight=weight).alias(wanted.name)
 
@@ -99,6 +97,12 @@ def _column(metric: MetricLike, positive: Label | None, average: Average | None)
 def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
     calculator = options.calculator(OPS)
     widen = (lambda counts: counts) if wanted.metric.is_count else as_doubles
+    needs_rows = (
+        options.zero_division in (0, 1) or bool(options.labels)
+    ) and not wanted.metric.is_count
+
+    def checked(value: pl.Expr) -> pl.Expr:
+        return rows.checked(pl.when(rows.scored.any()).then(value) if needs_rows else value)
 
     def score(parts: Sequence[Counts[pl.Expr]]) -> pl.Expr:
         def formula(named: list[Counts[pl.Expr]]) -> pl.Expr:
@@ -111,22 +115,25 @@ def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
         return _counted_once(parts, formula)
 
     if wanted.metric.needs == "pairs":
-        return calculator.of_class(wanted, rows.pairs())
+        return checked(calculator.of_class(wanted, rows.pairs()))
     # Accuracy only adds over classes, so all of them can be counted as one.
     if options.positive is not None or wanted.metric is METRICS["accuracy"]:
-        return score([rows.sums_of(options.positive)])
+        return checked(score([rows.sums_of(options.positive)]))
     if options.labels and len(options.labels) <= MAX_STREAMED_LABELS:
         value = score([rows.sums_of(label) for label in options.labels])
-        return _if_complete(value, wanted, rows, options) if wanted.metric.overall else value
+        return checked(
+            _if_complete(value, wanted, rows, options) if wanted.metric.overall else value
+        )
 
-    counts = widen(Counts(*map(field, Counts._fields)))
-    every = Classes(OPS, [counts], pl.Expr.sum, pl.Expr.mean)
-    listed = every
-    if options.labels:
-        among = field("label").is_in(rules.series(options.labels, rows.dtype).implode())
-        listed = Classes(OPS, [counts], lambda x: pl.when(among).then(x).sum())
-    value = calculator.of_group(wanted, Group(every, listed, every))
-    return _class_list(rows, options.labels or ()).list.eval(value).list.first()
+    def of_classes(dtype: pl.DataType) -> pl.Expr:
+        counts = widen(Counts(*map(field, Counts._fields)))
+        listed = every = Classes(OPS, [counts], pl.Expr.sum, pl.Expr.mean)
+        if options.labels:
+            among = field("label").is_in(rules.series(options.labels, dtype).implode())
+            listed = Classes(OPS, [counts], lambda x: pl.when(among).then(x).sum())
+        return calculator.of_group(wanted, Group(every, listed, every))
+
+    return over_classes(rows, options.labels or (), of_classes, needs_rows=needs_rows)
 
 
 def _counted_once(
@@ -151,39 +158,3 @@ def _if_complete(value: pl.Expr, wanted: Output, rows: Rows, options: MetricOpti
         "List them all, leave labels out, or use hm.summary."
     )
     return pl.when(guard(unlisted.any(), message)).then(value)
-
-
-def _class_list(rows: Rows, named: Sequence[Label]) -> pl.Expr:
-    """A group's classes as one list of structs, with the fields of `Counts` and `label`."""
-    pair = pl.struct(x.alias(role) for role, x in rows.labels.items())
-    if rows.weight is None:
-        # Evaluated once: value_counts gives a different order each time.
-        pairs = pair.filter(rows.scored).value_counts(name="amount")
-        pairs = pairs.struct.rename_fields(["pair", "amount"]).implode()
-    else:
-        pairs = pl.struct(pair=pair, amount=rows.weight).filter(rows.scored).implode()
-
-    truth, prediction = (field("pair").struct.field(role) for role in rows.labels)
-    dtype = pl.Int64 if rows.weight is None else pl.Float64
-    amount = field("amount").cast(dtype)
-    hit, none = truth.eq_missing(prediction), amount * 0
-    sides = pl.struct(
-        label=truth,
-        tp=amount * hit,
-        fp=none,
-        fn=amount * ~hit,
-        abstained=amount * prediction.is_null(),
-    ).append(pl.struct(label=prediction, tp=none, fp=amount * ~hit, fn=none, abstained=none))
-    entries = pairs.list.eval(sides)
-    fields = ("tp", "fp", "fn", "abstained")
-    if named:
-        zeros = (pl.lit(0, dtype).alias(name) for name in fields)
-        empty = rules.series(named, rows.dtype).to_frame().select(pl.struct("label", *zeros))
-        entries = entries.list.concat(pl.lit(empty.to_series().implode()).first())
-
-    label = field("label")
-    sums = pl.struct(label, *(field(name).sum().over(label) for name in fields))
-    classes = entries.list.eval(sums.filter(label.is_first_distinct() & label.is_not_null()))
-    counts = Counts(*map(field, Counts._fields))
-    tn = true_negatives(counts, pl.Expr.sum, OPS, weighted=rows.weight is not None)
-    return classes.list.eval(pl.struct(label, *map(field, fields), tn=tn))

@@ -49,8 +49,8 @@ def tp(
     """Members of the class that were found.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.tp("y", "p", positive=1)).item(), 3)
@@ -79,8 +79,8 @@ def fp(
     """Rows of other classes that were given to the class.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.fp("y", "p", positive=1)).item(), 3)
@@ -109,8 +109,8 @@ def fn(
     """Members of the class that were missed, abstentions included.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.fn("y", "p", positive=1)).item(), 3)
@@ -139,8 +139,8 @@ def tn(
     """Rows of other classes that were not given to the class.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.tn("y", "p", positive=1)).item(), 3)
@@ -169,8 +169,8 @@ def support(
     """Members of the class.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.support("y", "p", positive=1)).item(), 3)
@@ -200,8 +200,8 @@ def precision(
     """Share of the rows given to a class that belong to it.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.precision("y", "p", positive=1)).item(), 3)
@@ -232,8 +232,8 @@ def recall(
     """Share of a class's members that were found.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.recall("y", "p", positive=1)).item(), 3)
@@ -264,8 +264,8 @@ def f1(
     """Harmonic mean of precision and recall.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.f1("y", "p", positive=1)).item(), 3)
@@ -297,8 +297,8 @@ def fbeta(
     """Harmonic mean of precision and recall, with recall mattering beta times as much.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.fbeta("y", "p", positive=1)).item(), 3)
@@ -330,8 +330,8 @@ def specificity(
     """Share of the other classes' rows that were kept out of a class.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.specificity("y", "p", positive=1)).item(), 3)
@@ -362,8 +362,8 @@ def npv(
     """Negative predictive value: share of the rows kept out of a class that belong elsewhere.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.npv("y", "p", positive=1)).item(), 3)
@@ -394,8 +394,8 @@ def false_positive_rate(
     """Share of the other classes' rows that were given to a class.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.false_positive_rate("y", "p", positive=1)).item(), 3)
@@ -426,8 +426,8 @@ def false_negative_rate(
     """Share of a class's members that were missed.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.false_negative_rate("y", "p", positive=1)).item(), 3)
@@ -458,8 +458,8 @@ def jaccard(
     """Overlap of a class's members and the rows given to it, as a share of their union.
 
     Give `positive` or `average`. It streams with `positive` or `labels`. Left to find the
-    classes, it holds the columns in memory: for a big table use `hm.summary`, which always
-    streams.
+    classes, it streams only without groups or weights: for a big table use `hm.summary`, which
+    always streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.jaccard("y", "p", positive=1)).item(), 3)
@@ -513,8 +513,9 @@ def balanced_accuracy(
 ) -> pl.Expr:
     """Mean recall of the classes that occur in the truth.
 
-    It streams with `labels`, which must then list every class. Left to find the classes, it holds
-    the columns in memory: for a big table use `hm.summary`, which always streams.
+    It streams with `labels`, which must then list every class. Left to find the classes, it
+    streams only without groups or weights: for a big table use `hm.summary`, which always
+    streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.balanced_accuracy("y", "p")).item(), 3)
@@ -540,8 +541,9 @@ def mcc(
 ) -> pl.Expr:
     """Matthews correlation between truth and prediction, from -1 to 1.
 
-    It streams with `labels`, which must then list every class. Left to find the classes, it holds
-    the columns in memory: for a big table use `hm.summary`, which always streams.
+    It streams with `labels`, which must then list every class. Left to find the classes, it
+    streams only without groups or weights: for a big table use `hm.summary`, which always
+    streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.mcc("y", "p")).item(), 3)
@@ -567,8 +569,9 @@ def kappa(
 ) -> pl.Expr:
     """Cohen's kappa: agreement beyond what the class frequencies give by chance, up to 1.
 
-    It streams with `labels`, which must then list every class. Left to find the classes, it holds
-    the columns in memory: for a big table use `hm.summary`, which always streams.
+    It streams with `labels`, which must then list every class. Left to find the classes, it
+    streams only without groups or weights: for a big table use `hm.summary`, which always
+    streams.
 
     >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
     >>> round(df.select(hm.kappa("y", "p")).item(), 3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import polars as pl
 
@@ -23,6 +24,21 @@ def with_types(build: Callable[[Typed], pl.Expr], **inputs: IntoColumn | None) -
     return pl.pipe_with_dtype(
         list(given.values()), lambda typed: build(dict(zip(given, typed, strict=True)))
     )
+
+
+def by_context(build: Callable[[bool], pl.Expr]) -> pl.Expr:
+    """Build an expression knowing whether it is in a group-by, whose keys `pl.all()` leaves out.
+
+    This misses computed keys and `over`, so both answers must give the same result.
+    """
+
+    def choose(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+        every, free = ({f.name for f in cast(pl.Struct, dtype).fields} for _, dtype in typed)
+        return build(bool(every - free))
+
+    columns = pl.selectors.by_index(range(1024), require_all=False), pl.all()
+    # A struct cannot be empty, and the prefix keeps the filler's name free.
+    return pl.pipe_with_dtype([pl.struct(x.name.prefix("_"), filler=0) for x in columns], choose)
 
 
 class Rows:
@@ -48,16 +64,24 @@ class Rows:
     def amount(self, condition: pl.Expr) -> pl.Expr:
         return amount(condition, self.weight)
 
-    def checked(self, value: pl.Expr, *more: pl.Expr) -> pl.Expr:
+    def checked_rows(self, x: pl.Expr) -> pl.Expr:
+        """A value for each row, once that row's labels are checked."""
+        checks = self._label_checks(lambda fault: fault)
+        return pl.when(*checks).then(x) if checks else x
+
+    def _label_checks(self, gather: Callable[[pl.Expr], pl.Expr]) -> list[pl.Expr]:
         checks = [
-            rules.whole_labels((rules.is_fraction(self.labels[role]) & self.scored).any(), name)
+            rules.whole_labels(gather(rules.is_fraction(self.labels[role]) & self.scored), name)
             for role, name in self._names.items()
             if rules.can_hold_fractions(self._typed[role][1])
         ]
         if self._classes:
-            checks.append(
-                rules.among(self.labels["truth"], self._classes, self._names["truth"]).all()
-            )
+            among = rules.among(self.labels["truth"], self._classes, self._names["truth"])
+            checks.append(~gather(~among))
+        return checks
+
+    def checked(self, value: pl.Expr, *more: pl.Expr) -> pl.Expr:
+        checks = self._label_checks(pl.Expr.any)
         if self.weight is not None:
             checks.append(rules.sound_weights(self.amount(self.scored), self._weight_name))
         return pl.when(*checks, *more).then(value) if checks or more else value
