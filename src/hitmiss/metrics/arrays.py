@@ -14,7 +14,7 @@ class NumpyOps:
     """NaN stands for null."""
 
     def ratio(self, top: Any, bottom: Any) -> Any:
-        return top / np.where(bottom == 0, np.nan, bottom)
+        return top / _replaced(bottom, bottom == 0, np.nan)
 
     def sqrt(self, x: Any) -> Any:
         return np.sqrt(np.where(x < 0, np.nan, x))
@@ -30,10 +30,15 @@ class NumpyOps:
         return np.maximum(x, y)
 
     def fill(self, x: Any, default: Any) -> Any:
-        return np.where(np.isnan(x), default, x)
+        return _replaced(x, np.isnan(x), default)
 
     def known(self, x: Any) -> Any:
         return 1.0 - np.isnan(x)
+
+
+def _replaced(x: Any, where: Any, value: Any) -> Any:
+    """Most arrays have nothing to replace, and looking is far quicker than copying."""
+    return np.where(where, value, x) if np.count_nonzero(where) else x
 
 
 OPS = NumpyOps()
