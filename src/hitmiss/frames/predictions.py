@@ -108,7 +108,8 @@ def top_k_accuracy(
     def build(typed: Typed) -> pl.Expr:
         rows = Rows(typed, {"truth": truth}, weight, list(columns))
         place = class_place(rows.labels["truth"], list(columns), rows.dtype)
-        hits = rows.amount(is_in_top(place, _scores(typed, columns), k)).cast(pl.Float64)
+        values = _scores(typed, columns)
+        hits = rows.amount(is_in_top(score_at(place, values), place, values, k)).cast(pl.Float64)
         unscored = (rows.scored & place.is_null()).any()
         complete = guard(unscored, errors.unscored_class(described(truth), own_names(scores)))
         return rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
@@ -122,9 +123,12 @@ def class_place(truth: pl.Expr, classes: Sequence[Label], dtype: pl.DataType) ->
     return truth.replace_strict(rules.series(classes, dtype), range(len(classes)), default=None)
 
 
-def is_in_top(place: pl.Expr, scores: Sequence[pl.Expr], k: int) -> pl.Expr:
-    """Whether the score at that `place` is among the `k` highest."""
-    own = pl.concat_arr(scores).arr.get(place)
+def score_at(place: pl.Expr, scores: Sequence[pl.Expr]) -> pl.Expr:
+    return pl.concat_arr(scores).arr.get(place)
+
+
+def is_in_top(own: pl.Expr, place: pl.Expr, scores: Sequence[pl.Expr], k: int) -> pl.Expr:
+    """Whether the score at that `place`, the row's `own`, is among the `k` highest."""
     ahead = pl.sum_horizontal(
         (other > own) | ((other == own) & (place > i)) for i, other in enumerate(scores)
     )

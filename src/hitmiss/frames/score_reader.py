@@ -10,7 +10,7 @@ import polars as pl
 from hitmiss.errors import HitmissError, not_probabilities
 from hitmiss.frames.group_numbers import GroupNumbers
 from hitmiss.frames.guards import plain_errors
-from hitmiss.frames.predictions import is_in_top
+from hitmiss.frames.predictions import is_in_top, score_at
 from hitmiss.frames.score_rows import ScoreRows
 from hitmiss.frames.score_tables import finished
 from hitmiss.metrics import needing
@@ -44,7 +44,8 @@ class ScoreReader:
         source, rows = self._source, self._source.rows
         if self._top_k:
             scores = [pl.col(name).fill_nan(None) for name in source.scores]
-            rows = rows.with_columns(hit=is_in_top(pl.col("place"), scores, self._top_k))
+            rows = rows.with_columns(own=score_at(place := pl.col("place"), scores))
+            rows = rows.with_columns(hit=is_in_top(pl.col("own"), place, scores, self._top_k))
         if not also:
             rows = rows.drop("truth")
 
