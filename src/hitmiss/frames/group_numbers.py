@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,16 @@ from hitmiss.metrics.arrays import Array
 
 # Up to this many combinations of integer keys are found in a table, and not by hashing each row.
 _FEW_CODES = 1 << 17
+# So many rows of a batch usually show all its groups.
+_SAMPLE = 1 << 13
+
+
+class _Coded(NamedTuple):
+    """A small code for each row's keys. Batches with the same `spans` of keys are coded alike."""
+
+    codes: Array
+    spans: tuple[tuple[int, int, bool], ...]
+    size: int
 
 
 class GroupNumbers:
@@ -18,6 +29,8 @@ class GroupNumbers:
 
     def __init__(self, keys: pl.Schema) -> None:
         self.groups, self._lock = pl.DataFrame(schema=keys), threading.Lock()
+        # The spans of a recent batch, and the number of each of its codes, or -1.
+        self._recent: tuple[object, Array] = None, np.empty(0)
 
     def __len__(self) -> int:
         return len(self.groups) if self.groups.width else 1
@@ -28,15 +41,28 @@ class GroupNumbers:
         keys = batch[self.groups.columns]
         if not (coded := _coded(keys)):
             return self._looked_up(keys)
-        codes, size = coded
-        example = np.full(size, -1, np.int32)
-        example[codes if size > 1 else 0] = np.arange(len(keys), dtype=np.int32) if size > 1 else 0
+        spans, known = self._recent
+        known = known if spans == coded.spans else np.full(coded.size, -1, np.int8)
+        for rows in (_SAMPLE, len(keys), 0):
+            if known.max() >= 0 and (numbers := known.take(coded.codes, mode="wrap")).min() >= 0:
+                break
+            known = self._learnt(keys, coded.codes[:rows], known)
+            self._recent = coded.spans, known
+        return numbers if coded.size > 1 else numbers.repeat(len(keys))
+
+    def _learnt(self, keys: pl.DataFrame, codes: Array, known: Array) -> Array:
+        """`known`, with the numbers of these first rows' codes too."""
+        example = np.full(len(known), -1)
+        example[codes] = np.arange(len(codes))
         found = self._looked_up(keys[example[is_used := example >= 0]])
-        numbers = np.zeros(size, np.min_scalar_type(-len(self)))
-        numbers[is_used] = found
-        return numbers.take(codes) if size > 1 else numbers.repeat(len(keys))
+        known = known.astype(np.result_type(known, found))
+        known[is_used] = found
+        return known
 
     def _looked_up(self, keys: pl.DataFrame) -> Array:
+        with self._lock:
+            if self.groups.is_empty():
+                self.groups = keys.unique()
         while (numbers := _numbers(keys, tried := self.groups)).has_nulls():
             with self._lock:
                 if self.groups is tried:
@@ -50,22 +76,23 @@ def _numbers(keys: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
     return found["number"]
 
 
-def _coded(keys: pl.DataFrame) -> tuple[Array, int] | None:
-    """A small code for each row's keys, and how many there can be."""
-    codes, size = np.zeros(1, np.intp), 1
+def _coded(keys: pl.DataFrame) -> _Coded | None:
+    codes, spans, size = np.zeros(1, np.intp), [], 1
     for key in (x.to_physical() for x in keys):
         is_flag = key.dtype == pl.Boolean
         if not (is_flag or key.dtype.is_integer()) or key.dtype in (pl.Int128, pl.UInt128):
             return None
-        key = key.cast(pl.Int8) if is_flag else key
-        values = (key.fill_null(strategy="min").fill_null(0) if key.has_nulls() else key).to_numpy()
+        key, has_nulls = key.cast(pl.Int8) if is_flag else key, key.has_nulls()
+        values = (key.fill_null(strategy="min").fill_null(0) if has_nulls else key).to_numpy()
         low = values.min()
-        span = int(values.max()) - int(low) + 1 + key.has_nulls()
+        span = int(values.max()) - int(low) + 1 + has_nulls
         if size * span > min(_FEW_CODES, len(keys)):
             return None
         if span > 1:
-            own = np.subtract(values, low, dtype=np.intp, casting="unsafe")
-            if key.has_nulls():
-                own[key.is_null().to_numpy()] = span - 1
-            codes, size = own + codes * span if size > 1 else own, size * span
-    return codes, size
+            own = np.subtract(values, low, dtype=np.intp, casting="unsafe") if low else values
+            own = own.astype(np.intp, copy=False)
+            own = np.where(key.is_null().to_numpy(), span - 1, own) if has_nulls else own
+            codes = own + codes * span if size > 1 else own
+        spans.append((int(low), span, has_nulls))
+        size *= span
+    return _Coded(codes, tuple(spans), size)
