@@ -55,11 +55,12 @@ class Edges:
         nearest = score * self._bins
         nearest += 0.5
         cell = nearest.astype(np.intp)
-        cell += rows.score >= self.values[1:].take(cell)
-        if size > len(self.values):
-            cell += rows.lane * np.int32(len(self.values))
+        passes = rows.score >= self.values[1:].take(cell, out=nearest, mode="wrap")
+        # Small integers are the quickest to combine.
+        rest = np.multiply(rows.lane, 2 * len(self.values), dtype=np.min_scalar_type(-2 * size - 1))
+        rest += passes.view(np.int8) * np.int8(2) + rows.actual.view(np.int8)
         cell += cell
-        cell += rows.actual
+        cell += rest
 
         def sides(amounts: Array | None) -> Array:
             return np.bincount(cell, amounts, 2 * size).reshape(size, 2)
