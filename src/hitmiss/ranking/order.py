@@ -49,7 +49,9 @@ def _order(lane: Array, key: Array) -> tuple[Array, Array, Array]:
 
     last_place = np.uint64((1 << place_bits) - 1)
     places = (packed & last_place).view(np.int64)
-    key, lane = key.take(places), lane.take(places) if lane_bits else lane
+    key = key.take(places, mode="wrap")  # which never happens, and is quicker than a check
+    if lane_bits:
+        lane = (packed >> (64 - lane_bits)).astype(lane.dtype) + first_lane
     if lost and len(falls := np.flatnonzero((key[1:] < key[:-1]) & (lane[1:] == lane[:-1]))):
         # These differ only in the bits that were lost. Each stretch of them is a lane to sort.
         leads = np.unique(packed[falls] & ~last_place)

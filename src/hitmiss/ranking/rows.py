@@ -46,4 +46,4 @@ class Rows:
 
     def in_order(self) -> Steps:
         rows = {} if self.weight is None else {"rows": np.ones(len(self.score), np.int8)}
-        return in_order(self.lane, self.score, self.sides() | rows)
+        return in_order(Steps(self.lane, self.score, self.sides() | rows))

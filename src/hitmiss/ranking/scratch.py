@@ -1,19 +1,28 @@
-"""Arrays put aside: in memory up to a budget, and then in a file."""
+"""Steps put aside: in memory up to a budget, and then in a file."""
 
 from __future__ import annotations
 
 import tempfile
 import threading
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import IO, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hitmiss.errors import no_room
 from hitmiss.metrics.arrays import Array
+from hitmiss.ranking.steps import Steps, end_to_end
 
-MOST_BYTES_IN_MEMORY = 200_000_000
+MOST_BYTES_IN_MEMORY = 220_000_000
+# The file has each column of so many steps, then of the next, so that a slice takes one read.
+_PAGE = 256
+
+
+class InFile(NamedTuple):
+    offset: int
+    page: np.dtype[Any]
 
 
 class Scratch(ExitStack):
@@ -21,44 +30,60 @@ class Scratch(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._lock, self._held, self._written = threading.Lock(), 0, 0
+        self._lock, self._held = threading.Lock(), 0
 
-    def keep(self, values: Array) -> Array:
-        """The values or, if they went to the file, a stand-in that can only be sliced."""
+    def keep(self, steps: Steps) -> Steps | InFile:
+        columns = {"score": steps.score, "lane": steps.lane, **steps.sums}
+        size = sum(x.nbytes for x in columns.values())
         with self._lock:
-            if self._held + values.nbytes <= MOST_BYTES_IN_MEMORY:
-                self._held += values.nbytes
-                return values
-            kept = _InFile(self, self._written, values.dtype, len(values))
-            try:
-                left = np.ascontiguousarray(values).data.cast("B")
-                while left:
-                    left = left[self._file.write(left) :]
-            except OSError as error:
-                raise no_room(error.strerror) from None
-            self._written += values.nbytes
-            return cast(Array, kept)
+            if self._held + size <= MOST_BYTES_IN_MEMORY:
+                self._held += size
+                return steps
+        full, left = divmod(len(steps), _PAGE)
+        pages = np.empty(full + 1, [(name, x.dtype, _PAGE) for name, x in columns.items()])
+        for name, x in columns.items():
+            pages[name][:full] = x[: full * _PAGE].reshape(full, _PAGE)
+            pages[name][full, :left] = x[full * _PAGE :]
+        return InFile(self._write(pages.view(np.uint8)), pages.dtype)
 
-    def read(self, offset: int, into: Array) -> Array:
+    def fetch(self, slices: Iterable[tuple[Steps | InFile, int, int]]) -> Steps:
+        """From each start to each stop of what was kept, end to end, in any order."""
+        parts: list[Steps] = []
+        of_page: dict[np.dtype[Any], list[tuple[int, int, int]]] = {}
+        for kept, start, stop in slices:
+            if isinstance(kept, Steps):
+                parts.append(kept[start:stop])
+            else:
+                of_page.setdefault(kept.page, []).append((kept.offset, start, stop))
+        return end_to_end(parts + [self._read(x, *np.array(at).T) for x, at in of_page.items()])
+
+    def _write(self, data: Array) -> int:
+        try:
+            with self._lock:
+                offset: int = self._file.seek(0, 2)
+                while len(data):
+                    data = data[self._file.write(data) :]
+        except OSError as error:
+            raise no_room(error.strerror) from None
+        return offset
+
+    def _read(self, page: np.dtype[Any], offsets: Array, starts: Array, stops: Array) -> Steps:
+        (first, before), (last, within) = np.divmod(starts, _PAGE), np.divmod(stops, _PAGE)
+        pages = np.empty((last - first + 1).sum(), page)
+        left, sizes = pages.view(np.uint8).data, (last - first + 1) * page.itemsize
         with self._lock:
-            self._file.seek(offset)
-            if self._file.readinto(into) != into.nbytes:  # type: ignore[attr-defined]
-                raise OSError("A scratch file was cut short.")
-        return into
+            for at, size in zip(
+                (offsets + first * page.itemsize).tolist(), sizes.tolist(), strict=True
+            ):
+                self._file.seek(at)
+                if self._file.readinto(left[:size]) != size:
+                    raise OSError("A scratch file was cut short.")
+                left = left[size:]
+        lengths = np.column_stack([before, stops - starts, _PAGE - within]).ravel()
+        is_wanted = np.tile([False, True, False], len(starts)).repeat(lengths)
+        columns = {name: pages[name].ravel()[is_wanted] for name in page.names or ()}
+        return Steps(columns.pop("lane"), columns.pop("score"), columns)
 
     @cached_property
-    def _file(self) -> IO[bytes]:
+    def _file(self) -> Any:
         return self.enter_context(tempfile.TemporaryFile(buffering=0, prefix="hitmiss-"))
-
-
-class _InFile:
-    def __init__(self, scratch: Scratch, offset: int, dtype: np.dtype, length: int) -> None:
-        self._scratch, self._offset, self._dtype, self._length = scratch, offset, dtype, length
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, span: slice) -> Array:
-        start, stop, _ = span.indices(self._length)
-        offset = self._offset + start * self._dtype.itemsize
-        return self._scratch.read(offset, np.empty(stop - start, self._dtype))

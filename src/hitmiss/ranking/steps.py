@@ -47,8 +47,8 @@ class Steps:
     @property
     def amount(self) -> Array:
         """The rows, or their weight."""
-        amount: Array = np.add(*(self.sums[x] for x in SIDES), dtype=np.float64)
-        return amount
+        positives, negatives = (self.sums[x].astype(np.float64, copy=False) for x in SIDES)
+        return positives + negatives
 
     @cached_property
     def starts(self) -> Array:
@@ -85,20 +85,20 @@ class Steps:
             below = np.empty_like(x)
             below[1:], below[self.starts] = x[:-1], 0
             return _cumulative(x[::-1], self.lane[::-1])[::-1], _cumulative(below, self.lane)
-        sums = np.zeros(len(x) + 1, np.int64)
-        np.cumsum(x, dtype=np.int64, out=sums[1:])
-        before = sums.astype(np.float64)
+        before = _before(x).astype(np.float64)
         ends, before = before[np.append(self.starts, len(x))], before[:-1]
         above = self.spread(ends[1:]) - before
         return above, before - self.spread(ends[:-1]) if len(self.starts) > 1 else before
 
 
-def in_order(lane: Array, score: Array, sums: Mapping[str, Array]) -> Steps:
-    """Steps from rows, or from other steps, in any order."""
-    if not len(score):
-        return Steps(lane, score, sums)
-    places, lane, score = order(lane, score)
-    steps = Steps(lane, score, {name: x.take(places) for name, x in sums.items()})
+def in_order(steps: Steps) -> Steps:
+    """From rows, or from other steps, that are in any order."""
+    if not len(steps):
+        return steps
+    places, lane, score = order(steps.lane, steps.score)
+    steps = Steps(
+        lane, score, {name: x.take(places, mode="wrap") for name, x in steps.sums.items()}
+    )
     has_ties = (score[1:] == score[:-1]).any()
     return steps.added(changes(lane, score)) if has_ties else steps
 
@@ -113,10 +113,8 @@ def end_to_end(parts: Sequence[Steps]) -> Steps:
 
 def merged(parts: Sequence[Steps]) -> Steps:
     """The steps of all their rows together."""
-    steps = end_to_end([x for x in parts if len(x)] or parts[:1])
-    return (
-        steps if any(steps is x for x in parts) else in_order(steps.lane, steps.score, steps.sums)
-    )
+    parts = [x for x in parts if len(x)] or parts[:1]
+    return parts[0] if len(parts) == 1 else in_order(end_to_end(parts))
 
 
 def changes(*columns: Array) -> Array:
@@ -136,8 +134,16 @@ def narrowed(integers: Array) -> Array:
 def _added(x: Array, starts: Array) -> Array:
     if x.dtype.kind == "f":
         return np.add.reduceat(x, starts)
-    through = x.cumsum(dtype=np.int64)
-    return narrowed(np.diff(through[starts[1:] - 1], prepend=0, append=through[-1]))
+    if len(starts) < len(x) // 32:  # each one costs a call
+        return narrowed(np.add.reduceat(x, starts, dtype=np.int64))
+    return narrowed(np.diff(_before(x)[np.append(starts, len(x))]))
+
+
+def _before(counts: Array) -> Array:
+    """The sum before each place, and then the sum of all."""
+    sums = np.empty(len(counts) + 1, np.int64)
+    sums[0], sums[1:] = 0, counts
+    return sums.cumsum(out=sums)
 
 
 def _cumulative(x: Array, lane: Array) -> Array:

@@ -15,10 +15,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 # Each thread holds a batch, and more would mostly wait for the interpreter.
 _MOST_THREADS = 8
+_REUSED_BYTES = 30 << 20
 
 
 def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The results in order. A thread takes its next item only when it is done with the last."""
+    # Once this much has been freed, glibc reuses the memory of smaller arrays, with no page faults.
+    np.empty(_REUSED_BYTES, np.uint8)
     items = iter(items)
     first = list(islice(items, 2))
     is_shared = len(first) > 1
