@@ -1,4 +1,4 @@
-"""The Polars engine: a streaming group-by."""
+"""The Polars engine: a streaming group-by, or for a small source something quicker to start."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hitmiss.frames.predictions import argmax, passes
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source
-from hitmiss.tally.choice import at_once
+from hitmiss.tally.choice import at_once, is_numpy_worth_it
 from hitmiss.tally.counts import most_pairs
 
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.
@@ -30,8 +30,8 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     roles = plan.roles
     weight = {"weight": roles.weight} if roles.weight else {}
     rows = standard_rows(source.frame(route.scan), roles.counted | weight)
-    if route.layout != "classes" and (few := _if_few(source, rows)) is not None:
-        return _pairs_of_few(few, plan)
+    if source.is_small and route.layout != "classes":
+        return _pairs_of_small(source, rows, plan)
     combinations = 0
     if not source.is_small:
         distinct = pl.col(list(roles.counted)).n_unique()
@@ -51,12 +51,23 @@ def pairs(rows: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     return counting.add_up(rows, list(roles.counted), weighted=bool(roles.weight))
 
 
-def _if_few(source: Source, rows: pl.LazyFrame) -> pl.DataFrame | None:
-    """The rows, if they can be counted in the time that streaming takes to start."""
-    if not (source.is_small and source.work.size_of(source.files) <= _FEW_BYTES):
-        return None
-    first = at_once(rows.head(FEW_ROWS + 1))
-    return first if len(first) <= FEW_ROWS else None
+def _pairs_of_small(source: Source, rows: pl.LazyFrame, plan: Plan) -> pl.DataFrame:
+    """Streaming takes half a millisecond to start, which is longer than some counts take."""
+    roles = plan.roles
+    types = (isinstance(x, Field) and type_of(x, source.schema) for x in roles.counted.values())
+    if all(dtype and dtype.is_integer() for dtype in types) and is_numpy_worth_it():
+        from hitmiss.engines import ranges
+
+        amounts = counting.amounts(rows.collect_schema(), roles.weight_name)
+        table = at_once(rows.with_columns(weight=amounts["weight"]) if roles.weight else rows)
+        columns = [table[name] for name in roles.counted]
+        if (cells := ranges.count(columns, table["weight"] if roles.weight else None)) is not None:
+            return cells
+        rows = table.lazy()
+    is_tiny = source.work.size_of(source.files) <= _FEW_BYTES
+    if is_tiny and len(first := at_once(rows.head(FEW_ROWS + 1))) <= FEW_ROWS:
+        return _pairs_of_few(first, plan)
+    return pairs(rows, plan).collect()
 
 
 def _pairs_of_few(rows: pl.DataFrame, plan: Plan) -> pl.DataFrame:

@@ -26,6 +26,7 @@ _SHORT = 16
 _BLOCK_ROWS = 1 << 15
 
 
+@np.errstate(all="ignore")  # products of huge weights overflow, as they do in Polars
 def array_tables(
     tally: Tally, options: MetricOptions, overall: Sequence[Output], of_classes: Sequence[Output]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:

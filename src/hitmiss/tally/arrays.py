@@ -21,6 +21,7 @@ class ClassArrays:
     group with a scored row lists the `named` classes.
     """
 
+    @np.errstate(over="ignore")  # as Polars adds weights
     def __init__(self, cells: pl.DataFrame, how: HowCounted, named: Sequence[Label] = ()) -> None:
         self._keys, size = [cells[key] for key in how.keys], len(cells)
         groups, self._of_groups = ranked_rows(self._keys, size)

@@ -14,9 +14,10 @@ from hitmiss.tally.storage import HowCounted
 
 # Beyond this many, Polars folds pairs in less memory.
 MOST_PAIRS = 500_000
-_MANY_CLASSES, _FEW_CELLS = 3000, 4000
+_MANY_CLASSES, _SAMPLE = 3000, 1500
+_FEW_CELLS = 4000
 # Importing NumPy takes as long as it saves in this many small steps, or in one on this many cells.
-_STEPS_WORTH_NUMPY, _CELLS_WORTH_NUMPY = 40, 1_000_000
+_STEPS_WORTH_NUMPY, _CELLS_WORTH_NUMPY = 60, 1_000_000
 _steps = itertools.count()
 
 
@@ -32,7 +33,7 @@ def collected(query: pl.LazyFrame, cells: int) -> pl.DataFrame:
     return query.collect(engine="streaming", optimizations=barely_optimised())
 
 
-def _is_numpy_worth_it(cells: int) -> bool:
+def is_numpy_worth_it(cells: int = 0) -> bool:
     """A process that runs one small job is done sooner if it never imports NumPy."""
     return (
         "numpy" in sys.modules or cells >= _CELLS_WORTH_NUMPY or next(_steps) >= _STEPS_WORTH_NUMPY
@@ -46,7 +47,7 @@ def suits_arrays(cells: pl.DataFrame, how: HowCounted) -> bool:
         and all(cells[name].dtype == dtype for name, dtype in types.items())
         and all(_is_plain(cells[key].dtype) for key in how.keys)
         and not _is_mostly_sorting(cells[how.labels[0]], how)
-        and _is_numpy_worth_it(len(cells))
+        and is_numpy_worth_it(len(cells))
     )
 
 
@@ -66,5 +67,5 @@ def _is_mostly_sorting(labels: pl.Series, how: HowCounted) -> bool:
         labels
     ):
         return False
-    some = labels.gather_every(31)
+    some = labels.gather_every(min(len(labels) // _SAMPLE, 31))
     return 2 * some.n_unique() > len(some)
