@@ -20,7 +20,7 @@ def frames_are_big(monkeypatch):
 @pytest.mark.parametrize("setting", ["usual", "without SciPy's loop", "over 32 bits"])
 def test_few_or_many_cells_in_any_order(monkeypatch, classes, order, setting):
     if setting == "without SciPy's loop":
-        monkeypatch.setattr(histograms, "csr_todense", None)
+        monkeypatch.setattr(histograms, "_scipy_loop", lambda: None)
     if setting == "over 32 bits":
         monkeypatch.setattr(dense, "_MOST_NARROW_ROWS", 280_000)
     frame = oracle.predictions(0, 600_001, classes).with_columns((pl.col("y", "p") + 4) // 3)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,11 +14,6 @@ from numpy.typing import NDArray
 
 from hitmiss.sources.batches import BATCH_ROWS
 from hitmiss.sources.buffers import Floats, Ints, copied, narrowest, pooled
-
-try:
-    from scipy.sparse._sparsetools import csr_todense
-except ImportError:  # SciPy does not promise to keep it there
-    csr_todense = None  # type: ignore[assignment]
 
 # A table of rows and, if they are weighted, one of weights.
 Tables = Sequence[NDArray[Any]]
@@ -25,6 +24,9 @@ _LANES = 4
 _LANE_CELLS = BATCH_ROWS // ROWS_PER_CELL + 8  # uneven, or lanes would collide in the cache
 _LANE_STARTS = np.tile(np.arange(_LANES, dtype=np.int32) * _LANE_CELLS, BATCH_ROWS // _LANES)
 _SAMPLE = 256
+# Importing SciPy takes as long as its loop saves in about this many calls.
+_CALLS_WORTH_SCIPY = 300
+_calls = count()
 
 
 def cells_at(indices: Sequence[Ints], shape: Sequence[int]) -> Ints:
@@ -46,7 +48,6 @@ def add_rows(tables: Tables, cells: Ints, weights: Floats | None) -> None:
         low, high = int(cells.min()), int(cells.max()) + 1
         if (high - low) * ROWS_PER_CELL <= len(cells):
             return _add_in_lanes(tables, cells, amounts, slice(low, high))
-    cells = _as_int32(cells)
     for table, each in zip(tables, amounts, strict=True):
         _scatter(table, cells, each)
 
@@ -62,7 +63,7 @@ def _count_in_twos(table: Ints, cells: Ints) -> None:
     if _may_square(both.size, twos):
         _count_in_twos(both.ravel(), twos)
     else:
-        _scatter(both.ravel(), _as_int32(twos), _ONES)
+        _scatter(both.ravel(), twos, _ONES)
     table += (both + both.T).sum(0, np.int32)
     if len(cells) % 2:
         table[cells[-1]] += 1
@@ -88,11 +89,18 @@ def _add_in_lanes(tables: Tables, cells: Ints, amounts: Tables, used: slice) -> 
 
 
 def _scatter(table: NDArray[Any], cells: Ints, amounts: NDArray[Any]) -> None:
-    """SciPy's loop is twice as fast as NumPy's, and unlike it lets the other threads run."""
-    if csr_todense is None:
+    is_worth_scipy = "scipy.sparse" in sys.modules or next(_calls) >= _CALLS_WORTH_SCIPY
+    if not (is_worth_scipy and (add := _scipy_loop())):
         return np.add.at(table, cells, amounts[: len(cells)])
-    csr_todense(1, len(table), np.array([0, len(cells)], np.int32), cells, amounts, table)
+    cells = cells if cells.dtype == np.int32 else copied(cells, np.int32)
+    add(1, len(table), np.array([0, len(cells)], np.int32), cells, amounts, table)
 
 
-def _as_int32(cells: Ints) -> Ints:
-    return cells if cells.dtype == np.int32 else copied(cells, np.int32)
+@cache
+def _scipy_loop() -> Callable[..., None] | None:
+    """It adds a sparse row to a dense one, twice as fast as NumPy, and lets other threads run.
+
+    SciPy does not promise to keep it, and its public calls would copy the table for each batch.
+    """
+    loops = getattr(import_module("scipy.sparse"), "_sparsetools", None)
+    return getattr(loops, "csr_todense", None)
