@@ -33,7 +33,9 @@ def bucket_numbers(times: pa.Array, unit: str) -> pa.Array:
         numbers = ticks * np.int64(24 if unit == "hour" else 1)
     else:
         step = per_day // 24 if unit == "hour" else per_day
-        numbers = np.floor_divide(ticks, step, out=pooled(len(ticks), np.int64))
+        # In 32 bits, no number of a finer type can wrap round to a year that is accepted.
+        numbers = pooled(len(ticks), np.int64 if times.type.unit == "ms" else np.int32)
+        np.floor_divide(ticks, step, out=numbers, casting="unsafe")
     if unit == "week":
         numbers = (numbers - _FIRST_MONDAY) // 7
     return as_arrow(_months(numbers) if unit == "month" else numbers, valid)
@@ -41,7 +43,7 @@ def bucket_numbers(times: pa.Array, unit: str) -> pa.Array:
 
 def bucket_starts(numbers: pl.Series, unit: str) -> pl.Series:
     """When each of these buckets starts."""
-    given = numbers.fill_null(0).to_numpy()
+    given = numbers.fill_null(0).to_numpy().astype(np.int64)
     if unit == "week":
         given = given * 7 + _FIRST_MONDAY
     starts = given.astype({"hour": "M8[h]", "month": "M8[M]"}.get(unit, "M8[D]"))
@@ -74,4 +76,4 @@ def _months(days: Ints) -> Ints:
 
 
 def _months_of(days: Ints) -> Ints:
-    return days.view("M8[D]").astype("M8[M]").view(np.int64)
+    return days.astype("M8[D]").astype("M8[M]").view(np.int64)

@@ -149,7 +149,8 @@ class _Range:
 
     def code(self, values: Ints) -> Coded | None:
         if self._low:
-            values = np.subtract(values, np.int64(self._low), out=pooled(len(values), np.int64))
+            wide = values.dtype if abs(self._low) < 1 << 30 else np.int64
+            values = np.subtract(values, self._low, out=pooled(len(values), wide), dtype=wide)
         is_known = all_below(values, len(self.known))
         return Coded(values, self._codes, self._in_order) if is_known else None
 
