@@ -264,3 +264,14 @@ def test_an_unrelated_geometry_column(tmp_path, engine, rows, plain):
     assert scored["roc_auc"].item() == pytest.approx(
         frame.select(hm.roc_auc("y", "w", positive=2)).item()
     )
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_an_index_beyond_its_dictionary_is_refused(tmp_path, as_if_big, files):
+    frame = oracle.predictions(8, 5000, text=True, missing=0)
+    for i in range(files):
+        pq.write_table(frame[i:].to_arrow(), path := tmp_path / f"{i}.parquet", compression=None)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:500] + b"\xff" * 20 + whole[520:])
+    with pytest.raises(hm.HitmissError, match=path.name):
+        hm.evaluate(tmp_path, "y", "p")

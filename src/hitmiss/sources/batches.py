@@ -227,9 +227,19 @@ def _evened(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             yield from (batch.slice(i, BATCH_ROWS) for i in range(0, len(batch), BATCH_ROWS))
             continue
         if waiting and (rows + len(batch) > BATCH_ROWS or batch.schema != waiting[0].schema):
-            yield pa.concat_batches(waiting)
+            yield _joined(waiting)
             waiting, rows = [], 0
         waiting.append(batch)
         rows += len(batch)
     if waiting:
-        yield pa.concat_batches(waiting)
+        yield _joined(waiting)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    if len(batches) == 1:
+        return batches[0]
+    # Arrow merges dictionaries without a look at the indices, which a corrupt page can spoil.
+    for column in pa.Table.from_batches(batches).columns:
+        if pa.types.is_dictionary(column.type):
+            column.validate(full=True)
+    return pa.concat_batches(batches)
