@@ -42,8 +42,7 @@ class TypedFiles(Source):
     @cached_property
     def partitions(self) -> pl.DataFrame:
         """A column stored in the files outranks a folder of its name."""
-        found = partitions(self.files)
-        return found.select(column(name) for name in found.columns if name not in self.stored)
+        return pl.DataFrame([x for x in partitions(self.files) if x.name not in self.stored])
 
     @cached_property
     def schema(self) -> Schema:
@@ -71,7 +70,7 @@ class TypedFiles(Source):
 
     def read(self, scan: Scan) -> pl.LazyFrame:
         names, types = self.needed(scan), self.types(scan)
-        keys = self.partitions.select(column(name) for name in names if name in self.partitions)
+        keys = pl.DataFrame([x for x in self.partitions if x.name in names])
         values = keys.rows() if keys.width else [()] * len(self.files)
         parts = []
         for (_, row), run in groupby(

@@ -34,6 +34,10 @@ def _open(work: Workspace, files: list[str], request: Request) -> Source:
     return read_counts(work, files) if holds_counts else ParquetFiles(work, files)
 
 
+def _scan(files: Sequence[str]) -> pl.LazyFrame:
+    return pl.scan_parquet(list(files), glob=False, hive_partitioning=False)
+
+
 def _metadata(file: str) -> dict[str, str] | None:
     """None if the file has a type that Polars does not know, such as GEOMETRY."""
     try:
@@ -53,7 +57,12 @@ class ParquetFiles(TypedFiles):
         self._has_unknown_type = False
 
     def lazy(self, files: Sequence[str]) -> pl.LazyFrame:
-        return pl.scan_parquet(list(files), glob=False, hive_partitioning=False)
+        return self._first if list(files) == self.files[:1] else _scan(files)
+
+    @cached_property
+    def _first(self) -> pl.LazyFrame:
+        """One scan serves for the schema, the size and the rows, so its footer is parsed once."""
+        return _scan(self.files[:1])
 
     def schema_of(self, file: str) -> pl.Schema:
         if (metadata := _metadata(file)) is None:
