@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -120,15 +121,15 @@ def test_it_does_not_matter_which_thread_gets_the_rows(
     tmp_path, monkeypatch, as_if_big, busy, rows, classes
 ):
     class OneIsBusy(ThreadPoolExecutor):
-        done = None
+        submitted = 0
 
         def submit(self, work):
-            if self.done is None:  # the first worker to run finds every batch
-                first = super().submit(work)
-                first.result()
-                self.done = [super().submit(work), super().submit(work)]
-                self.done.insert(busy, first)
-            return self.done.pop(0)
+            """The first worker to run finds every batch. Worker 0 is the caller."""
+            self.submitted += 1
+            if self.submitted != busy:
+                return SimpleNamespace(result=work)
+            counts = work()
+            return SimpleNamespace(result=lambda: counts)
 
     monkeypatch.setattr(counter, "threads", lambda: 3)
     monkeypatch.setattr(counter, "ThreadPoolExecutor", OneIsBusy)

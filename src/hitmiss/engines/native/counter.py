@@ -64,7 +64,8 @@ def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCount
 
     with ThreadPoolExecutor(threads()) as pool:
         try:
-            total, *others = (x.result() for x in [pool.submit(work) for _ in range(threads())])
+            helpers = [pool.submit(work) for _ in range(threads() - 1)]
+            total, *others = work(), *(x.result() for x in helpers)
         finally:
             stop.set()
     for other in others:
@@ -91,7 +92,5 @@ def _typed(cells: pl.DataFrame, batches: Batches, roles: Roles) -> pl.DataFrame:
     if dtype.is_float() and not all(x.is_between(-_EXACT, _EXACT).all() for x in labels):
         raise Declined  # as floats, some of these integers would be one class
     groups = zip(roles.keys, map(_name, roles.by), strict=True)
-    return cells.with_columns(
-        *(batches.restored(name, cells[key]).alias(key) for key, name in groups),
-        *(x.cast(dtype) for x in labels),
-    )
+    typed = {key: batches.restored(name, cells[key]) for key, name in groups}
+    return pl.DataFrame(cells.to_dict() | typed | {x.name: x.cast(dtype) for x in labels})

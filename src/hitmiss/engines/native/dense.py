@@ -155,7 +155,7 @@ class DenseCounts:
     def _decoded(self, names: Sequence[str], at: Sequence[Ints]) -> dict[str, Any]:
         axes = zip(names, self._books, at, strict=False)
         values = {book: book.values() for book in set(self._books)}
-        return {name: values[book].gather(codes) for name, book, codes in axes}
+        return {name: values[book][codes] for name, book, codes in axes}
 
     def _grow(self, batch: Sequence[Coded] = ()) -> None:
         """Make room for every code and, before a `batch`, some to spare for sorted input."""

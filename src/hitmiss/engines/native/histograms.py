@@ -25,7 +25,7 @@ _LANE_CELLS = BATCH_ROWS // ROWS_PER_CELL + 8  # uneven, or lanes would collide 
 _LANE_STARTS = np.tile(np.arange(_LANES, dtype=np.int32) * _LANE_CELLS, BATCH_ROWS // _LANES)
 _SAMPLE = 256
 # Importing SciPy takes as long as its loop saves in about this many calls.
-_CALLS_WORTH_SCIPY = 300
+_CALLS_WORTH_SCIPY = 200
 _calls = count()
 
 
