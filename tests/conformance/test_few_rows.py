@@ -2,12 +2,13 @@
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import hitmiss as hm
 from hitmiss.engines import polars as engine
 from hitmiss.engines import ranges
 from tests import oracle
-from tests.oracle import assert_rows, assert_same
+from tests.oracle import assert_rows, assert_same, spelled
 
 
 @pytest.fixture
@@ -88,6 +89,15 @@ def test_the_ends_of_a_range(by_range, dtype, low, high, is_close, alike):
     assert_same(result.per_class, hm.per_class(frame, "y", "p"))
     assert result.per_class["label"].dtype == dtype
     assert by_range == [is_close]
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical(pl.Categories("few")), pl.Enum(["b", "a"])])
+def test_codes_stand_for_their_values(by_range, dtype):
+    frame = spelled("aab_b", "ab_ba", g=[True, False, None, True, True], day=[3, -1, 3, None, 3])
+    frame = frame.cast({"y": dtype, "p": dtype, "day": pl.Date})
+    by = ["g", "day"]
+    assert_frame_equal(hm.evaluate(frame, by=by).per_class, hm.per_class(frame, "y", "p", by=by))
+    assert by_range == [True]
 
 
 @pytest.mark.parametrize("weights", [[-1, 2], [None, 2], [float("nan"), 2], [1e308, 1e308]])

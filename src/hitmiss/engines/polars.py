@@ -23,6 +23,7 @@ from hitmiss.tally.counts import most_pairs
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.
 HOT_KEYS = 1 << 16
 FEW_ROWS, _FEW_BYTES = 20_000, 1 << 15
+_CODED = (pl.Boolean, pl.Categorical, pl.Enum, pl.Date)
 _EVERY = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 
 
@@ -53,12 +54,13 @@ def pairs(rows: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 
 def _pairs_of_small(source: Source, rows: pl.LazyFrame, plan: Plan) -> pl.DataFrame:
     """Streaming takes half a millisecond to start, which is longer than some counts take."""
-    roles = plan.roles
-    types = (isinstance(x, Field) and type_of(x, source.schema) for x in roles.counted.values())
-    if all(dtype and dtype.is_integer() for dtype in types) and is_numpy_worth_it():
+    roles, schema = plan.roles, rows.collect_schema()
+    are_columns = all(isinstance(x, Field) for x in roles.counted.values())
+    are_coded = all(schema[x].is_integer() or isinstance(schema[x], _CODED) for x in roles.counted)
+    if are_columns and are_coded and is_numpy_worth_it():
         from hitmiss.engines import ranges
 
-        amounts = counting.amounts(rows.collect_schema(), roles.weight_name)
+        amounts = counting.amounts(schema, roles.weight_name)
         table = at_once(rows.with_columns(weight=amounts["weight"]) if roles.weight else rows)
         columns = [table[name] for name in roles.counted]
         if (cells := ranges.count(columns, table["weight"] if roles.weight else None)) is not None:

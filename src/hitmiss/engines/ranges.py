@@ -1,4 +1,4 @@
-"""Counting a small table of integers that lie close together, with no hashing and no threads."""
+"""Counting a small table of integers or codes that lie close together, with no hashing."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class _Range(NamedTuple):
     """The `size` integers from `low`, of which the last stands for null if the column has any."""
 
     column: pl.Series
+    dtype: pl.DataType  # of the values that these integers stand for
     low: int
     size: int
 
@@ -38,7 +39,9 @@ class _Range(NamedTuple):
         values = pl.Series(self.column.name, places + self.low)
         if self.column.has_nulls():
             values.scatter((places == self.size - 1).nonzero()[0], None)
-        return values.cast(self.column.dtype)
+        if isinstance(self.dtype, pl.Categorical | pl.Enum):
+            return values.cast(self.column.dtype).cat.to(self.dtype)
+        return values.cast(self.dtype)
 
 
 @np.errstate(over="ignore")  # an infinite weight is refused later
@@ -71,9 +74,11 @@ def _blocks(column: pl.Series) -> Iterator[Array]:
 
 def _ranges(columns: Sequence[pl.Series]) -> list[_Range] | None:
     ranges = []
-    for x in columns:
+    for column in columns:
+        x = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column
+        x = x if x.dtype.is_integer() else x.to_physical()
         low, high = cast(int | None, x.min()), cast(int, x.max())
         if low is None or max(-low, high) >= 1 << 62 or x.dtype in (pl.Int128, pl.UInt128):
             return None
-        ranges.append(_Range(x, low, high - low + 1 + x.has_nulls()))
+        ranges.append(_Range(x, column.dtype, low, high - low + 1 + x.has_nulls()))
     return ranges if math.prod(x.size for x in ranges) <= MOST_CELLS else None
