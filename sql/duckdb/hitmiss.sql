@@ -20,7 +20,18 @@ CREATE OR REPLACE TEMP MACRO hm__score(x) AS CASE WHEN (isfinite(CAST(x AS DOUBL
 CREATE OR REPLACE TEMP MACRO hm__weight(weight "NULL") AS CAST(1 AS BIGINT), (weight) AS CAST(weight AS DOUBLE);
 
 -- True, or an error that says what is wrong with a row's labels or weight.
-CREATE OR REPLACE TEMP MACRO hm__sound(truth, prediction, amount, truth_name, prediction_name) AS
+CREATE OR REPLACE TEMP MACRO hm__sound(truth, prediction "NULL", amount, truth_name, prediction_name) AS
+  CASE
+    WHEN hm__label(truth) IS NULL THEN TRUE
+    WHEN regexp_matches(typeof(truth), '^(STRUCT|MAP|DATE|TIME)|]$')
+      THEN error(format('Column "{}" does not hold class labels: use text, whole numbers or booleans. Multilabel lists are out of scope; for a struct, name one of its fields.', truth_name))
+    WHEN CASE WHEN regexp_matches(typeof(truth), '^(FLOAT|DOUBLE|DECIMAL)') THEN ABS(TRY_CAST(truth AS DOUBLE)) = CAST('Infinity' AS DOUBLE) OR TRY_CAST(truth AS DOUBLE) <> FLOOR(TRY_CAST(truth AS DOUBLE)) ELSE FALSE END
+      THEN error(format('Column "{}" holds fractions, which look like scores, not class labels. To turn scores into labels, use hm.at_threshold (hm_at_threshold in SQL) or --score COLUMN --positive LABEL --threshold 0.5.', truth_name))
+    WHEN amount IS NULL OR NOT (amount >= 0 AND isfinite(amount))
+      THEN error('Column `weight` has a null, NaN, infinite or negative weight on a scored row. Fill those weights or filter the rows out.')
+    ELSE TRUE
+  END,
+  (truth, prediction, amount, truth_name, prediction_name) AS
   CASE
     WHEN hm__label(truth) IS NULL THEN TRUE
     WHEN regexp_matches(typeof(truth), '^(STRUCT|MAP|DATE|TIME)|]$')
@@ -568,7 +579,7 @@ CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels, k, weight 
 CREATE OR REPLACE TEMP MACRO hm__ranked(actual, score, weight "NULL") AS list({score: score, actual: actual} ORDER BY score + 0 DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL),
   (actual, score, weight) AS list({score: score, actual: actual, weight: CAST(weight AS DOUBLE)} ORDER BY score + 0 DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL);
 
-CREATE OR REPLACE TEMP MACRO hm__are_tied(ranked, i, j) AS i >= 1 AND j <= len(ranked) AND ranked[i].score IS NOT DISTINCT FROM ranked[j].score;
+CREATE OR REPLACE TEMP MACRO hm__are_tied(ranked, i, j) AS ranked[i].score IS NOT DISTINCT FROM ranked[j].score AND i >= 1 AND j <= len(ranked);
 
 -- Where the tie of row `place` starts: a binary search, which most ties cut short.
 CREATE OR REPLACE TEMP MACRO hm__tie_start(ranked, place) AS CASE WHEN hm__are_tied(ranked, place - 1, place)
@@ -753,6 +764,9 @@ CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) 
   WHERE hm__sound(hm_truth, hm_prediction, hm_amount, hm_truth_name, hm_prediction_name)
     AND hm__are_columns(typeof(struct_pack(*COLUMNS(lambda c: NOT starts_with(c, 'hm_')))));
 
+CREATE OR REPLACE TEMP MACRO hm__has_score(truth, labels "NULL", truth_name) AS true,
+  (truth, labels, truth_name) AS coalesce(hm__place(hm__label(truth), labels, truth_name), 1) > 0;
+
 CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid, is_complete) AS TABLE
   SELECT
     hm__group(key_1) AS key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
@@ -762,10 +776,10 @@ CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, 
     FROM query_table(hm__if(is_valid AND hm__are_classes(named), source))
     WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(truth, named[1], alias(truth))
       AND is_complete AND hm__is_column(truth, alias(truth))
-      AND (labels IS NULL OR coalesce(hm__place(hm__label(truth), labels, alias(truth)), 1) > 0)
+      AND hm__has_score(truth, labels, alias(truth))
   );
 
-CREATE OR REPLACE TEMP MACRO hm__is_grid(bins, thresholds) AS
+CREATE OR REPLACE TEMP MACRO hm__is_grid(bins "NULL", thresholds "NULL") AS true, (bins, thresholds) AS
   hm__require(bins IS NULL OR thresholds IS NULL, 'Give bins or thresholds, not both.')
   AND hm__require(coalesce(bins, len(thresholds)) BETWEEN 1 AND 1000000 AND coalesce(bins = floor(bins), true), 'Use 1 to 1,000,000 bins or thresholds.')
   AND coalesce(list_bool_and([hm__is_threshold(_t) FOR _t IN thresholds]), true);
@@ -1079,6 +1093,18 @@ CREATE OR REPLACE TEMP MACRO hm__before(total HUGEINT, key_1, label) AS CAST(sum
 CREATE OR REPLACE TEMP MACRO hm__ahead(x BIGINT, key_1, label, step) AS NULL,
   (x DOUBLE, key_1, label, step) AS coalesce(SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0);
 
+-- Only such a source is sure to be cheap to count, and to give its rows a second time.
+CREATE OR REPLACE TEMP MACRO hm__is_parquet(source) AS ends_with(lower(CAST(source AS TEXT)), '.parquet');
+
+-- Whether about half of the scores or more are distinct, going by the repeats among the first
+-- rows, and there are no weights. `scores` is a list. The answer changes only time and memory.
+CREATE OR REPLACE TEMP MACRO hm__are_distinct(source, scores, "by", weight) AS TABLE
+  SELECT coalesce((1 - (count(DISTINCT hm_hash) - 1) / count(hm_hash)) * (SELECT count(*) FROM query_table(source)) <= 16384, false) AS are_distinct
+  FROM (
+    SELECT unnest(list_transform(hm_scores, lambda _s, _i: if(hm__score(_s) IS NULL, NULL, hash(key_1, _i, _s)))) AS hm_hash
+    FROM (SELECT "by" AS key_1, scores AS hm_scores FROM query_table(source) WHERE typeof(hm__weight(weight)) = 'BIGINT' LIMIT 16384)
+  );
+
 CREATE OR REPLACE TEMP MACRO hm__doubles(thresholds) AS [hm__double(_t) FOR _t IN thresholds];
 
 -- The highest threshold that a score passes.
@@ -1091,10 +1117,10 @@ CREATE OR REPLACE TEMP MACRO hm__step(score, is_single, bins "NULL", thresholds 
   END;
 
 CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta) AS TABLE
-  WITH checked AS (
+  WITH checked AS NOT MATERIALIZED (
     FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, thresholds), true)
   ),
-  outcomes AS (
+  outcomes AS NOT MATERIALIZED (
     SELECT
       key_1, amount, is_single,
       CAST(truth = positive AS INTEGER) AS actual,
@@ -1102,9 +1128,15 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
     FROM checked
   ),
   -- A row's step is the highest threshold that it passes, and NULL if it has no score.
-  placed AS (
+  placed AS NOT MATERIALIZED (
     SELECT *, hm__step(score, is_single, bins, thresholds) AS step
     FROM outcomes
+  ),
+  route AS MATERIALIZED (
+    FROM hm__are_distinct(source, [score_column], "by", weight)
+  ),
+  repeated AS (
+    SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
   ),
   steps AS (
     SELECT
@@ -1112,9 +1144,19 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
       hm__positives(actual, amount) AS positives,
       hm__negatives(actual, amount) AS negatives,
       COUNT(actual) AS n
-    FROM placed
+    FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND thresholds IS NULL, 'repeated', 'placed'))
     GROUP BY key_1, step
     HAVING COUNT(actual) > 0
+  ),
+  singles AS (
+    SELECT
+      key_1, step,
+      coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n
+    FROM placed, (FROM route WHERE are_distinct)
+    WHERE actual IS NOT NULL
+  ),
+  steps_or_singles AS (
+    FROM steps UNION ALL FROM singles
   ),
   totals AS (
     SELECT
@@ -1123,7 +1165,7 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
       sum(if(step IS NULL, 0, negatives)) AS all_negatives,
       CAST(sum(if(step IS NULL, negatives, 0)) AS DOUBLE) AS negatives_unscored,
       CAST(sum(if(step IS NULL, n, 0)) AS BIGINT) AS unanswered, max(step) AS top, key_1
-    FROM steps
+    FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND thresholds IS NULL, 'steps_or_singles', 'steps'))
     GROUP BY key_1
   ),
   starts AS (
@@ -1136,31 +1178,42 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   found AS (
     SELECT key_1, step, positives, negatives FROM steps WHERE step IS NOT NULL
   ),
-  topped AS (
-    FROM found UNION ALL SELECT key_1, CAST('Infinity' AS DOUBLE), 0, 0 FROM totals WHERE top IS DISTINCT FROM CAST('Infinity' AS DOUBLE)
-  ),
   -- A threshold that was asked for exists even where no row has it.
   padded AS (
     SELECT key_1, step, max(positives) AS positives, max(negatives) AS negatives
-    FROM (FROM found UNION ALL SELECT key_1, unnest(list_concat([CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)], hm__doubles(thresholds), if(beyond, [CAST('Infinity' AS DOUBLE)], []))), 0, 0 FROM totals)
+    FROM (FROM found UNION ALL SELECT key_1, unnest(list_concat([CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)], hm__doubles(thresholds))), 0, 0 FROM totals)
     GROUP BY key_1, step
   ),
-  walked AS (
+  down_steps AS (
     SELECT
+      key_1, step,
       hm__running(positives, key_1, NULL, step) AS tp_so_far, hm__ahead(positives, key_1, NULL, step) AS positives_ahead,
-      hm__running(negatives, key_1, NULL, step) AS fp_so_far, hm__ahead(negatives, key_1, NULL, step) AS negatives_ahead,
-      key_1, step
-    FROM (FROM query_table(CASE WHEN bins IS NOT NULL OR thresholds IS NOT NULL THEN 'padded' WHEN beyond THEN 'topped' ELSE 'found' END) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
+      hm__running(negatives, key_1, NULL, step) AS fp_so_far, hm__ahead(negatives, key_1, NULL, step) AS negatives_ahead
+    FROM (FROM query_table(if(bins IS NULL AND thresholds IS NULL, 'found', 'padded')) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
+  ),
+  down_either AS (
+    FROM down_steps UNION ALL BY NAME
+    SELECT key_1, step, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, row_number() OVER () - tp_so_far AS fp_so_far
+    FROM (FROM (FROM singles WHERE step IS NOT NULL) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
+    QUALIFY step IS DISTINCT FROM lead(step) OVER () OR key_1 IS DISTINCT FROM lead(key_1) OVER ()
   ),
   cuts AS (
     SELECT
       tp_so_far - tp_before AS tp, coalesce(positives_ahead, all_positives - tp) AS positives_below, positives_unscored,
       fp_so_far - fp_before AS fp, coalesce(negatives_ahead, all_negatives - fp) AS negatives_below, negatives_unscored,
       walked.key_1, step, unanswered, zero
-    FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
+    FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND thresholds IS NULL, 'down_either', 'down_steps')) AS walked
+    JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
     WHERE CASE WHEN bins IS NOT NULL THEN step >= 0 WHEN thresholds IS NOT NULL THEN step >= list_min(hm__doubles(thresholds)) ELSE true END
+  ),
+  -- Beyond the highest score, nothing passes.
+  topped AS (
+    FROM cuts UNION ALL
+    SELECT 0, all_positives, positives_unscored, 0, all_negatives, negatives_unscored, key_1, CAST('Infinity' AS DOUBLE), unanswered, hm__count(0, all_positives)
+    FROM totals
+    WHERE top IS DISTINCT FROM CAST('Infinity' AS DOUBLE)
   )
-  SELECT *, hm__options(zero_division, beta, NULL, zero) AS options FROM cuts;
+  SELECT *, hm__options(zero_division, beta, NULL, zero) AS options FROM query_table(if(beyond, 'topped', 'cuts'));
 
 CREATE OR REPLACE TEMP MACRO hm__curve_names(metrics, also) AS
   hm__once(hm__counts()[1:4] || hm__known(coalesce(metrics, hm__curve_defaults()) || also, hm__metrics(), 'metric'));
@@ -1316,10 +1369,10 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
 -- A row per group with roc_auc, average_precision, log_loss and brier.
 CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
-    WITH checked AS (
+    WITH checked AS NOT MATERIALIZED (
       FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL), true)
     ),
-    outcomes AS (
+    outcomes AS NOT MATERIALIZED (
       SELECT
         key_1, amount, is_single,
         CAST(truth = positive AS INTEGER) AS actual,
@@ -1327,23 +1380,39 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       FROM checked
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
-    placed AS (
+    placed AS NOT MATERIALIZED (
       SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
+    route AS MATERIALIZED (
+      FROM hm__are_distinct(source, [score_column], "by", weight)
+    ),
+    repeated AS (
+      SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
+    ),
     steps AS (
       SELECT
         key_1, step,
-        COUNT(*) AS size,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
         hm__positives(actual, amount) AS positives,
         hm__negatives(actual, amount) AS negatives,
-        COUNT(actual) AS n
-      FROM placed
+        COUNT(actual) AS n, COUNT(*) AS size
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'repeated', 'placed'))
       GROUP BY key_1, step
+    ),
+    singles AS (
+      SELECT
+        key_1, step,
+        CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END AS log_loss_sum,
+        CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END AS brier_sum,
+        coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n, 1 AS size
+      FROM placed, (FROM route WHERE are_distinct)
+    ),
+    steps_or_singles AS (
+      FROM steps UNION ALL FROM singles
     ),
     totals AS (
       SELECT
@@ -1354,7 +1423,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
         SUM(negatives) AS others,
         SUM(positives) AS members
-      FROM steps
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'steps_or_singles', 'steps'))
       GROUP BY key_1
     ),
     starts AS (
@@ -1364,14 +1433,29 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       FROM totals
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
-    walked AS (
-      SELECT *, hm__running(positives, key_1, NULL, step) AS tp_so_far
+    down_steps AS (
+      SELECT key_1, positives, negatives, hm__running(positives, key_1, NULL, step) AS tp_so_far, fp_so_far
       FROM (SELECT *, hm__running(negatives, key_1, NULL, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST))
       WHERE positives > 0
     ),
+    numbered AS (
+      SELECT *, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, place - tp_so_far AS fp_so_far
+      FROM (
+        SELECT *, row_number() OVER () AS place, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
+        FROM (FROM (FROM singles WHERE n = 1) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
+      )
+      WHERE positives = 1 OR may_tie
+    ),
+    down_either AS (
+      FROM down_steps
+      UNION ALL SELECT key_1, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT key_1, count_if(positives = 1)::BIGINT, count_if(positives = 0)::BIGINT, max(tp_so_far), max(fp_so_far)
+      FROM numbered WHERE may_tie GROUP BY key_1, step
+    ),
     ranked AS (
       SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
-      FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) AS walked
+      JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
     ),
     means AS (
       SELECT
@@ -1406,10 +1490,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
 -- The same for each of `labels` against the rest, from a list of scores.
 CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
-    WITH checked AS (
+    WITH checked AS NOT MATERIALIZED (
       FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
     ),
-    outcomes AS (
+    outcomes AS NOT MATERIALIZED (
       SELECT
         key_1, item AS label, amount, is_single,
         CAST(truth = item AS INTEGER) AS actual,
@@ -1417,23 +1501,39 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
-    placed AS (
+    placed AS NOT MATERIALIZED (
       SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
+    route AS MATERIALIZED (
+      FROM hm__are_distinct(source, score_column, "by", weight)
+    ),
+    repeated AS (
+      SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
+    ),
     steps AS (
       SELECT
         key_1, label, step,
-        COUNT(*) AS size,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
         hm__positives(actual, amount) AS positives,
         hm__negatives(actual, amount) AS negatives,
-        COUNT(actual) AS n
-      FROM placed
+        COUNT(actual) AS n, COUNT(*) AS size
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'repeated', 'placed'))
       GROUP BY key_1, label, step
+    ),
+    singles AS (
+      SELECT
+        key_1, label, step,
+        CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END AS log_loss_sum,
+        CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END AS brier_sum,
+        coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n, 1 AS size
+      FROM placed, (FROM route WHERE are_distinct)
+    ),
+    steps_or_singles AS (
+      FROM steps UNION ALL FROM singles
     ),
     totals AS (
       SELECT
@@ -1444,7 +1544,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
         SUM(negatives) AS others,
         SUM(positives) AS members
-      FROM steps
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'steps_or_singles', 'steps'))
       GROUP BY key_1, label
     ),
     starts AS (
@@ -1454,14 +1554,29 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       FROM totals
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
-    walked AS (
-      SELECT *, hm__running(positives, key_1, label, step) AS tp_so_far
+    down_steps AS (
+      SELECT key_1, label, positives, negatives, hm__running(positives, key_1, label, step) AS tp_so_far, fp_so_far
       FROM (SELECT *, hm__running(negatives, key_1, label, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST))
       WHERE positives > 0
     ),
+    numbered AS (
+      SELECT *, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, place - tp_so_far AS fp_so_far
+      FROM (
+        SELECT *, row_number() OVER () AS place, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
+        FROM (FROM (FROM singles WHERE n = 1) ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST)
+      )
+      WHERE positives = 1 OR may_tie
+    ),
+    down_either AS (
+      FROM down_steps
+      UNION ALL SELECT key_1, label, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT key_1, label, count_if(positives = 1)::BIGINT, count_if(positives = 0)::BIGINT, max(tp_so_far), max(fp_so_far)
+      FROM numbered WHERE may_tie GROUP BY key_1, label, step
+    ),
     ranked AS (
       SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
-      FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) AS walked
+      JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
     ),
     means AS (
       SELECT
@@ -1497,10 +1612,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
 -- The macro and weighted means of hm_score_per_class.
 CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
   WITH hm_all AS (
-    WITH checked AS (
+    WITH checked AS NOT MATERIALIZED (
       FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
     ),
-    outcomes AS (
+    outcomes AS NOT MATERIALIZED (
       SELECT
         key_1, item AS label, amount, is_single,
         CAST(truth = item AS INTEGER) AS actual,
@@ -1508,23 +1623,39 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
-    placed AS (
+    placed AS NOT MATERIALIZED (
       SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
+    route AS MATERIALIZED (
+      FROM hm__are_distinct(source, score_column, "by", weight)
+    ),
+    repeated AS (
+      SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
+    ),
     steps AS (
       SELECT
         key_1, label, step,
-        COUNT(*) AS size,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
         hm__positives(actual, amount) AS positives,
         hm__negatives(actual, amount) AS negatives,
-        COUNT(actual) AS n
-      FROM placed
+        COUNT(actual) AS n, COUNT(*) AS size
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'repeated', 'placed'))
       GROUP BY key_1, label, step
+    ),
+    singles AS (
+      SELECT
+        key_1, label, step,
+        CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END AS log_loss_sum,
+        CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END AS brier_sum,
+        coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n, 1 AS size
+      FROM placed, (FROM route WHERE are_distinct)
+    ),
+    steps_or_singles AS (
+      FROM steps UNION ALL FROM singles
     ),
     totals AS (
       SELECT
@@ -1535,7 +1666,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
         SUM(negatives) AS others,
         SUM(positives) AS members
-      FROM steps
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'steps_or_singles', 'steps'))
       GROUP BY key_1, label
     ),
     starts AS (
@@ -1545,14 +1676,29 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       FROM totals
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
-    walked AS (
-      SELECT *, hm__running(positives, key_1, label, step) AS tp_so_far
+    down_steps AS (
+      SELECT key_1, label, positives, negatives, hm__running(positives, key_1, label, step) AS tp_so_far, fp_so_far
       FROM (SELECT *, hm__running(negatives, key_1, label, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST))
       WHERE positives > 0
     ),
+    numbered AS (
+      SELECT *, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, place - tp_so_far AS fp_so_far
+      FROM (
+        SELECT *, row_number() OVER () AS place, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
+        FROM (FROM (FROM singles WHERE n = 1) ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST)
+      )
+      WHERE positives = 1 OR may_tie
+    ),
+    down_either AS (
+      FROM down_steps
+      UNION ALL SELECT key_1, label, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT key_1, label, count_if(positives = 1)::BIGINT, count_if(positives = 0)::BIGINT, max(tp_so_far), max(fp_so_far)
+      FROM numbered WHERE may_tie GROUP BY key_1, label, step
+    ),
     ranked AS (
       SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
-      FROM walked JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) AS walked
+      JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
     ),
     means AS (
       SELECT

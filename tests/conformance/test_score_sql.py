@@ -1,5 +1,6 @@
 """DuckDB's macros for scores add up along sorted rows. These are the ways that could go wrong."""
 
+import json
 import math
 
 import duckdb
@@ -41,13 +42,20 @@ def awkward(seed, rows=400):
     )
 
 
+@pytest.fixture(params=["table", "parquet"])
+def macro(request, duck, monkeypatch):
+    """The scores of a table are grouped, and those of a small Parquet file are not."""
+    if request.param == "parquet":
+        monkeypatch.setattr(duck, "load", lambda frame: str(duck.parquet(frame)))
+    return doors.table_macro(duck)
+
+
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize("by", [None, "g", ["h", "g"]])
 @pytest.mark.parametrize(
     ("verb", "options"),
     [
         ("score_summary", {"metrics": RANKING}),
-        ("score_summary", {"metrics": ["roc_auc"], "bins": 4}),
         ("threshold_curve", {}),
         ("threshold_curve", {"bins": 4}),
         ("threshold_curve", {"thresholds": [0.7, 0.2, 0.7, INF]}),
@@ -58,10 +66,18 @@ def awkward(seed, rows=400):
         ("best_threshold", {"fp_cost": 3, "fn_cost": 1}),
     ],
 )
-def test_a_group_starts_afresh(duck, verb, options, by, weight):
+def test_a_group_starts_afresh(macro, verb, options, by, weight):
     frame, options = awkward(0), options | {"positive": 1, "by": by, "weight": weight}
-    found = doors.table_macro(duck)(verb, frame, "y", "s", **options)
+    found = macro(verb, frame, "y", "s", **options)
     assert_same(found, getattr(hm, verb)(frame, "y", "s", **options))
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_binned_auc_is_that_of_the_thresholds_passed(macro, weight):
+    frame, options = awkward(0), {"positive": 1, "by": "g", "weight": weight, "metrics": "roc_auc"}
+    passed = frame.with_columns((pl.col("s") * 4).floor().clip(-1, 4))
+    found = macro("score_summary", frame, "y", "s", bins=4, **options)
+    assert_same(found.drop("roc_auc_error"), hm.score_summary(passed, "y", "s", **options))
 
 
 @pytest.mark.parametrize("zero_division", [None, 1, "skip"])
@@ -72,12 +88,43 @@ def test_every_metric_on_a_curve(duck, zero_division):
     assert_same(found, hm.threshold_curve(awkward(1), "y", "s", **options))
 
 
-def test_a_light_group_is_not_lost_after_a_heavy_one(duck):
+def test_a_light_group_is_not_lost_after_a_heavy_one(macro):
     rows = {"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.1]}
     frame = pl.concat(pl.DataFrame(rows | {"g": i, "w": w}) for i, w in enumerate([1e20, 1e-20]))
-    door, options = doors.table_macro(duck), {"positive": 1, "by": "g", "weight": "w"}
-    assert_rows(door("score_summary", frame, "y", "s", **options), [{"roc_auc": 0.75}] * 2)
-    assert_rows(door("best_threshold", frame, "y", "s", **options), [{"f1": 0.8, "fn": 0}] * 2)
+    options = {"positive": 1, "by": "g", "weight": "w"}
+    assert_rows(macro("score_summary", frame, "y", "s", **options), [{"roc_auc": 0.75}] * 2)
+    assert_rows(macro("best_threshold", frame, "y", "s", **options), [{"f1": 0.8, "fn": 0}] * 2)
+
+
+@pytest.mark.parametrize("verb", ["score_summary", "score_per_class"])
+def test_every_class_starts_afresh(macro, verb):
+    frame = awkward(6).with_columns(a=pl.col("s").clip(0, 1), b=pl.col("w") / 3, c=0.5)
+    scores = dict(enumerate("abc"))
+    found = macro(verb, frame, "y", scores, by="g")
+    assert_same(found, getattr(hm, verb)(frame, "y", scores, by="g"))
+
+
+def rows_grouped(duck, query):
+    """The most rows that any GROUP BY gave as the query ran."""
+
+    def counts(node):
+        yield node["intermediate_rows"] if node["type"] == "HASH_GROUP_BY" else 0
+        for child in node.get("children", []):
+            yield from counts(child)
+
+    [(_, plan)] = duck.connection.execute(f"EXPLAIN (ANALYZE, FORMAT json) {query}").fetchall()
+    return max(counts(*json.loads(plan)["operator"]))
+
+
+@pytest.mark.parametrize(("digits", "is_grouped"), [(4, True), (6, False)])
+@pytest.mark.parametrize("verb", ["score_summary", "threshold_curve", "best_threshold"])
+def test_a_files_scores_are_grouped_if_they_repeat(duck, verb, digits, is_grouped):
+    random = np.random.default_rng(7)
+    columns = {name: random.integers(0, 2, 100_000) for name in "yg"}
+    frame = pl.DataFrame(columns).with_columns(s=random.random(100_000).round(digits))
+    query = f"FROM hm_{verb}('{duck.parquet(frame)}', y, s, 1, by := g)"
+    assert (rows_grouped(duck, query) == frame.n_unique(["g", "s"])) == is_grouped
+    assert_same(duck.query(query), getattr(hm, verb)(frame, "y", "s", positive=1, by="g"))
 
 
 @pytest.mark.parametrize("verb", ["score_summary", "threshold_curve", "best_threshold"])
@@ -92,22 +139,25 @@ def test_only_counts_are_added_along_the_sorted_rows(duck, verb, weight):
 def large():
     random, rows = np.random.default_rng(3), 300_000
     actual = random.integers(0, 2, rows)
-    score = (random.random(rows) + 0.2 * actual).round(5)
+    score = (random.random(rows) + 0.2 * actual).round(6)
     return pl.DataFrame({"y": actual, "s": score, "g": random.integers(0, 3, rows)})
 
 
-@pytest.mark.parametrize("keeps_order", [True, False])
-def test_the_order_holds_on_many_threads(large, keeps_order):
+@pytest.mark.parametrize("source", ["t", "t.parquet"])
+def test_the_order_holds_on_many_threads(large, source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    large.write_parquet("t.parquet", row_group_size=20_000)
     expected = []
     for key, part in oracle.groups(large, ["g"]):
         precision, recall, _ = sk.precision_recall_curve(part["y"], part["s"])
         f1 = np.max(2 * precision * recall / (precision + recall))
         expected.append(key | {"roc_auc": sk.roc_auc_score(part["y"], part["s"]), "f1": f1})
-    with duckdb.connect(config={"threads": 8, "preserve_insertion_order": keeps_order}) as db:
+    with duckdb.connect(config={"threads": 8, "preserve_insertion_order": False}) as db:
         hm.install(db)
         db.from_arrow(large.to_arrow()).create("t")
-        auc = db.sql("FROM hm_score_summary(t, y, s, 1, by := g, metrics := ['roc_auc'])").pl()
-        best = db.sql("FROM hm_best_threshold(t, y, s, 1, by := g)").pl()
+        call = f"'{source}', y, s, 1, by := g"
+        auc = db.sql(f"FROM hm_score_summary({call}, metrics := ['roc_auc'])").pl()
+        best = db.sql(f"FROM hm_best_threshold({call})").pl()
     assert_rows(auc.join(best, "g", maintain_order="left"), expected)
 
 

@@ -100,7 +100,7 @@ def sides(d: Dialect, *, weighted: bool) -> dict[str, str]:
 def metric_context(metrics: Sequence[Metric]) -> Context:
     """What the template needs to compute `metrics`."""
     step = Step(*map(Sql, Step._fields))
-    sums, ranking, losses = {"size": "COUNT(*)"}, {}, {}
+    sums, ranking, losses = {}, {}, {}
     for metric in metrics:
         name = metric.name
         if metric.needs == "ranking":
@@ -109,7 +109,7 @@ def metric_context(metrics: Sequence[Metric]) -> Context:
             ranking[name] = f"CASE WHEN MAX(all_negatives) > 0 THEN {mean} END"
         else:
             loss = Sql("amount") * metric.formula(Outcome(Sql("actual"), Sql("score")), OPS)
-            sums[f"{name}_sum"] = f"SUM(CASE WHEN score IS NOT NULL THEN {loss} END)"
+            sums[f"{name}_sum"] = f"CASE WHEN score IS NOT NULL THEN {loss} END"
             mean = OPS.ratio(Sql(f"SUM({name}_sum)"), Sql("SUM(positives + negatives)"))
             losses[name] = f"CASE WHEN {_UNSCORED} = 0 THEN {mean} END"
     return {
@@ -160,7 +160,7 @@ def if_reachable(columns: Mapping[str, str]) -> dict[str, str]:
 def calibration_context(d: Dialect, bins: str) -> Context:
     return {
         "step": f"CASE WHEN score >= 1 THEN {bins} - 1 ELSE {bin_place(d, bins)} END",
-        "sums": {"expected": "SUM(amount * score)"},
+        "sums": {"expected": "amount * score"},
         "probabilities": NOT_PROBABILITY,
         "ece": str(_bin(d).ece(lambda x: Sql(f"SUM({x}) {{0}}"), OPS)),
     }

@@ -29,6 +29,8 @@ _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
 _IS_BOUND = "name IN hm__bounds()"
 _SHARED = '"by" := NULL, weight := NULL'
 _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_1"], "sums": {}}
+# The rows that show whether scores repeat. No file of more rows than its square counts as distinct.
+_SAMPLE = 2**14
 _CUT = Cut(*map(Sql, Cut._fields))
 _PAIRS = {"pairs": 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight)'}
 
@@ -44,7 +46,11 @@ def context(metrics: Sequence[Metric]) -> Context:
 
     def binary(thresholds: str = "NULL") -> Context:
         checked = rows("[positive]", "NULL", f"hm__is_grid(bins, {thresholds})", "true")
-        return checked | {"positive": "positive", "score": "hm__score(scores)"}
+        return checked | {
+            "positive": "positive",
+            "score": "hm__score(scores)",
+            "sampled": "[score_column]",
+        }
 
     checks = "hm__is_grid(bins, NULL)", "hm__one_each(score_column, labels)"
     each_class = rows("labels", "labels", *checks) | {
@@ -52,6 +58,7 @@ def context(metrics: Sequence[Metric]) -> Context:
         "each_class": "SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i",
         "positive": "item",
         "score": "hm__score(scores[i])",
+        "sampled": "score_column",
     }
     positive, _ = _CUT.classes()
     return {
@@ -67,6 +74,7 @@ def context(metrics: Sequence[Metric]) -> Context:
         "class_counts": _class_counts(metrics),
         "cuts": _cuts(binary("thresholds")),
         "sums": _sums(),
+        "sample": _SAMPLE,
         "bin_step": score_queries.bin_step(D, "bins"),
         "tables": [
             _confusion_matrix(),
@@ -193,7 +201,8 @@ def _cuts(binary: Context) -> str:
     edges = "[CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)]"
     options = {
         "step": "hm__step(score, is_single, bins, thresholds)",
-        "grid": f"list_concat({edges}, hm__doubles(thresholds), if(beyond, [{D('infinity')}], []))",
+        "grid": f"list_concat({edges}, hm__doubles(thresholds))",
+        "is_exact": "bins IS NULL AND thresholds IS NULL",
         "listed": "CASE WHEN bins IS NOT NULL THEN step >= 0 "
         "WHEN thresholds IS NOT NULL THEN step >= list_min(hm__doubles(thresholds)) ELSE true END",
     }
@@ -249,6 +258,7 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
     scored = score_queries.metric_context(every.metrics) | {
         "step": f"CASE WHEN {asks_for(ranked)} THEN hm__step(score, is_single, bins, NULL) "
         f"ELSE {score_queries.ONE_STEP} END",
+        "is_exact": f"bins IS NULL AND {asks_for(ranked)}",
         "probabilities": f"{asks_for(losses)} AND {score_queries.NOT_PROBABILITY}",
     }
 
