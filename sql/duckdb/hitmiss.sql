@@ -1085,13 +1085,15 @@ CREATE OR REPLACE TEMP MACRO hm__negatives(actual, amount BIGINT) AS COUNT(actua
   (actual, amount DOUBLE) AS SUM(CASE WHEN actual = 0 THEN amount ELSE 0 END);
 -- Running totals down rows that are sorted by group and falling step. Counts run on through all
 -- groups, which is quickest, and hm__before is what to take off. That would round a sum of weights.
-CREATE OR REPLACE TEMP MACRO hm__running(x BIGINT, key_1, label, step) AS sum(CAST(x AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING),
-  (x DOUBLE, key_1, label, step) AS SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW);
-CREATE OR REPLACE TEMP MACRO hm__before(total HUGEINT, key_1, label) AS CAST(sum(total) OVER (ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST) - total AS DOUBLE),
-  (total DOUBLE, key_1, label) AS 0;
+CREATE OR REPLACE TEMP MACRO hm__so_far(x) AS sum(CAST(x AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING);
+CREATE OR REPLACE TEMP MACRO hm__running(x BIGINT, place, step) AS hm__so_far(x),
+  (x DOUBLE, place, step) AS SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY place ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW);
+CREATE OR REPLACE TEMP MACRO hm__before(total HUGEINT) AS hm__so_far(total) - CAST(total AS DOUBLE), (total DOUBLE) AS 0;
+-- A key to sort by. The windows over weights sort for themselves.
+CREATE OR REPLACE TEMP MACRO hm__if_counts(x BIGINT, key) AS key, (x DOUBLE, key) AS NULL;
 -- The weight of the steps further down. A count is had by subtraction.
-CREATE OR REPLACE TEMP MACRO hm__ahead(x BIGINT, key_1, label, step) AS NULL,
-  (x DOUBLE, key_1, label, step) AS coalesce(SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY key_1, label ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0);
+CREATE OR REPLACE TEMP MACRO hm__ahead(x BIGINT, place, step) AS NULL,
+  (x DOUBLE, place, step) AS coalesce(SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY place ORDER BY step DESC NULLS LAST ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), 0);
 
 -- Only such a source is sure to be cheap to count, and to give its rows a second time.
 CREATE OR REPLACE TEMP MACRO hm__is_parquet(source) AS ends_with(lower(CAST(source AS TEXT)), '.parquet');
@@ -1113,7 +1115,7 @@ CREATE OR REPLACE TEMP MACRO hm__step(score, is_single, bins "NULL", thresholds 
   (score, is_single, bins, thresholds) AS CASE
     WHEN bins IS NOT NULL THEN CASE WHEN score < 0 THEN -1 WHEN score > 1 THEN 1 ELSE (CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) - CAST(CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins END > score AS INTEGER)) / bins END
     WHEN thresholds IS NULL OR score IS NULL THEN score
-    ELSE coalesce(list_max([t FOR t IN hm__doubles(thresholds) IF score >= hm__edge(t, is_single)]), -CAST('Infinity' AS DOUBLE))
+    ELSE coalesce(list_max(list_filter(hm__doubles(thresholds), lambda _t: score >= hm__edge(_t, is_single))), -CAST('Infinity' AS DOUBLE))
   END;
 
 CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta) AS TABLE
@@ -1160,20 +1162,20 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   ),
   totals AS (
     SELECT
-      sum(if(step IS NULL, 0, positives)) AS all_positives,
+      sum(if(step IS NULL, 0, positives)) AS positive_total,
       CAST(sum(if(step IS NULL, positives, 0)) AS DOUBLE) AS positives_unscored,
-      sum(if(step IS NULL, 0, negatives)) AS all_negatives,
+      sum(if(step IS NULL, 0, negatives)) AS negative_total,
       CAST(sum(if(step IS NULL, negatives, 0)) AS DOUBLE) AS negatives_unscored,
       CAST(sum(if(step IS NULL, n, 0)) AS BIGINT) AS unanswered, max(step) AS top, key_1
     FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND thresholds IS NULL, 'steps_or_singles', 'steps'))
     GROUP BY key_1
   ),
-  starts AS (
+  starts AS MATERIALIZED (
     SELECT
-      CAST(all_positives AS DOUBLE) AS all_positives, positives_unscored, hm__before(all_positives, key_1, NULL) AS tp_before,
-      CAST(all_negatives AS DOUBLE) AS all_negatives, negatives_unscored, hm__before(all_negatives, key_1, NULL) AS fp_before,
-      key_1, unanswered, hm__count(0, all_positives) AS zero
-    FROM totals
+      *, CAST(row_number() OVER () AS UINTEGER) AS place,
+      hm__before(positive_total) AS tp_before, hm__before(negative_total) AS fp_before,
+      CAST(positive_total AS DOUBLE) AS all_positives, CAST(negative_total AS DOUBLE) AS all_negatives
+    FROM (SELECT unnest(list(few), max_depth := 2) FROM (SELECT * FROM totals) AS few)
   ),
   found AS (
     SELECT key_1, step, positives, negatives FROM steps WHERE step IS NOT NULL
@@ -1181,36 +1183,43 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
   -- A threshold that was asked for exists even where no row has it.
   padded AS (
     SELECT key_1, step, max(positives) AS positives, max(negatives) AS negatives
-    FROM (FROM found UNION ALL SELECT key_1, unnest(list_concat([CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)], hm__doubles(thresholds))), 0, 0 FROM totals)
+    FROM (FROM found UNION ALL SELECT key_1, unnest(list_concat([CAST(_i AS DOUBLE) / bins FOR _i IN range(CAST(bins AS BIGINT) + 1)], hm__doubles(thresholds))), 0, 0 FROM starts)
     GROUP BY key_1, step
   ),
   down_steps AS (
     SELECT
-      key_1, step,
-      hm__running(positives, key_1, NULL, step) AS tp_so_far, hm__ahead(positives, key_1, NULL, step) AS positives_ahead,
-      hm__running(negatives, key_1, NULL, step) AS fp_so_far, hm__ahead(negatives, key_1, NULL, step) AS negatives_ahead
-    FROM (FROM query_table(if(bins IS NULL AND thresholds IS NULL, 'found', 'padded')) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
+      place, step,
+      hm__running(positives, place, step) AS tp_so_far, hm__ahead(positives, place, step) AS positives_ahead,
+      hm__running(negatives, place, step) AS fp_so_far, hm__ahead(negatives, place, step) AS negatives_ahead
+    FROM (
+      SELECT place, step, positives, negatives
+      FROM query_table(if(bins IS NULL AND thresholds IS NULL, 'found', 'padded')) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+      ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+    )
   ),
   down_either AS (
     FROM down_steps UNION ALL BY NAME
-    SELECT key_1, step, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, row_number() OVER () - tp_so_far AS fp_so_far
-    FROM (FROM (FROM singles WHERE step IS NOT NULL) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
-    QUALIFY step IS DISTINCT FROM lead(step) OVER () OR key_1 IS DISTINCT FROM lead(key_1) OVER ()
+    SELECT place, step, hm__so_far(positives) AS tp_so_far, row_number() OVER () - tp_so_far AS fp_so_far
+    FROM (
+      SELECT place, step, positives, negatives
+      FROM (FROM singles WHERE step IS NOT NULL) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+      ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+    )
+    QUALIFY step IS DISTINCT FROM lead(step) OVER () OR place IS DISTINCT FROM lead(place) OVER ()
   ),
   cuts AS (
     SELECT
       tp_so_far - tp_before AS tp, coalesce(positives_ahead, all_positives - tp) AS positives_below, positives_unscored,
       fp_so_far - fp_before AS fp, coalesce(negatives_ahead, all_negatives - fp) AS negatives_below, negatives_unscored,
-      walked.key_1, step, unanswered, zero
-    FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND thresholds IS NULL, 'down_either', 'down_steps')) AS walked
-    JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
+      key_1, place, step, unanswered, hm__count(0, positive_total) AS zero
+    FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND thresholds IS NULL, 'down_either', 'down_steps')) JOIN starts USING (place)
     WHERE CASE WHEN bins IS NOT NULL THEN step >= 0 WHEN thresholds IS NOT NULL THEN step >= list_min(hm__doubles(thresholds)) ELSE true END
   ),
   -- Beyond the highest score, nothing passes.
   topped AS (
     FROM cuts UNION ALL
-    SELECT 0, all_positives, positives_unscored, 0, all_negatives, negatives_unscored, key_1, CAST('Infinity' AS DOUBLE), unanswered, hm__count(0, all_positives)
-    FROM totals
+    SELECT 0, all_positives, positives_unscored, 0, all_negatives, negatives_unscored, key_1, place, CAST('Infinity' AS DOUBLE), unanswered, hm__count(0, positive_total) AS zero
+    FROM starts
     WHERE top IS DISTINCT FROM CAST('Infinity' AS DOUBLE)
   )
   SELECT *, hm__options(zero_division, beta, NULL, zero) AS options FROM query_table(if(beyond, 'topped', 'cuts'));
@@ -1249,7 +1258,7 @@ CREATE OR REPLACE TEMP MACRO hm__best_sql(goal, metrics, min_precision, min_reca
   'WITH hm_candidates AS (SELECT *, CASE WHEN true',
   hm__floor_sql('precision', min_precision), hm__floor_sql('recall', min_recall),
   ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS loss FROM hm_cuts), ',
-  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (loss, ', if(min_recall IS NULL, '-', ''), 'step))) FROM hm_candidates GROUP BY key_1) ',
+  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (loss, ', if(min_recall IS NULL, '-', ''), 'step))) FROM hm_candidates GROUP BY place) ',
   'SELECT key_1, loss, step AS threshold, unanswered AS abstained, ',
   hm__cut_select(hm__curve_names(metrics, list_filter([goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')], lambda x: x IS NOT NULL))),
   if(goal IS NULL, ', cost', ''), ' FROM hm_best'
@@ -1421,54 +1430,62 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
-        SUM(negatives) AS others,
+        SUM(positives) AS positive_total,
+        SUM(negatives) AS negative_total,
         SUM(positives) AS members
       FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'steps_or_singles', 'steps'))
       GROUP BY key_1
     ),
-    starts AS (
+    starts AS MATERIALIZED (
       SELECT
-        key_1, CAST(others AS DOUBLE) AS all_negatives,
-        hm__before(members, key_1, NULL) AS tp_before, hm__before(others, key_1, NULL) AS fp_before
-      FROM totals
+        *, CAST(row_number() OVER () AS UINTEGER) AS place,
+        hm__before(positive_total) AS tp_before, hm__before(negative_total) AS fp_before,
+        CAST(positive_total AS DOUBLE) AS all_positives, CAST(negative_total AS DOUBLE) AS all_negatives
+      FROM (SELECT unnest(list(few), max_depth := 2) FROM (SELECT key_1, positive_total, negative_total FROM totals) AS few)
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
     down_steps AS (
-      SELECT key_1, positives, negatives, hm__running(positives, key_1, NULL, step) AS tp_so_far, fp_so_far
-      FROM (SELECT *, hm__running(negatives, key_1, NULL, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST))
+      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
+      FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
+        SELECT place, step, positives, negatives
+        FROM steps AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+        ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+      ))
       WHERE positives > 0
     ),
     numbered AS (
-      SELECT *, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, place - tp_so_far AS fp_so_far
+      SELECT *, hm__so_far(positives) AS tp_so_far, rows_so_far - tp_so_far AS fp_so_far
       FROM (
-        SELECT *, row_number() OVER () AS place, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
-        FROM (FROM (FROM singles WHERE n = 1) ORDER BY key_1 ASC NULLS LAST, step DESC NULLS LAST)
+        SELECT *, row_number() OVER () AS rows_so_far, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
+        FROM (
+          SELECT place, step, positives, negatives
+          FROM (FROM singles WHERE n = 1) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+          ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+        )
       )
       WHERE positives = 1 OR may_tie
     ),
     down_either AS (
       FROM down_steps
-      UNION ALL SELECT key_1, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
-      UNION ALL SELECT key_1, count_if(positives = 1)::BIGINT, count_if(positives = 0)::BIGINT, max(tp_so_far), max(fp_so_far)
-      FROM numbered WHERE may_tie GROUP BY key_1, step
+      UNION ALL SELECT place, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far)
+      FROM numbered WHERE may_tie GROUP BY place, step
     ),
     ranked AS (
-      SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
-      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) AS walked
-      JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1
+      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) JOIN starts USING (place)
     ),
     means AS (
       SELECT
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
-        key_1
+        place
       FROM ranked
-      GROUP BY key_1
+      GROUP BY place
     ),
     scored AS (
-      SELECT totals.*, means.* EXCLUDE (key_1)
-      FROM totals LEFT JOIN means ON totals.key_1 IS NOT DISTINCT FROM means.key_1
+      SELECT own.*, means.* FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 LEFT JOIN means USING (place)
     )
     SELECT
       key_1 AS key_1,
@@ -1542,54 +1559,62 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
-        SUM(negatives) AS others,
+        SUM(positives) AS positive_total,
+        SUM(negatives) AS negative_total,
         SUM(positives) AS members
       FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'steps_or_singles', 'steps'))
       GROUP BY key_1, label
     ),
-    starts AS (
+    starts AS MATERIALIZED (
       SELECT
-        key_1, label, CAST(others AS DOUBLE) AS all_negatives,
-        hm__before(members, key_1, label) AS tp_before, hm__before(others, key_1, label) AS fp_before
-      FROM totals
+        *, CAST(row_number() OVER () AS UINTEGER) AS place,
+        hm__before(positive_total) AS tp_before, hm__before(negative_total) AS fp_before,
+        CAST(positive_total AS DOUBLE) AS all_positives, CAST(negative_total AS DOUBLE) AS all_negatives
+      FROM (SELECT unnest(list(few), max_depth := 2) FROM (SELECT key_1, label, positive_total, negative_total FROM totals) AS few)
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
     down_steps AS (
-      SELECT key_1, label, positives, negatives, hm__running(positives, key_1, label, step) AS tp_so_far, fp_so_far
-      FROM (SELECT *, hm__running(negatives, key_1, label, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST))
+      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
+      FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
+        SELECT place, step, positives, negatives
+        FROM steps AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+        ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+      ))
       WHERE positives > 0
     ),
     numbered AS (
-      SELECT *, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, place - tp_so_far AS fp_so_far
+      SELECT *, hm__so_far(positives) AS tp_so_far, rows_so_far - tp_so_far AS fp_so_far
       FROM (
-        SELECT *, row_number() OVER () AS place, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
-        FROM (FROM (FROM singles WHERE n = 1) ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST)
+        SELECT *, row_number() OVER () AS rows_so_far, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
+        FROM (
+          SELECT place, step, positives, negatives
+          FROM (FROM singles WHERE n = 1) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+          ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+        )
       )
       WHERE positives = 1 OR may_tie
     ),
     down_either AS (
       FROM down_steps
-      UNION ALL SELECT key_1, label, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
-      UNION ALL SELECT key_1, label, count_if(positives = 1)::BIGINT, count_if(positives = 0)::BIGINT, max(tp_so_far), max(fp_so_far)
-      FROM numbered WHERE may_tie GROUP BY key_1, label, step
+      UNION ALL SELECT place, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far)
+      FROM numbered WHERE may_tie GROUP BY place, step
     ),
     ranked AS (
-      SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
-      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) AS walked
-      JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
+      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) JOIN starts USING (place)
     ),
     means AS (
       SELECT
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
-        key_1, label
+        place
       FROM ranked
-      GROUP BY key_1, label
+      GROUP BY place
     ),
     scored AS (
-      SELECT totals.*, means.* EXCLUDE (key_1, label)
-      FROM totals LEFT JOIN means ON totals.key_1 IS NOT DISTINCT FROM means.key_1 AND totals.label IS NOT DISTINCT FROM means.label
+      SELECT own.*, means.* FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label LEFT JOIN means USING (place)
     )
     SELECT
       key_1 AS key_1,
@@ -1664,54 +1689,62 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
-        SUM(negatives) AS others,
+        SUM(positives) AS positive_total,
+        SUM(negatives) AS negative_total,
         SUM(positives) AS members
       FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'steps_or_singles', 'steps'))
       GROUP BY key_1, label
     ),
-    starts AS (
+    starts AS MATERIALIZED (
       SELECT
-        key_1, label, CAST(others AS DOUBLE) AS all_negatives,
-        hm__before(members, key_1, label) AS tp_before, hm__before(others, key_1, label) AS fp_before
-      FROM totals
+        *, CAST(row_number() OVER () AS UINTEGER) AS place,
+        hm__before(positive_total) AS tp_before, hm__before(negative_total) AS fp_before,
+        CAST(positive_total AS DOUBLE) AS all_positives, CAST(negative_total AS DOUBLE) AS all_negatives
+      FROM (SELECT unnest(list(few), max_depth := 2) FROM (SELECT key_1, label, positive_total, negative_total FROM totals) AS few)
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
     down_steps AS (
-      SELECT key_1, label, positives, negatives, hm__running(positives, key_1, label, step) AS tp_so_far, fp_so_far
-      FROM (SELECT *, hm__running(negatives, key_1, label, step) AS fp_so_far FROM (FROM steps ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST))
+      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
+      FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
+        SELECT place, step, positives, negatives
+        FROM steps AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+        ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+      ))
       WHERE positives > 0
     ),
     numbered AS (
-      SELECT *, sum(CAST(positives AS DOUBLE)) OVER (ROWS UNBOUNDED PRECEDING) AS tp_so_far, place - tp_so_far AS fp_so_far
+      SELECT *, hm__so_far(positives) AS tp_so_far, rows_so_far - tp_so_far AS fp_so_far
       FROM (
-        SELECT *, row_number() OVER () AS place, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
-        FROM (FROM (FROM singles WHERE n = 1) ORDER BY key_1 ASC NULLS LAST, label ASC NULLS LAST, step DESC NULLS LAST)
+        SELECT *, row_number() OVER () AS rows_so_far, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
+        FROM (
+          SELECT place, step, positives, negatives
+          FROM (FROM singles WHERE n = 1) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+          ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+        )
       )
       WHERE positives = 1 OR may_tie
     ),
     down_either AS (
       FROM down_steps
-      UNION ALL SELECT key_1, label, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
-      UNION ALL SELECT key_1, label, count_if(positives = 1)::BIGINT, count_if(positives = 0)::BIGINT, max(tp_so_far), max(fp_so_far)
-      FROM numbered WHERE may_tie GROUP BY key_1, label, step
+      UNION ALL SELECT place, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far)
+      FROM numbered WHERE may_tie GROUP BY place, step
     ),
     ranked AS (
-      SELECT walked.*, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
-      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) AS walked
-      JOIN (SELECT unnest(list(starts), max_depth := 2) FROM starts) AS start ON walked.key_1 IS NOT DISTINCT FROM start.key_1 AND walked.label IS NOT DISTINCT FROM start.label
+      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) JOIN starts USING (place)
     ),
     means AS (
       SELECT
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
-        key_1, label
+        place
       FROM ranked
-      GROUP BY key_1, label
+      GROUP BY place
     ),
     scored AS (
-      SELECT totals.*, means.* EXCLUDE (key_1, label)
-      FROM totals LEFT JOIN means ON totals.key_1 IS NOT DISTINCT FROM means.key_1 AND totals.label IS NOT DISTINCT FROM means.label
+      SELECT own.*, means.* FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label LEFT JOIN means USING (place)
     )
     SELECT
       key_1 AS key_1,

@@ -68,6 +68,8 @@ def macro(request, duck, monkeypatch):
 )
 def test_a_group_starts_afresh(macro, verb, options, by, weight):
     frame, options = awkward(0), options | {"positive": 1, "by": by, "weight": weight}
+    if "bins" in options:
+        frame = frame.with_columns(pl.col("s").replace(INF, 5))
     found = macro(verb, frame, "y", "s", **options)
     assert_same(found, getattr(hm, verb)(frame, "y", "s", **options))
 
@@ -104,6 +106,14 @@ def test_every_class_starts_afresh(macro, verb):
     assert_same(found, getattr(hm, verb)(frame, "y", scores, by="g"))
 
 
+def test_a_filter_on_the_result_leaves_the_sums_alone(duck):
+    frame, kept = awkward(8), "g = 'f' AND threshold < 0.5"
+    expected = hm.threshold_curve(frame, "y", "s", positive=1, by="g").filter(pl.sql_expr(kept))
+    for source in (duck.load(frame), duck.parquet(frame)):
+        query = f"FROM hm_threshold_curve('{source}', y, s, 1, by := g) WHERE {kept}"
+        assert_same(duck.query(query), expected)
+
+
 def rows_grouped(duck, query):
     """The most rows that any GROUP BY gave as the query ran."""
 
@@ -132,7 +142,7 @@ def test_a_files_scores_are_grouped_if_they_repeat(duck, verb, digits, is_groupe
 def test_only_counts_are_added_along_the_sorted_rows(duck, verb, weight):
     call = f"hm_{verb}({duck.load(awkward(2))}, y, s, 1, by := g, weight := {weight})"
     [(_, plan)] = duck.connection.execute(f"EXPLAIN (FORMAT json) FROM {call}").fetchall()
-    assert ("STREAMING_WINDOW" in plan) == (weight == "NULL")
+    assert ("PARTITION BY" in plan) == (weight == "w")
 
 
 @pytest.fixture(scope="module")

@@ -211,7 +211,7 @@ def _cuts(binary: Context) -> str:
 
 def _sums() -> str:
     amounts = {"counted": sides(D, weighted=False), "weighed": sides(D, weighted=True)}
-    return render("duckdb_scores", "sums", _ONE_KEY | amounts | {"step_keys": ["key_1", "label"]})
+    return render("duckdb_scores", "sums", _ONE_KEY | amounts | {"step_keys": ["place"]})
 
 
 def _table(template: str, verb: str, options: Context, columns: Mapping[str, str]) -> Context:
