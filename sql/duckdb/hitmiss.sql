@@ -576,8 +576,8 @@ CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels, k, weight 
   truth, NULL, weight, labels);
 
 -- The group's labelled rows from the highest score down. In a tie, the negatives come first.
-CREATE OR REPLACE TEMP MACRO hm__ranked(actual, score, weight "NULL") AS list({score: score, actual: actual} ORDER BY score + 0 DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL),
-  (actual, score, weight) AS list({score: score, actual: actual, weight: CAST(weight AS DOUBLE)} ORDER BY score + 0 DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL);
+CREATE OR REPLACE TEMP MACRO hm__ranked(actual, score, weight "NULL") AS list({score: score, actual: actual} ORDER BY score DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL),
+  (actual, score, weight) AS list({score: score, actual: actual, weight: CAST(weight AS DOUBLE)} ORDER BY score DESC NULLS LAST, actual ASC) FILTER (actual IS NOT NULL);
 
 CREATE OR REPLACE TEMP MACRO hm__are_tied(ranked, i, j) AS ranked[i].score IS NOT DISTINCT FROM ranked[j].score AND i >= 1 AND j <= len(ranked);
 
@@ -637,7 +637,6 @@ CREATE OR REPLACE TEMP MACRO hm__blocks(steps) AS [
   FOR _blocks IN [hm__cut_up(_all, greatest(len(_all) // 256, 64)) FOR _all IN [steps]]
 ][1];
 
--- Chance that a positive row outscores a negative one, a tie counting as half. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm__roc_auc_term(positives, negatives, tp, fp, all_negatives) AS
   coalesce(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0)), 0);
 
@@ -666,10 +665,10 @@ CREATE OR REPLACE TEMP MACRO hm__roc_auc(actual, score, weight "NULL") AS [
     ]]
   ][1];
 
+-- Chance that a positive row outscores a negative one, a tie counting as half. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) AS
   hm__checked(hm__roc_auc(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
 
--- Mean, over the positive rows, of the precision at that row's score. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm__average_precision_term(positives, negatives, tp, fp, all_negatives) AS
   coalesce(positives * (tp / NULLIF(tp + fp, 0)), 0);
 
@@ -698,6 +697,7 @@ CREATE OR REPLACE TEMP MACRO hm__average_precision(actual, score, weight "NULL")
     ]]
   ][1];
 
+-- Mean, over the positive rows, of the precision at that row's score. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL) AS
   hm__checked(hm__average_precision(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
 
