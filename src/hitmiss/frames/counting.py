@@ -19,13 +19,15 @@ from hitmiss.fields import By, IntoColumn
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, described, select
 from hitmiss.frames.ops import byte
+from hitmiss.frames.sizing import cheaper
 from hitmiss.options import Label
 from hitmiss.score_options import own_names
 
 _FEW_CLASSES = 64
 _HIT, _MISTAKE, _UNANSWERED, _FALSE_ALARM, _NOTHING = range(5)
 _truth, _prediction, _rows, _weight = map(pl.col, ("truth", "prediction", "rows", "weight"))
-_label, _kind = pl.col("label"), pl.col("kind")
+_label, _kind, _wrong = map(pl.col, ("label", "kind", "wrong"))
+_WRONG = (_truth != _prediction).alias("wrong")  # null if either label is missing
 
 
 class Labelled(NamedTuple):
@@ -104,7 +106,7 @@ def checked_pairs(source: Labelled, pairs: pl.LazyFrame) -> pl.LazyFrame:
         pairs = pairs.with_columns(weight=pl.when(scored).then(_weight).otherwise(0))
     labels = {role: pl.when(scored).then(pl.col(role)) for role in source.fractional}
     checks = source.guards(**labels, weight=_weight)
-    return _guarded(pairs, checks)
+    return _guarded(pairs, checks, "rows")
 
 
 def count_pairs(source: Labelled) -> pl.LazyFrame:
@@ -112,68 +114,80 @@ def count_pairs(source: Labelled) -> pl.LazyFrame:
     return checked_pairs(source, add_up(source.rows, keys, weighted=bool(source.weight)))
 
 
-def count_classes(source: Labelled, *, via_pairs: bool = False) -> pl.LazyFrame:
+def count_classes(source: Labelled, *, via_pairs: bool | None = False) -> pl.LazyFrame:
     """Class counts, in flat memory up to some tens of thousands of classes in groups.
 
-    Counting pairs first is about twice as quick, but with many of them Polars' memory grows with
-    the rows. So it is for rows that are in memory anyway, or are known to have few classes.
+    Counting pairs first is up to twice as quick, but with many of them Polars' memory grows with
+    the rows. With `via_pairs=None`, the table's size or its first rows decide.
     """
-    keys, weighted, dtype = source.keys, bool(source.weight), source.dtype
+    rows, keys, weighted, dtype = source.rows, source.keys, bool(source.weight), source.dtype
     is_few = isinstance(dtype, pl.Enum) and len(dtype.categories) <= _FEW_CLASSES
+
+    def by_pairs() -> pl.LazyFrame:
+        pairs = add_up(rows, [*keys, "truth", "prediction"], weighted=weighted)
+        return fold(pairs, keys, weighted=weighted)
+
+    def flat() -> pl.LazyFrame:
+        sides = _sides(rows, keys, weighted)
+        if not keys:  # quicker on text, but with three times the keys
+            sides = add_up(sides, ["label", "kind"], weighted=weighted)
+        return _by_class(sides, keys, weighted)
+
     if via_pairs or is_few or dtype == pl.Boolean:
-        pairs = add_up(source.rows, [*keys, "truth", "prediction"], weighted=weighted)
-        classes = fold(pairs, keys, weighted=weighted)
+        classes = by_pairs()
     else:
-        sides = add_up(
-            _sides(source.rows, keys, weighted), [*keys, "label", "kind"], weighted=weighted
-        )
-        classes = _by_class(sides, keys, weighted)
+        classes = flat() if via_pairs is False else cheaper(rows, keys, by_pairs, flat)
     checks = source.guards(
         truth=pl.when(_rows > 0).then(_label),
         prediction=pl.when(_rows == 0).then(_label),
         weight=pl.col("tp") + pl.col("fn"),
     )
-    return _guarded(classes, checks)
+    return _guarded(classes, checks, "tp")
 
 
 def fold(pairs: pl.LazyFrame, keys: list[str], *, weighted: bool) -> pl.LazyFrame:
     """Class counts from pair counts."""
-    return _by_class(_sides(pairs, keys, weighted), keys, weighted)
+    carried, (truth, prediction) = _carried(keys, weighted), _each_side()
+    pairs = pairs.with_columns(_WRONG).cache()
+    mistakes = _filter_counts(pairs, _wrong, "weight" if weighted else "rows")
+    sides = [pairs.select(*carried, *truth), mistakes.select(*carried, *prediction)]
+    return _by_class(pl.union(sides), keys, weighted)
 
 
-def _sides(pairs: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
-    """A pair counts for its true class and, if it is a mistake, against the predicted one.
-
-    Both go down one pipeline: given two branches, Polars would hold rows in memory for the second.
-    """
-    carried = [*keys, "rows", *["weight"] * weighted]
+def _sides(rows: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
+    """What `fold` stacks, in one pipeline: given two, Polars would hold rows for the second."""
+    carried, (truth, prediction) = _carried(keys, weighted), _each_side()
     return (
-        pairs.with_columns(wrong=_truth != _prediction)
-        .select(*carried, **_each_side())
+        rows.with_columns(_WRONG)
+        .select(*carried, truth=pl.struct(truth), prediction=pl.struct(prediction))
         .unpivot(index=carried)
         .unnest("value")
         .filter(_kind != _NOTHING)
     )
 
 
+def _carried(keys: list[str], weighted: bool) -> list[str]:
+    return [*keys, "rows", *["weight"] * weighted]
+
+
 def _by_class(sides: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
-    return sides.select(*keys, _label, **_class_amounts(weighted)).group_by(*keys, _label).sum()
+    return sides.select(*keys, _label, *_class_amounts(weighted)).group_by(*keys, _label).sum()
 
 
 # On a small table, building these expressions takes longer than running them.
 @cache
-def _each_side() -> dict[str, pl.Expr]:
-    wrong = pl.col("wrong")  # null if either label is missing
-    answered = pl.when(wrong).then(byte(_MISTAKE)).when(~wrong).then(byte(_HIT))
-    alarm = pl.when(wrong).then(byte(_FALSE_ALARM))
-    return {
-        "truth": pl.struct(label=_truth, kind=answered.otherwise(byte(_UNANSWERED))),
-        "prediction": pl.struct(label=_prediction, kind=alarm.otherwise(byte(_NOTHING))),
-    }
+def _each_side() -> list[list[pl.Expr]]:
+    """A pair counts for its true class and, if it is a mistake, against the predicted one."""
+    answered = pl.when(_wrong).then(byte(_MISTAKE)).when(~_wrong).then(byte(_HIT))
+    alarm = pl.when(_wrong).then(byte(_FALSE_ALARM))
+    return [
+        [_truth.alias("label"), answered.otherwise(byte(_UNANSWERED)).alias("kind")],
+        [_prediction.alias("label"), alarm.otherwise(byte(_NOTHING)).alias("kind")],
+    ]
 
 
 @cache
-def _class_amounts(weighted: bool) -> dict[str, pl.Expr]:
+def _class_amounts(weighted: bool) -> list[pl.Expr]:
     abstained = (_kind == _UNANSWERED) & _label.is_not_null()
     amount = _weight if weighted else _rows
     parts = {
@@ -184,9 +198,13 @@ def _class_amounts(weighted: bool) -> dict[str, pl.Expr]:
         "fn": ((_kind == _MISTAKE) | abstained, amount),
         "fn_abstained": (abstained, amount),
     }
-    return {name: pl.when(where).then(x) for name, (where, x) in parts.items()}
+    return [pl.when(c).then(x).otherwise(byte(0)).alias(name) for name, (c, x) in parts.items()]
 
 
-def _guarded(counts: pl.LazyFrame, checks: list[pl.Expr]) -> pl.LazyFrame:
-    # Naming `rows` keeps the optimiser from moving the checks down to the uncounted rows.
-    return counts.filter(pl.all_horizontal(checks) | (_rows < 0)) if checks else counts
+def _guarded(counts: pl.LazyFrame, checks: list[pl.Expr], total: str) -> pl.LazyFrame:
+    return _filter_counts(counts, pl.all_horizontal(checks), total) if checks else counts
+
+
+def _filter_counts(counts: pl.LazyFrame, condition: pl.Expr, total: str) -> pl.LazyFrame:
+    """Naming a total keeps the optimiser from moving the filter down to the uncounted rows."""
+    return counts.filter(condition | (pl.col(total) < 0))

@@ -122,5 +122,5 @@ def confusion_matrix(
 
 
 def _classes(frame: Frame, rows: Labelled, options: MetricOptions) -> ClassTable:
-    counts = count_classes(rows, via_pairs=isinstance(frame, pl.DataFrame))
+    counts = count_classes(rows, via_pairs=True if isinstance(frame, pl.DataFrame) else None)
     return ClassTable(counts, rows.by, rows.dtype, options, weighted=bool(rows.weight))

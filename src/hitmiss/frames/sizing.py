@@ -1,0 +1,64 @@
+"""Whether a lazy table's (truth, prediction) pairs can be counted in little memory.
+
+Polars adds up some tens of thousands of keys in place, and rows with other keys wait in memory.
+So pairs are for tables that are small, or that have few of them. A table's plan tells which tables
+are small and which are cheap to sample. A plan that is not recognised is neither.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from polars.lazyframe.resolver import LazyFrameResolver
+
+Query = Callable[[], pl.LazyFrame]
+SMALL_BYTES = 1 << 29
+FEW_PAIRS = 1 << 15
+SAMPLE_ROWS = 1 << 14
+
+_PLAIN_STEP = re.compile(
+    r"\s*(SELECT |WITH_COLUMNS|\[|FILTER |FROM$|PROJECT |ESTIMATED ROWS|(Parquet|Ipc) SCAN|DF \[)"
+)
+
+
+def cheaper(rows: pl.LazyFrame, keys: Sequence[str], by_pairs: Query, flat: Query) -> pl.LazyFrame:
+    """One of two queries over `rows` that give the same table. No row is read until it runs."""
+    plan = rows.explain(optimized=False)
+    if ".explode(" in plan or not all(map(_PLAIN_STEP.match, plan.splitlines())):
+        return flat()
+    if re.search(r"^\s*DF \[", plan, re.MULTILINE):  # in memory anyway
+        return by_pairs()
+    schema = rows.collect_schema()
+    width = sum(16 if schema[x] == pl.String else 8 for x in (*keys, "truth", "prediction"))
+    if (size := re.search(r"ESTIMATED ROWS: (\d+)", plan)) and int(size[1]) * width <= SMALL_BYTES:
+        return by_pairs()
+    sample = rows.head(SAMPLE_ROWS)
+    # Behind a filter or a window, the first rows could take as long as all of them.
+    if f"SLICE: Positive {{ offset: 0, len: {SAMPLE_ROWS} }}" not in sample.explain():
+        return flat()
+    distinct = [
+        pl.col("truth", "prediction").n_unique(),
+        *([pl.struct(keys).n_unique()] if keys else []),
+    ]
+    return CountsBySample(sample.select(distinct), by_pairs(), flat()).lazy()
+
+
+@dataclass
+class CountsBySample(LazyFrameResolver):
+    """Polars asks this for its query while optimising, and then treats that query as its own."""
+
+    distinct: pl.LazyFrame
+    by_pairs: pl.LazyFrame
+    flat: pl.LazyFrame
+
+    def schema(self) -> pl.Schema:
+        return self.flat.collect_schema()
+
+    def resolve_lazyframe(self, **_: Any) -> pl.LazyFrame:
+        is_few = math.prod(self.distinct.collect().row(0)) <= FEW_PAIRS
+        return self.by_pairs if is_few else self.flat
