@@ -63,8 +63,8 @@ BEST_F1 = {
 
 _BINS = {"doubles": "floor(s * {})", "integers": "floor(s * {})::INT"}
 CURVE = {
-    name: f"SELECT g, sum(y) * (bin + 1) AS x FROM (SELECT *, {x.format(100)} AS bin FROM '{{0}}') "
-    "GROUP BY g, bin"
+    name: "SELECT g, sum(y)::DOUBLE * (bin + 1) AS x "
+    f"FROM (SELECT *, {x.format(100)} AS bin FROM '{{0}}') GROUP BY g, bin"
     for name, x in _BINS.items()
 }
 CALIBRATION = {
