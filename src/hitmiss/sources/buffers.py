@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 Ints = NDArray[Any]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-_LARGE = 1 << 20
+_LARGE = 1 << 16
+# Not every array can be `pooled`. Once glibc has freed a block of this size, it keeps smaller
+# ones for reuse, and does not fault their pages in again for each batch.
+np.empty(1 << 23, np.uint8)
 
 
 def all_below(values: Ints, limit: int) -> bool:
