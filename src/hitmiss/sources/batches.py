@@ -103,8 +103,7 @@ class ParquetBatches(_Columns):
         self._first = pq.read_metadata(source.files[0])
         self._usual = self._first.schema, self._first.metadata
         self._usual_places = self._places(self._first)
-        # Arrow builds each batch's dictionary anew, so a long one is best shared by more rows.
-        self._read_rows = _LONG_ROWS if self._has_long_dictionaries() else BATCH_ROWS
+        self._read_rows = self._rows_to_read()
         self._tasks, self._lock = self._divide(), threading.Lock()
 
     def __iter__(self) -> Iterator[Batch]:
@@ -117,11 +116,14 @@ class ParquetBatches(_Columns):
             return self._source.partitions[name].gather(values)
         return super().restored(name, values)
 
-    def _has_long_dictionaries(self) -> bool:
-        """Whether text takes more room than its indices would."""
+    def _rows_to_read(self) -> int:
+        """Arrow builds each batch's dictionary anew, so a long one is best shared by more rows."""
+        if not self._text:
+            return BATCH_ROWS // 2  # numbers are twice as wide as indices
         places = [self._usual_places[name] for name in self._text if self._first.num_rows]
         chunks = (self._first.row_group(0).column(i) for i in places)
-        return any(x.total_uncompressed_size > 4 * x.num_values for x in chunks)
+        is_long = any(x.total_uncompressed_size > 4 * x.num_values for x in chunks)
+        return _LONG_ROWS if is_long else BATCH_ROWS
 
     def _next(self) -> _Task | None:
         with self._lock:

@@ -26,7 +26,8 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     names = [_name(x) for x in (*roles.counted.values(), roles.weight) if x]
     try:
         batches = source.batches(roles.counted_scan(), names)
-        counts = _count(batches, roles, plan.most_pairs if route.layout == "either" else None)
+        most_pairs = plan.most_pairs if route.layout == "either" else None
+        counts = _count(batches, roles, most_pairs, decodes=bool(source.files))
     except (pa.ArrowException, OSError):  # the fallback reads it, or says what is wrong with it
         raise Declined from None
     counts.fold_if_many()
@@ -43,10 +44,13 @@ def _name(value: Value) -> str:
     return f"{value.field.name}:{value.unit}" if isinstance(value, Bucket) else value.name
 
 
-def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCounts:
+def _count(batches: Batches, roles: Roles, most_pairs: int | None, *, decodes: bool) -> DenseCounts:
     books = [Codebook(of_labels=False) for _ in roles.by]
     books += [Codebook(of_labels=True)] * (1 + len(roles.predictions))
     stop = threading.Event()
+    # Counting makes many short calls, and threads that do so at once trade the interpreter lock
+    # at each. So half of them count while the others decode, which hardly needs that lock.
+    turn = threading.Semaphore((threads() + 1) // 2 if decodes else threads())
 
     @np.errstate(over="ignore")  # an infinite weight is refused later
     def work() -> DenseCounts:
@@ -55,8 +59,9 @@ def _count(batches: Batches, roles: Roles, most_pairs: int | None) -> DenseCount
             for batch in batches:
                 if stop.is_set():
                     break
-                columns = [book.code(x) for book, x in zip(books, batch, strict=False)]
-                counts.add(columns, _weights(batch[-1]) if roles.weight else None)
+                with turn:
+                    columns = [book.code(x) for book, x in zip(books, batch, strict=False)]
+                    counts.add(columns, _weights(batch[-1]) if roles.weight else None)
         except BaseException:
             stop.set()
             raise
