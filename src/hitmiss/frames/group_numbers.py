@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from hitmiss.frames.ops import barely_optimised
 from hitmiss.metrics.arrays import Array
+from hitmiss.ranking.steps import narrowed
 
 # Up to this many combinations of integer keys are found in a table, and not by hashing each row.
 _FEW_CODES = 1 << 17
@@ -50,6 +52,15 @@ class GroupNumbers:
             self._recent = coded.spans, known
         return numbers if coded.size > 1 else numbers.repeat(len(keys))
 
+    def ranks(self) -> Array:
+        """Each group's place in the order of the keys."""
+        if len(self) < 2:
+            return np.zeros(len(self), np.int8)
+        order = pl.arg_sort_by(self.groups.columns, nulls_last=True)
+        return narrowed(
+            _quickly(self.groups.lazy().select(order.arg_sort())).to_series().to_numpy()
+        )
+
     def _learnt(self, keys: pl.DataFrame, codes: Array, known: Array) -> Array:
         """`known`, with the numbers of these first rows' codes too."""
         example = np.full(len(known), -1)
@@ -62,18 +73,29 @@ class GroupNumbers:
     def _looked_up(self, keys: pl.DataFrame) -> Array:
         with self._lock:
             if self.groups.is_empty():
-                self.groups = keys.unique()
+                self.groups = _distinct(keys)
         while (numbers := _numbers(keys, tried := self.groups)).has_nulls():
             with self._lock:
                 if self.groups is tried:
-                    self.groups = pl.concat([tried, keys.filter(numbers.is_null()).unique()])
+                    self.groups = pl.concat([tried, _distinct(keys.filter(numbers.is_null()))])
         return numbers.to_numpy().astype(np.min_scalar_type(-len(tried)))
 
 
+def _distinct(keys: pl.DataFrame) -> pl.DataFrame:
+    """In order, so that the numbers often are too."""
+    return _quickly(keys.lazy().unique().sort(keys.columns, nulls_last=True))
+
+
 def _numbers(keys: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
-    numbered = groups.with_row_index("number")
-    found = keys.join(numbered, keys.columns, "left", nulls_equal=True, maintain_order="left")
-    return found["number"]
+    numbered = groups.with_row_index("number").lazy()
+    found = keys.lazy().join(
+        numbered, keys.columns, "left", nulls_equal=True, maintain_order="left"
+    )
+    return _quickly(found.select("number")).to_series()
+
+
+def _quickly(query: pl.LazyFrame) -> pl.DataFrame:
+    return query.collect(engine="in-memory", optimizations=barely_optimised())
 
 
 def _coded(keys: pl.DataFrame) -> _Coded | None:

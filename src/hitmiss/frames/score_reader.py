@@ -67,8 +67,9 @@ class ScoreReader:
         if ("calibration" in asked or any(losses)) and not self._sorter.are_probabilities:
             raise HitmissError(not_probabilities(self._source.name))
         tables = Tables(self._sorter, asked, len(self._groups) * len(self._source.scores))
+        ranks = self._groups.ranks()
         return {
-            verb: finished(self._frame(tables.of(verb)), self._source, verb, options)
+            verb: finished(self._keyed(tables.of(verb), ranks), self._source, verb, options)
             for verb, options in asked.items()
         }
 
@@ -99,9 +100,14 @@ class ScoreReader:
         lanes: Array = group.astype(dtype) * classes + np.arange(classes, dtype=dtype)[:, None]
         return lanes.ravel()
 
-    def _frame(self, columns: Columns) -> pl.DataFrame:
-        classes, groups = self._source.classes, self._groups.groups
+    def _keyed(self, columns: Columns, ranks: Array) -> dict[str, pl.Series]:
+        """In the order of the groups, with their keys and maybe a `label` in place of the lane."""
+        classes = self._source.classes
+        rank = ranks[columns["lane"] // np.int32(len(classes))]
+        if (rank[1:] < rank[:-1]).any():
+            order = rank.argsort(kind="stable")
+            columns = {name: x[order] for name, x in columns.items()}
         group, place = np.divmod(columns.pop("lane"), np.int32(len(classes)))
-        values = (pl.Series(name, x, nan_to_null=True) for name, x in columns.items())
-        labels = [classes.gather(place)] if "support" in columns else []
-        return pl.DataFrame([*(x.gather(group) for x in groups), *labels, *values])
+        keys = {x.name: x.gather(group) for x in self._groups.groups}
+        label = {"label": classes.gather(place)} if "support" in columns else {}
+        return keys | label | {k: pl.Series(x, nan_to_null=True) for k, x in columns.items()}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from hitmiss.frames.columns import tidy
-from hitmiss.frames.ops import OPS, aggregate, barely_optimised
+from hitmiss.frames.columns import renamed, tidy
+from hitmiss.frames.ops import OPS, aggregate
 from hitmiss.frames.score_rows import ScoreRows
 from hitmiss.metrics.outputs import class_average
 from hitmiss.options import ROW_COLUMNS, key_names
@@ -17,17 +17,27 @@ _support = pl.col("support")
 
 
 def schema_of(rows: ScoreRows, verb: str, options: ScoreOptions) -> pl.Schema:
-    measured = pl.LazyFrame(schema=_measured(rows, verb, options))
-    return _finishing(measured, rows, verb, options).collect_schema()
+    empty = pl.DataFrame(schema=_measured(rows, verb, options))
+    return finished(empty.to_dict(), rows, verb, options).schema
 
 
 def finished(
-    table: pl.DataFrame, rows: ScoreRows, verb: str, options: ScoreOptions
+    columns: Mapping[str, pl.Series], rows: ScoreRows, verb: str, options: ScoreOptions
 ) -> pl.DataFrame:
-    """A verb's table, from what `ScoreReader` measured."""
-    schema = _measured(rows, verb, options)
-    query = _finishing(table.lazy().select(schema.names()).cast(schema), rows, verb, options)
-    return query.collect(engine="in-memory", optimizations=barely_optimised())
+    """A verb's table, from the `columns` that were measured, in the order of their groups."""
+    measured, by, keys = _measured(rows, verb, options), rows.by, rows.keys.names()
+    table = pl.DataFrame({name: columns[name].cast(dtype) for name, dtype in measured.items()})
+    if verb == "top_k_accuracy":
+        share = {f"top_{options.k}_accuracy": OPS.ratio(pl.col("hits").sum(), _support.sum())}
+        return tidy(aggregate(table.lazy(), keys, **share), by, list(share)).collect()
+    if verb == "score_per_class":
+        outputs = ["label", "support", "abstained", *options.names()]
+        return tidy(table.lazy().filter(pl.col("rows") > 0), by, outputs, ["label"]).collect()
+    if verb == "score_summary" and options.per_class:
+        return averages(table.lazy(), by, options).collect()
+    if verb == "score_summary":
+        table = table[[*keys, *ROW_COLUMNS, *options.names()]]
+    return renamed(table, by)
 
 
 def averages(classes: pl.LazyFrame, by: list[str], options: ScoreOptions) -> pl.LazyFrame:
@@ -59,20 +69,3 @@ def _measured(rows: ScoreRows, verb: str, options: ScoreOptions) -> pl.Schema:
     counts = [*ROW_COLUMNS, *amounts * (not rows.weighted)]
     types = {"label": rows.classes.dtype} | dict.fromkeys(counts, pl.Int64())
     return pl.Schema({**rows.keys, **{name: types.get(name, pl.Float64()) for name in names}})
-
-
-def _finishing(
-    table: pl.LazyFrame, rows: ScoreRows, verb: str, options: ScoreOptions
-) -> pl.LazyFrame:
-    by, keys = rows.by, rows.keys.names()
-    if verb == "top_k_accuracy":
-        share = {f"top_{options.k}_accuracy": OPS.ratio(pl.col("hits").sum(), _support.sum())}
-        return tidy(aggregate(table, keys, **share), by, list(share))
-    if verb == "score_per_class":
-        outputs = ["label", "support", "abstained", *options.names()]
-        return tidy(table.filter(pl.col("rows") > 0), by, outputs, ["label"])
-    if verb != "score_summary":
-        return tidy(table, by, table.collect_schema().names()[len(keys) :])
-    if options.per_class:
-        return averages(table, by, options)
-    return tidy(table, by, [*ROW_COLUMNS, *options.names()])
