@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-
 import polars as pl
 
 from hitmiss.engines import limits
@@ -13,19 +11,17 @@ from hitmiss.frames import counting
 
 
 class BatchCounts:
-    """Pairs, for as long as they may be kept, and then classes. Threads may `add` at once."""
+    """Pairs, for as long as they may be kept, and then classes."""
 
     def __init__(self, schema: pl.Schema, plan: Plan) -> None:
-        self._plan, self._lock = plan, threading.Lock()
+        self._plan = plan
         self._pairs = [pairs(pl.LazyFrame(schema=schema), plan).collect(engine="in-memory")]
         self._classes: list[pl.DataFrame] = []
 
     def add(self, batch: pl.DataFrame) -> None:
-        counted = pairs(batch.lazy(), self._plan).collect()
-        with self._lock:
-            self._pairs.append(counted)
-            if sum(map(len, self._pairs)) > 2 * len(self._pairs[0]) + HOT_KEYS:
-                self.cells()
+        self._pairs.append(pairs(batch.lazy(), self._plan).collect())
+        if sum(map(len, self._pairs)) > 2 * len(self._pairs[0]) + HOT_KEYS:
+            self.cells()
 
     def cells(self) -> pl.DataFrame:
         """The counts so far, as an engine gives them."""

@@ -24,6 +24,7 @@ from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
 from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions
+from hitmiss.sources.kinds.frames import InMemory
 from hitmiss.sources.source import Source, Table
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
@@ -175,7 +176,7 @@ def _read(
         per_class=request.has_class_scores,
     )
     reader = ScoreReader(source.work.enter_context(Scratch()), scored, _asked(request))
-    reader.read(also)
+    reader.read(also, in_memory=isinstance(source, InMemory))
     return reader
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +29,7 @@ class GroupNumbers:
     """`groups` has each group's keys in the row of its number. Without keys there is one group."""
 
     def __init__(self, keys: pl.Schema) -> None:
-        self.groups, self._lock = pl.DataFrame(schema=keys), threading.Lock()
+        self.groups = pl.DataFrame(schema=keys)
         # The spans of a recent batch, and the number of each of its codes, or -1.
         self._recent: tuple[object, Array] = None, np.empty(0)
 
@@ -71,14 +70,14 @@ class GroupNumbers:
         return known
 
     def _looked_up(self, keys: pl.DataFrame) -> Array:
-        with self._lock:
-            if self.groups.is_empty():
-                self.groups = _distinct(keys)
-        while (numbers := _numbers(keys, tried := self.groups)).has_nulls():
-            with self._lock:
-                if self.groups is tried:
-                    self.groups = pl.concat([tried, _distinct(keys.filter(numbers.is_null()))])
-        return numbers.to_numpy().astype(np.min_scalar_type(-len(tried)))
+        if self.groups.is_empty():
+            self.groups = _distinct(keys)
+        if (numbers := _numbers(keys, self.groups)).has_nulls():
+            unknown, known = keys.filter(numbers.is_null()), len(self.groups)
+            self.groups = pl.concat([self.groups, _distinct(unknown)])
+            fresh = _numbers(unknown, self.groups[known:]) + known
+            numbers = numbers.scatter(numbers.is_null().arg_true(), fresh)
+        return numbers.to_numpy().astype(np.min_scalar_type(-len(self.groups)))
 
 
 def _distinct(keys: pl.DataFrame) -> pl.DataFrame:

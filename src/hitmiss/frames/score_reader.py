@@ -20,7 +20,7 @@ from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.sorter import Sorter
 from hitmiss.ranking.steps import narrowed
 from hitmiss.ranking.tables import Columns, Tables
-from hitmiss.ranking.threads import each
+from hitmiss.ranking.threads import Workers
 from hitmiss.score_options import Asked
 
 
@@ -39,27 +39,34 @@ class ScoreReader:
         low, high = self._sorter.low, self._sorter.high
         return (low, high) if low <= high else (0, 0)
 
-    def read(self, also: Callable[[pl.DataFrame], object] | None = None) -> None:
-        """`also` sees each batch, with all its columns."""
+    def read(self, also: Callable[[pl.DataFrame], object] | None, *, in_memory: bool) -> None:
+        """`also` sees each batch, with all its columns. Rows `in_memory` need not be streamed."""
         source, rows = self._source, self._source.rows
         if self._top_k:
             scores = [pl.col(name).fill_nan(None) for name in source.scores]
             rows = rows.with_columns(own=score_at(place := pl.col("place"), scores))
             rows = rows.with_columns(hit=is_in_top(pl.col("own"), place, scores, self._top_k))
-        if not also:
-            rows = rows.drop("truth")
-
-        def add(batch: pl.DataFrame) -> None:
-            if also:
-                also(batch)
-            if source.checks:
-                batch.select(pl.all_horizontal(source.checks))
-            if len(batch):
-                self._add(batch)
-
         size = max(self._sorter.batch_size // len(source.scores), 1)
-        with plain_errors():
-            each(add, rows.collect_batches(chunk_size=size, maintain_order=False))
+        latest: list[pl.DataFrame] = []
+
+        def prepared() -> Rows:
+            if also:
+                also(latest[0])
+            return self._rows(latest.pop(0))
+
+        def take(batch: pl.DataFrame) -> None:
+            if latest:
+                workers.give(prepared())
+            latest.append(batch)
+
+        with plain_errors(), Workers(self._sorter.add) as workers:
+            if in_memory:
+                for batch in rows.collect(engine="in-memory").iter_slices(size):
+                    take(batch)
+            else:  # inside a function that Polars calls, `collect_batches` would wait for ever
+                rows.sink_batches(take, chunk_size=size, maintain_order=False)
+            if latest:
+                workers.finish(prepared())
 
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """Those that were read for, or fewer. If every score was kept, a grid may differ too."""
@@ -73,7 +80,10 @@ class ScoreReader:
             for verb, options in asked.items()
         }
 
-    def _add(self, batch: pl.DataFrame) -> None:
+    def _rows(self, batch: pl.DataFrame) -> Rows:
+        """The labelled rows, once for each class. The others are only counted."""
+        if self._source.checks:
+            batch.select(pl.all_horizontal(self._source.checks))
         group, names = self._groups.of(batch), self._source.scores
         if batch["label"].has_nulls():
             is_labelled = batch["label"].is_not_null()
@@ -90,7 +100,7 @@ class ScoreReader:
             score = batch[names].to_numpy(order="fortran").ravel("F")
             weight = None if weight is None else np.tile(weight, len(names))
         actual = (place == narrowed(np.arange(len(names)))[:, None]).ravel()
-        self._sorter.add(Rows(self._lanes(group), score, actual, weight))
+        return Rows(self._lanes(group), score.astype(np.float64, copy=False), actual, weight)
 
     def _lanes(self, group: Array) -> Array:
         """For each class in turn, the lane of each row."""

@@ -80,7 +80,7 @@ def of_selection(
     else:
         place = (_label != rules.literal(next(iter(scores)), source.dtype)).cast(pl.Int8)
     return ScoreRows(
-        source.rows.drop("rows").with_columns(pl.col(list(roles)).cast(pl.Float64), place=place),
+        source.rows.drop("rows").with_columns(pl.col(list(roles)).cast(dtype), place=place),
         selection.by,
         pl.Schema({key: schema[key] for key in selection.keys}),
         rules.series(list(scores), source.dtype),

@@ -72,7 +72,7 @@ def score_table(frame: Frame, rows: ScoreRows, verb: str, options: ScoreOptions)
 
         with Scratch() as scratch:
             reader = ScoreReader(scratch, rows, {verb: options})
-            reader.read()
+            reader.read(None, in_memory=isinstance(frame, pl.DataFrame))
             return reader.tables({verb: options})[verb]
 
     schema = schema_of(rows, verb, options)  # which refuses bad names before a row is read

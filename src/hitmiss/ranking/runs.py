@@ -63,7 +63,7 @@ class Runs:
                     ]
             return measure(block)
 
-        return each(of_block, range(len(bounds) + 1))
+        return each(of_block, len(bounds) + 1)
 
     def _bounds(self) -> Steps:
         """The first step of each block but the first."""
@@ -94,7 +94,7 @@ class Runs:
                     near[name] += x
             return places.astype(np.int32)
 
-        places, outside = np.array(each(divide, range(len(self._runs)))), {}
+        places, outside = np.array(each(divide, len(self._runs))), {}
         down, up = (
             Steps(bounds.lane, bounds.score, {side: near[side, way] for side in SIDES}).running()
             for way in ("down", "up")

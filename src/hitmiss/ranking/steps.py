@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking.order import order
 
 # For each side, the name of its sum at or above a step.
 SIDES = {"positives": "tp", "negatives": "fp"}
+_LONG_LANE = 128
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ class Steps:
         if x.dtype.kind == "f":  # a difference of weights would not be exact
             below = np.empty_like(x)
             below[1:], below[self.starts] = x[:-1], 0
-            return _cumulative(x[::-1], self.lane[::-1])[::-1], _cumulative(below, self.lane)
+            lengths = np.diff(self.starts, append=len(x))
+            return _accumulate(x[::-1].copy(), lengths[::-1])[::-1], _accumulate(below, lengths)
         before = _before(x).astype(np.float64)
         ends, before = before[np.append(self.starts, len(x))], before[:-1]
         above = self.spread(ends[1:]) - before
@@ -146,11 +147,13 @@ def _before(counts: Array) -> Array:
     return sums.cumsum(out=sums)
 
 
-def _cumulative(x: Array, lane: Array) -> Array:
-    if not len(x) or lane[0] == lane[-1]:
-        return x.cumsum()
-    table = pl.DataFrame({"x": x, "lane": lane}).set_sorted(
-        "lane", descending=bool(lane[0] > lane[-1])
-    )
-    sums = table.select(pl.col("x").cum_sum().over("lane", mapping_strategy="explode"))
-    return sums.to_series().to_numpy(writable=True)
+def _accumulate(x: Array, lengths: Array) -> Array:
+    """Running sums in place, afresh in each lane: long lanes in turn, and the rest side by side."""
+    stops, is_long = lengths.cumsum(), lengths >= _LONG_LANE
+    for start, stop in zip((stops - lengths)[is_long], stops[is_long], strict=True):
+        x[start:stop].cumsum(out=x[start:stop])
+    at, stops = (stops - lengths)[~is_long], stops[~is_long]
+    while (goes_on := at + 1 < stops).any():
+        at, stops = at[goes_on] + 1, stops[goes_on]
+        x[at] += x[at - 1]
+    return x

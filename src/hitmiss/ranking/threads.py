@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,37 +17,39 @@ _MOST_THREADS = 8
 _REUSED_BYTES = 30 << 20
 
 
-def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """The results in order. A thread takes its next item only when it is done with the last."""
-    # Once this much has been freed, glibc reuses the memory of smaller arrays, with no page faults.
-    np.empty(_REUSED_BYTES, np.uint8)
-    items = iter(items)
-    first = list(islice(items, 2))
-    is_shared = len(first) > 1
-    numbered = enumerate(chain((first.pop(0) for _ in range(len(first))), items))
-    results: dict[int, R] = {}
-    lock, stop = threading.Lock(), threading.Event()
+class Workers(ThreadPoolExecutor, Generic[T, R]):
+    """Threads that `work` on what they are given. Leaving the context waits for the few items left.
 
-    def take() -> tuple[int, T] | None:
-        with lock:
-            return None if stop.is_set() else next(numbered, None)
+    The work must not call Polars, whose own threads may all be waiting for it.
+    """
 
-    def run() -> None:
-        try:
-            with np.errstate(all="ignore"):  # NaN stands for null
-                for number, item in iter(take, None):
-                    results[number] = work(item)
-        except BaseException:
-            stop.set()
-            raise
+    def __init__(self, work: Callable[[T], R]) -> None:
+        # Once this much has been freed, glibc reuses smaller arrays' memory, with no page faults.
+        np.empty(_REUSED_BYTES, np.uint8)
+        super().__init__(threads := min(pl.thread_pool_size(), _MOST_THREADS))
+        self._work, self._most_waiting = work, threads + 1
+        self._results: list[R] = []
+        self._busy: deque[Future[R]] = deque()
 
-    others = (min(pl.thread_pool_size(), _MOST_THREADS) - 1) * is_shared
-    with ThreadPoolExecutor(max(others, 1)) as pool:
-        try:
-            helpers = [pool.submit(run) for _ in range(others)]
-            run()
-            for helper in helpers:
-                helper.result()
-        finally:
-            stop.set()
-    return [results[number] for number in range(len(results))]
+    def give(self, item: T) -> None:
+        """Waits while the threads are busy, and raises if one of them did."""
+        if len(self._busy) >= self._most_waiting:
+            self._results.append(self._busy.popleft().result())
+        self._busy.append(self.submit(self._run, item))
+
+    def finish(self, last: T) -> list[R]:
+        """All the results in order. This thread does the `last` item, as it would only wait."""
+        own = self._run(last)
+        return [*self._results, *(x.result() for x in self._busy), own]
+
+    def _run(self, item: T) -> R:
+        with np.errstate(all="ignore"):  # NaN stands for null
+            return self._work(item)
+
+
+def each(work: Callable[[int], R], count: int) -> list[R]:
+    """The results of `work` on each number below `count`, which is at least 1."""
+    with Workers(work) as workers:
+        for number in range(count - 1):
+            workers.give(number)
+        return workers.finish(count - 1)
