@@ -1193,7 +1193,10 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
       hm__running(negatives, place, step) AS fp_so_far, hm__ahead(negatives, place, step) AS negatives_ahead
     FROM (
       SELECT place, step, positives, negatives
-      FROM query_table(if(bins IS NULL AND thresholds IS NULL, 'found', 'padded')) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+      FROM (
+        SELECT key_1, step, positives, negatives FROM query_table(if(bins IS NULL AND thresholds IS NULL, 'found', 'padded'))
+        UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+      ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
       ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
     )
   ),
@@ -1202,7 +1205,10 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
     SELECT place, step, hm__so_far(positives) AS tp_so_far, row_number() OVER () - tp_so_far AS fp_so_far
     FROM (
       SELECT place, step, positives, negatives
-      FROM (FROM singles WHERE step IS NOT NULL) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+      FROM (
+        SELECT key_1, step, positives, negatives FROM (FROM singles WHERE step IS NOT NULL)
+        UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+      ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
       ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
     )
     QUALIFY step IS DISTINCT FROM lead(step) OVER () OR place IS DISTINCT FROM lead(place) OVER ()
@@ -1448,7 +1454,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
       FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
         SELECT place, step, positives, negatives
-        FROM steps AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+        FROM (
+          SELECT key_1, step, positives, negatives FROM steps
+          UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+        ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
         ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
       ))
       WHERE positives > 0
@@ -1459,7 +1468,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         SELECT *, row_number() OVER () AS rows_so_far, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
         FROM (
           SELECT place, step, positives, negatives
-          FROM (FROM singles WHERE n = 1) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+          FROM (
+            SELECT key_1, step, positives, negatives FROM (FROM singles WHERE n = 1)
+            UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+          ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
       )
@@ -1577,7 +1589,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
       FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
         SELECT place, step, positives, negatives
-        FROM steps AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+        FROM (
+          SELECT key_1, label, step, positives, negatives FROM steps
+          UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+        ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
         ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
       ))
       WHERE positives > 0
@@ -1588,7 +1603,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         SELECT *, row_number() OVER () AS rows_so_far, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
         FROM (
           SELECT place, step, positives, negatives
-          FROM (FROM singles WHERE n = 1) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+          FROM (
+            SELECT key_1, label, step, positives, negatives FROM (FROM singles WHERE n = 1)
+            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+          ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
       )
@@ -1707,7 +1725,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
       FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
         SELECT place, step, positives, negatives
-        FROM steps AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+        FROM (
+          SELECT key_1, label, step, positives, negatives FROM steps
+          UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+        ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
         ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
       ))
       WHERE positives > 0
@@ -1718,7 +1739,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         SELECT *, row_number() OVER () AS rows_so_far, step IS NOT DISTINCT FROM lag(step) OVER () OR step IS NOT DISTINCT FROM lead(step) OVER () AS may_tie
         FROM (
           SELECT place, step, positives, negatives
-          FROM (FROM singles WHERE n = 1) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+          FROM (
+            SELECT key_1, label, step, positives, negatives FROM (FROM singles WHERE n = 1)
+            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+          ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
       )

@@ -114,16 +114,16 @@ def test_a_filter_on_the_result_leaves_the_sums_alone(duck):
         assert_same(duck.query(query), expected)
 
 
-def rows_grouped(duck, query):
-    """The most rows that any GROUP BY gave as the query ran."""
+def operators(duck, query, kind):
+    """The operators of one kind in a query's plan, after it has run."""
 
-    def counts(node):
-        yield node["intermediate_rows"] if node["type"] == "HASH_GROUP_BY" else 0
+    def under(node):
+        yield node
         for child in node.get("children", []):
-            yield from counts(child)
+            yield from under(child)
 
     [(_, plan)] = duck.connection.execute(f"EXPLAIN (ANALYZE, FORMAT json) {query}").fetchall()
-    return max(counts(*json.loads(plan)["operator"]))
+    return [node for node in under(*json.loads(plan)["operator"]) if node["type"] == kind]
 
 
 @pytest.mark.parametrize(("digits", "is_grouped"), [(4, True), (6, False)])
@@ -133,7 +133,8 @@ def test_a_files_scores_are_grouped_if_they_repeat(duck, verb, digits, is_groupe
     columns = {name: random.integers(0, 2, 100_000) for name in "yg"}
     frame = pl.DataFrame(columns).with_columns(s=random.random(100_000).round(digits))
     query = f"FROM hm_{verb}('{duck.parquet(frame)}', y, s, 1, by := g)"
-    assert (rows_grouped(duck, query) == frame.n_unique(["g", "s"])) == is_grouped
+    sizes = [x["intermediate_rows"] for x in operators(duck, query, "HASH_GROUP_BY")]
+    assert (frame.n_unique(["g", "s"]) in sizes) == is_grouped
     assert_same(duck.query(query), getattr(hm, verb)(frame, "y", "s", positive=1, by="g"))
 
 
@@ -149,7 +150,7 @@ def test_only_counts_are_added_along_the_sorted_rows(duck, verb, weight):
 def large():
     random, rows = np.random.default_rng(3), 300_000
     actual = random.integers(0, 2, rows)
-    score = (random.random(rows) + 0.2 * actual).round(6)
+    score = (0.8 * random.random(rows) + 0.2 * actual).round(6)
     return pl.DataFrame({"y": actual, "s": score, "g": random.integers(0, 3, rows)})
 
 
@@ -206,3 +207,12 @@ def test_the_aggregates_find_the_start_of_a_tie_of_any_length(duck, weight):
     ]
     options = {"positive": 1, "by": "g", "weight": weight, "metrics": RANKING}
     assert_rows(doors.aggregate_macro(duck)("score_summary", frame, "y", "s", **options), expected)
+
+
+@pytest.mark.parametrize("verb", ["score_summary", "threshold_curve", "best_threshold"])
+@pytest.mark.parametrize("by", ["NULL", "g"])
+def test_no_join_holds_the_scores(duck, large, verb, by):
+    """A hash table cannot spill one large group, as a sort can."""
+    for source in (duck.load(large), duck.parquet(large)):
+        joins = operators(duck, f"FROM hm_{verb}('{source}', y, s, 1, by := {by})", "HASH_JOIN")
+        assert max(x["children"][1]["intermediate_rows"] for x in joins) < len(large) / 10
