@@ -26,6 +26,7 @@ from hitmiss.sources.workspace import threads
 Batch = list[pa.Array]
 # Big batches save Python, which threads cannot share. Small ones stay in the processor's cache.
 BATCH_ROWS = 1 << 18
+# Rows are read this many at a time if their dictionaries take more room than their indices.
 _LONG_ROWS = 1 << 20
 # Shorter batches are joined.
 _SHORT_ROWS = BATCH_ROWS // 3
@@ -103,6 +104,8 @@ class ParquetBatches(_Columns):
         self._first = pq.read_metadata(source.files[0])
         self._usual = self._first.schema, self._first.metadata
         self._usual_places = self._places(self._first)
+        # A lone row group has only its columns to share among the threads.
+        self._is_alone = len(source.files) == 1 and self._first.num_row_groups == 1
         self._read_rows = self._rows_to_read()
         self._tasks, self._lock = self._divide(), threading.Lock()
 
@@ -117,11 +120,11 @@ class ParquetBatches(_Columns):
         return super().restored(name, values)
 
     def _rows_to_read(self) -> int:
-        """Arrow builds each batch's dictionary anew, so a long one is best shared by more rows."""
-        if not self._text:
+        if not (self._text or self._is_alone):
             return BATCH_ROWS // 2  # numbers are twice as wide as indices
         places = [self._usual_places[name] for name in self._text if self._first.num_rows]
         chunks = (self._first.row_group(0).column(i) for i in places)
+        # Arrow builds each batch's dictionary anew, so a long one is best shared by more rows.
         is_long = any(x.total_uncompressed_size > 4 * x.num_values for x in chunks)
         return _LONG_ROWS if is_long else BATCH_ROWS
 
@@ -149,8 +152,6 @@ class ParquetBatches(_Columns):
     ) -> Iterator[pa.RecordBatch]:
         """A file stays open for as long as this thread's tasks are in it."""
         path, reader = self._source.files[file], pq.ParquetReader()
-        # A lone row group has only its columns to share among the threads.
-        is_alone = len(self._source.files) == 1 and self._first.num_row_groups == 1
         try:
             reader.open(
                 path,
@@ -173,7 +174,7 @@ class ParquetBatches(_Columns):
                     known = [*keys, *times]
                     unknown = [i for name, i in places.items() if all(name != x[0] for x in times)]
                     for batch in reader.iter_batches(
-                        self._read_rows, list(run), unknown, use_threads=is_alone
+                        self._read_rows, list(run), unknown, use_threads=self._is_alone
                     ):
                         for name, value, dtype in known:
                             batch = batch.append_column(name, repeated(value, len(batch), dtype))
