@@ -1,6 +1,8 @@
 """Parquet as different writers make it, through every engine."""
 
 import datetime as dt
+import subprocess
+import sys
 
 import duckdb
 import numpy as np
@@ -275,3 +277,17 @@ def test_an_index_beyond_its_dictionary_is_refused(tmp_path, as_if_big, files):
     path.write_bytes(whole[:500] + b"\xff" * 20 + whole[520:])
     with pytest.raises(hm.HitmissError, match=path.name):
         hm.evaluate(tmp_path, "y", "p")
+
+
+@pytest.mark.parametrize(("rows", "engine"), [(200_000, "polars"), (200_001, "native")])
+def test_a_fresh_process_imports_only_what_the_size_repays(tmp_path, rows, engine):
+    (frame := oracle.predictions(9, rows)).write_parquet(path := tmp_path / "t.parquet")
+    script = (
+        "import sys, hitmiss as hm; found = hm.evaluate(sys.argv[1]); "
+        "print(found.plan.engine, found.summary['accuracy'].item(), "
+        "*(x for x in ('pyarrow', 'scipy') if x in sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    counted_by, accuracy, *imported = printed.split()
+    assert (counted_by, imported) == (engine, ["pyarrow"] * (engine == "native"))
+    assert float(accuracy) == pytest.approx(hm.summary(frame, "y", "p")["accuracy"].item())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 
@@ -84,8 +86,17 @@ class ParquetFiles(TypedFiles):
     def is_small(self) -> bool:
         if len(self.files) >= MANY_FILES or self._is_beyond_polars:
             return False
-        sizes = (self.lazy([x]).select(pl.len()).collect(engine="in-memory") for x in self.files)
-        return all(rows <= FEW_ROWS for rows in accumulate(size.item() for size in sizes))
+        return all(rows <= FEW_ROWS for rows in accumulate(map(self._rows_in, self.files)))
+
+    def _rows_in(self, file: str) -> int:
+        """PyArrow tells ten times as fast as a Polars query, but is not worth importing for it."""
+        if "pyarrow.parquet" in sys.modules and not is_url(file):
+            import pyarrow as pa
+            import pyarrow.parquet as pq
+
+            with suppress(pa.ArrowException, OSError):
+                return int(pq.read_metadata(file).num_rows)
+        return int(self.lazy([file]).select(pl.len()).collect(engine="in-memory").item())
 
     def read(self, scan: Scan) -> pl.LazyFrame:
         return self.through_duckdb(scan) if self._is_beyond_polars else super().read(scan)
