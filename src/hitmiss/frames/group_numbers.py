@@ -45,11 +45,11 @@ class GroupNumbers:
         spans, known = self._recent
         known = known if spans == coded.spans else np.full(coded.size, -1, np.int8)
         for rows in (_SAMPLE, len(keys), 0):
-            if known.max() >= 0 and (numbers := known.take(coded.codes, mode="wrap")).min() >= 0:
+            if known.max() >= 0 and (numbers := _of_codes(known, coded.codes)).min() >= 0:
                 break
             known = self._learnt(keys, coded.codes[:rows], known)
             self._recent = coded.spans, known
-        return numbers if coded.size > 1 else numbers.repeat(len(keys))
+        return numbers if coded.size > 1 else np.full(len(keys), numbers[0])
 
     def ranks(self) -> Array:
         """Each group's place in the order of the keys."""
@@ -64,7 +64,11 @@ class GroupNumbers:
         """`known`, with the numbers of these first rows' codes too."""
         example = np.full(len(known), -1)
         example[codes] = np.arange(len(codes))
-        found = self._looked_up(keys[example[is_used := example >= 0]])
+        examples = keys[example[is_used := example >= 0]]
+        if self.groups.is_empty():
+            self.groups, found = examples, narrowed(np.arange(len(examples)))
+        else:
+            found = self._looked_up(examples)
         known = known.astype(np.result_type(known, found))
         known[is_used] = found
         return known
@@ -78,6 +82,11 @@ class GroupNumbers:
             fresh = _numbers(unknown, self.groups[known:]) + known
             numbers = numbers.scatter(numbers.is_null().arg_true(), fresh)
         return numbers.to_numpy().astype(np.min_scalar_type(-len(self.groups)))
+
+
+def _of_codes(known: Array, codes: Array) -> Array:
+    are_own_numbers = np.array_equal(known, np.arange(len(known)))
+    return codes.astype(known.dtype) if are_own_numbers else known.take(codes)
 
 
 def _distinct(keys: pl.DataFrame) -> pl.DataFrame:
