@@ -111,7 +111,7 @@ def test_missing_values_in_many_batches(in_batches, duck, order, weight):
 @pytest.mark.parametrize("groups", GROUPS)
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_binned_scores_in_many_batches_need_no_file(monkeypatch, duck, grid, groups, weight):
-    monkeypatch.setattr("hitmiss.ranking.runs.RUN_STEPS", 256)
+    monkeypatch.setattr("hitmiss.ranking.runs.RUN_STEPS", 400)
     monkeypatch.setattr("hitmiss.ranking.scratch.MOST_BYTES_IN_MEMORY", 0)
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     frame, options = rows("narrow"), {"positive": 1, "by": GROUPS[groups], "weight": weight}

@@ -15,6 +15,7 @@ from hitmiss.frames.score_rows import ScoreRows
 from hitmiss.frames.score_tables import finished
 from hitmiss.metrics import needing
 from hitmiss.metrics.arrays import Array
+from hitmiss.ranking import runs
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.sorter import Sorter
@@ -46,7 +47,7 @@ class ScoreReader:
             scores = [pl.col(name).fill_nan(None) for name in source.scores]
             rows = rows.with_columns(own=score_at(place := pl.col("place"), scores))
             rows = rows.with_columns(hit=is_in_top(pl.col("own"), place, scores, self._top_k))
-        size = max(self._sorter.batch_size // len(source.scores), 1)
+        size = max(runs.RUN_STEPS // len(source.scores), 1)
         latest: list[pl.DataFrame] = []
 
         def prepared() -> Rows:

@@ -12,6 +12,9 @@ from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.steps import Steps, changes, narrowed
 from hitmiss.score_options import Grid
 
+# Only a score within one such part of a bin from an edge has to be compared with it.
+_SLIVERS = 1 << 8
+
 
 def rounded(thresholds: Sequence[float], precision: str) -> Array:
     """A Float32 score of 0.7 is a little under 0.7, and must still pass a threshold of 0.7."""
@@ -29,7 +32,9 @@ class Edges:
         listed = [x for grid in grids for x in grid.values]
         self.values = np.unique(rounded([-math.inf, *listed, math.inf], precision))
         self._expected, bins = expected, max((grid.bins or 0 for grid in grids), default=0)
-        is_even = len(self.values) == bins + 3 and bins * np.finfo(precision).eps.item() < 0.5
+        is_even = (
+            len(self.values) == bins + 3 and bins * _SLIVERS * np.finfo(precision).eps.item() < 1
+        )
         self._bins = bins if is_even else 0
 
     def place(self, score: Array) -> Array:
@@ -51,16 +56,13 @@ class Edges:
         size = (int(rows.lane.max()) + 1) * len(self.values)
         if not self._bins or size > len(rows.score) or rows.high == math.inf:
             return self.of_steps(rows.in_order())
-        score = rows.score if rows.are_probabilities else rows.score.clip(0, 1)
-        nearest = score * self._bins
-        nearest += 0.5
-        cell = nearest.astype(np.intp)
-        passes = rows.score >= self.values[1:].take(cell, out=nearest, mode="wrap")
         # Small integers are the quickest to combine.
-        rest = np.multiply(rows.lane, 2 * len(self.values), dtype=np.min_scalar_type(-2 * size - 1))
-        rest += passes.view(np.int8) * np.int8(2) + rows.actual.view(np.int8)
+        cell = self._place_among_bins(rows).astype(np.min_scalar_type(-2 * size - 1))
+        if size > len(self.values):
+            cell += np.multiply(rows.lane, len(self.values), dtype=cell.dtype)
         cell += cell
-        cell += rest
+        cell += rows.actual
+        cell = cell.astype(np.intp)
 
         def sides(amounts: Array | None) -> Array:
             return np.bincount(cell, amounts, 2 * size).reshape(size, 2)
@@ -71,8 +73,19 @@ class Edges:
         if rows.weight is not None:
             sums["rows"] = counts.sum(1)
         if self._expected:
-            sums["expected"] = sides(rows.weighed(score)).sum(1)
+            sums["expected"] = sides(rows.weighed(rows.score)).sum(1)
         return self._every(np.arange(size // len(self.values)), sums)[np.flatnonzero(counts.sum(1))]
+
+    def _place_among_bins(self, rows: Rows) -> Array:
+        """The same as `place`, by arithmetic."""
+        score = rows.score if rows.are_probabilities else rows.score.clip(0, 1)
+        place = np.empty(len(score), np.int32)
+        np.multiply(score, self._bins * _SLIVERS, out=place, casting="unsafe")
+        place += _SLIVERS + 1
+        near = np.flatnonzero(place.astype(np.uint8) < 2)
+        place >>= 8
+        place[near] -= rows.score[near] < self.values[place[near]]
+        return place
 
     def filled(self, steps: Steps, lanes: Array) -> Steps:
         """A step at every edge of each of the `lanes`, even where no row is."""

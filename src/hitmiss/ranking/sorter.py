@@ -17,8 +17,6 @@ from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.steps import Steps, merged
 from hitmiss.score_options import Asked, needs_every_score
 
-_BINNED_ROWS = 1 << 18
-
 
 class Sorter:
     """Several threads may `add` at once. `precision` is the type that the scores came in."""
@@ -26,7 +24,6 @@ class Sorter:
     def __init__(self, scratch: Scratch, asked: Asked, precision: str, *, weighted: bool) -> None:
         self.precision, self.low, self.high = precision, math.inf, -math.inf
         self.runs = runs.Runs(scratch) if needs_every_score(asked) else None
-        self.batch_size = runs.RUN_STEPS if self.runs else min(_BINNED_ROWS, runs.RUN_STEPS)
         self._losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
         self._edges, self._adding = self.edges(asked), threading.Lock()
         self._totals: dict[str, Array] = {}
@@ -57,7 +54,7 @@ class Sorter:
         binned = self._edges.of_rows(rows)
         with self._adding:
             self._binned.append(binned)
-            if sum(map(len, self._binned)) > 2 * len(self._binned[0]) + self.batch_size:
+            if sum(map(len, self._binned)) > 2 * len(self._binned[0]) + runs.RUN_STEPS:
                 self._binned = [merged(self._binned)]
 
     def add_totals(self, lane: Array, **amounts: Array | None) -> None:
