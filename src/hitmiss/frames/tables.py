@@ -67,7 +67,7 @@ class ClassTable:
             scored = pairs.drop_nulls("truth").with_columns(amount=pl.col(self._amount))
             table = pl.concat([table, scored.select(*self._keys, *of_pairs)], how="diagonal")
         table = aggregate(table, self._keys, _SUMS).select(*self._keys, *scores)
-        if self._options.zero_division in (0, 1) or self._options.named_classes:
+        if self._options.fills_empty_groups:
             names = [c.name for c in columns if not c.metric.is_count]
             table = table.with_columns(pl.when(_rows > 0).then(pl.col(name)) for name in names)
         return tidy(table, self._by, [*ROW_COLUMNS, *(c.name for c in columns)])
