@@ -139,6 +139,15 @@ def test_a_binned_auc_is_within_its_error(verbs):
     )
 
 
+def test_an_infinite_score_is_in_the_last_bin(verbs):
+    frame, options = small("10", [1.0, INF]), {"positive": 1, "bins": 4}
+    summary = verbs("score_summary", frame, "y", "s", metrics=["roc_auc"], **options)
+    assert_rows(summary, [{"roc_auc": 0.5, "roc_auc_error": 0.5}])
+    costs = {"fp_cost": 5, "fn_cost": 1}
+    assert_rows(verbs("best_threshold", frame, "y", "s", **options, **costs), [{"cost": 1}])
+    assert_rows(verbs("best_threshold", frame, "y", "s", positive=1, **costs), [{"cost": 5}])
+
+
 def test_the_exact_curve_is_the_roc_curve(verbs):
     frame = scored(5).drop_nulls("y")
     fpr, tpr, thresholds = sk.roc_curve(frame["y"] == -1, frame["s"], drop_intermediate=False)

@@ -23,17 +23,17 @@ def rounded(thresholds: Sequence[float], precision: str) -> Array:
 
 
 class Edges:
-    """The thresholds of some grids and both infinities. A binned step's score is its lower edge.
+    """The thresholds of some grids, after minus infinity. A binned step's score is its lower edge.
 
     With `expected`, a bin also has the sum of its scores.
     """
 
     def __init__(self, grids: Sequence[Grid], precision: str, *, expected: bool = False) -> None:
         listed = [x for grid in grids for x in grid.values]
-        self.values = np.unique(rounded([-math.inf, *listed, math.inf], precision))
+        self.values = np.unique(rounded([-math.inf, *listed], precision))
         self._expected, bins = expected, max((grid.bins or 0 for grid in grids), default=0)
         is_even = (
-            len(self.values) == bins + 3 and bins * _SLIVERS * np.finfo(precision).eps.item() < 1
+            len(self.values) == bins + 2 and bins * _SLIVERS * np.finfo(precision).eps.item() < 1
         )
         self._bins = bins if is_even else 0
 
@@ -54,7 +54,7 @@ class Edges:
     def of_rows(self, rows: Rows) -> Steps:
         """Equal bins, few enough to have a cell each, need no sorting."""
         size = (int(rows.lane.max()) + 1) * len(self.values)
-        if not self._bins or size > len(rows.score) or rows.high == math.inf:
+        if not self._bins or size > len(rows.score):
             return self.of_steps(rows.in_order())
         # Small integers are the quickest to combine.
         cell = self._place_among_bins(rows).astype(np.min_scalar_type(-2 * size - 1))

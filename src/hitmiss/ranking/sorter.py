@@ -15,7 +15,7 @@ from hitmiss.ranking.edges import Edges
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.steps import Steps, merged
-from hitmiss.score_options import Asked, needs_every_score
+from hitmiss.score_options import Asked, Grid, needs_every_score
 
 
 class Sorter:
@@ -33,6 +33,8 @@ class Sorter:
 
     def edges(self, asked: Asked) -> Edges:
         grids = [options.grid for options in asked.values()]
+        if "best_threshold" in asked and not any(asked["best_threshold"].grid):
+            grids.append(Grid(thresholds=(math.inf,)))  # which an infinite score passes
         return Edges(grids, self.precision, expected="calibration" in asked)
 
     def add(self, rows: Rows) -> None:
