@@ -2,19 +2,13 @@
 
 import sys
 
-from tests.benchmarks import counting, features, files, libraries, warehouses
+from tests.benchmarks import counting, features, files, libraries, ranking, warehouses
 
 SUITES = [
-    *(
-        counting.core,
-        counting.shapes,
-        counting.unseen,
-        features.features,
-        libraries.labels,
-        libraries.ranking,
-        libraries.intervals,
-    ),
-    *(files.text, warehouses.warehouses, libraries.startup, files.memory, files.spill),
+    *(counting.core, counting.shapes, counting.unseen, features.features),
+    *(ranking.batch_scores, ranking.growth),
+    *(libraries.labels, libraries.ranking, libraries.intervals, libraries.startup),
+    *(files.text, files.memory, files.expressions, warehouses.warehouses),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}
 

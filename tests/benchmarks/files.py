@@ -6,7 +6,7 @@ import duckdb
 import polars as pl
 
 import hitmiss as hm
-from tests.benchmarks.data import FOLDER, Shape, scores
+from tests.benchmarks.data import FOLDER, Shape
 from tests.benchmarks.harness import alone, heading, row
 from tests.benchmarks.libraries import against, start
 
@@ -118,14 +118,16 @@ def memory():
         row(work, *(f"{x:,.{i}f}" for i, x in enumerate(alone(code))))
 
 
-def spill():
-    (folder := FOLDER / "scores").mkdir(parents=True, exist_ok=True)
-    for i in range(10):
-        if not (path := folder / f"{i}.parquet").exists():
-            scores(20_000_000, seed=i).drop("g").write_parquet(path)
-    heading("Exact AUC beyond memory", "Work", "MB", "Seconds")
-    code = (
-        f"result = hm.evaluate({str(folder)!r}, 'y', score='s', positive=1, metrics='roc_auc')\n"
-        "assert abs(result.summary['roc_auc'].item() - 0.85558) < 2e-4"  # Phi(1.5 / sqrt(2))
-    )
-    row("`evaluate`, 200M distinct scores", *(f"{x:,.0f}" for x in alone(code)))
+def expressions():
+    heading('`hm.f1(..., average="macro")` with unknown classes', "Work", "MB", "Seconds")
+    f1 = "hm.f1('y', 'p', average='macro')"
+    for labels in ("integer", "string"):
+        queries = {
+            "200M rows": (Shape(labels=labels), 10, "select"),
+            "60M rows in 100 groups": (Shape(labels=labels, groups=100), 3, "group_by('g').agg"),
+        }
+        for work, (shape, copies, context) in queries.items():
+            size, took = alone(
+                f"pl.scan_parquet({linked(shape, copies)}).{context}({f1}).collect()"
+            )
+            row(f"{work}, 10 {labels} classes", f"{size:,.0f}", f"{took:.1f}")
