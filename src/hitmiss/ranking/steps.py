@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hitmiss.metrics.arrays import Array
-from hitmiss.ranking.order import order
+from hitmiss.ranking.order import Order
 
 # For each side, the name of its sum at or above a step.
 SIDES = {"positives": "tp", "negatives": "fp"}
@@ -96,10 +96,14 @@ def in_order(steps: Steps) -> Steps:
     """From rows, or from other steps, that are in any order."""
     if not len(steps):
         return steps
-    places, lane, score = order(steps.lane, steps.score)
-    steps = Steps(
-        lane, score, {name: x.take(places, mode="wrap") for name, x in steps.sums.items()}
-    )
+    order = Order(steps.lane, steps.score)
+    if order.has_room_for_a_flag and _are_single_rows(steps):
+        lane, score, positives = order.with_flags(steps.sums["positives"])
+        sums = {"positives": positives, "negatives": 1 - positives}
+    else:
+        lane, score, places = order.with_places()
+        sums = {name: x.take(places, mode="wrap") for name, x in steps.sums.items()}
+    steps = Steps(lane, score, sums)
     has_ties = (score[1:] == score[:-1]).any()
     return steps.added(changes(lane, score)) if has_ties else steps
 
@@ -130,6 +134,12 @@ def changes(*columns: Array) -> Array:
 def narrowed(integers: Array) -> Array:
     """In as few bytes as hold them."""
     return integers.astype(np.min_scalar_type(-1 - int(integers.max(initial=0))), copy=False)
+
+
+def _are_single_rows(steps: Steps) -> bool:
+    if [x.dtype for x in steps.sums.values()] != [np.int8] * len(SIDES):
+        return False
+    return bool((steps.sums["positives"] + steps.sums["negatives"] == 1).all())
 
 
 def _added(x: Array, starts: Array) -> Array:
