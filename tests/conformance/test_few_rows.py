@@ -1,4 +1,4 @@
-"""The Polars engine counts few rows at once, close integers by range, and streams the rest."""
+"""The Polars engine counts few rows at once, and streams the rest."""
 
 import polars as pl
 import pytest
@@ -6,7 +6,6 @@ from polars.testing import assert_frame_equal
 
 import hitmiss as hm
 from hitmiss.engines import polars as engine
-from hitmiss.engines import ranges
 from tests import oracle
 from tests.oracle import assert_rows, assert_same, spelled
 
@@ -16,19 +15,6 @@ def at_once(monkeypatch):
     """Has an item for each time that rows were counted without streaming."""
     calls, count = [], engine._pairs_of_few
     monkeypatch.setattr(engine, "_pairs_of_few", lambda *x: calls.append(x) or count(*x))
-    return calls
-
-
-@pytest.fixture
-def by_range(monkeypatch):
-    """For each time that counting by range was tried, whether it counted."""
-    calls, count = [], ranges.count
-
-    def counted(*arguments):
-        calls.append((cells := count(*arguments)) is not None)
-        return cells
-
-    monkeypatch.setattr(ranges, "count", counted)
     return calls
 
 
@@ -55,32 +41,20 @@ def test_a_file_is_read_at_once_only_if_it_is_tiny(at_once, tmp_path, rows, colu
     assert bool(at_once) == is_few
 
 
-@pytest.mark.parametrize("weight", [None, "w"])
-@pytest.mark.parametrize("missing", [0, 0.1])
-@pytest.mark.parametrize(("classes", "by"), [(2, []), (9, ["h"])])
-def test_close_integers(by_range, monkeypatch, weight, missing, classes, by):
-    monkeypatch.setattr(ranges, "_BLOCK_ROWS", 64)
-    frame = oracle.predictions(2, 500, classes, missing=missing)
-    frame = pl.concat(frame.iter_slices(100), rechunk=False)
-    result = hm.evaluate(frame, by=by, weight=weight)
-    assert_rows(result.per_class, oracle.per_class(frame, by, weight), ["label", *oracle.COUNTS])
-    assert by_range == [True]
-
-
 @pytest.mark.parametrize(
-    ("dtype", "low", "high", "is_close"),
+    ("dtype", "low", "high"),
     [
-        (pl.Int8, -126, 127, True),
-        (pl.Int8, -127, 127, False),
-        (pl.UInt16, 65_530, 65_535, True),
-        (pl.Int64, -(2**61) - 3, -(2**61) + 3, True),
-        (pl.Int64, 0, 2**16, False),
-        (pl.UInt64, 2**64 - 2, 2**64 - 1, False),
-        (pl.Int128, 0, 1, False),
+        (pl.Int8, -126, 127),
+        (pl.Int8, -127, 127),
+        (pl.UInt16, 65_530, 65_535),
+        (pl.Int64, -(2**61) - 3, -(2**61) + 3),
+        (pl.Int64, 0, 2**16),
+        (pl.UInt64, 2**64 - 2, 2**64 - 1),
+        (pl.Int128, 0, 1),
     ],
 )
 @pytest.mark.parametrize("alike", [0, 2000])
-def test_the_ends_of_a_range(by_range, dtype, low, high, is_close, alike):
+def test_the_ends_of_a_range(dtype, low, high, alike):
     ends = {"y": [low, high, high, None], "p": [high, high, None, low]}
     frame = pl.DataFrame(
         {k: [low] * alike + x for k, x in ends.items()}, dict.fromkeys("yp", dtype)
@@ -88,21 +62,18 @@ def test_the_ends_of_a_range(by_range, dtype, low, high, is_close, alike):
     result = hm.evaluate(frame)
     assert_same(result.per_class, hm.per_class(frame, "y", "p"))
     assert result.per_class["label"].dtype == dtype
-    assert by_range == [is_close]
 
 
 @pytest.mark.parametrize("dtype", [pl.Categorical(pl.Categories("few")), pl.Enum(["b", "a"])])
-def test_codes_stand_for_their_values(by_range, dtype):
+def test_codes_stand_for_their_values(dtype):
     frame = spelled("aab_b", "ab_ba", g=[True, False, None, True, True], day=[3, -1, 3, None, 3])
     frame = frame.cast({"y": dtype, "p": dtype, "day": pl.Date})
     by = ["g", "day"]
     assert_frame_equal(hm.evaluate(frame, by=by).per_class, hm.per_class(frame, "y", "p", by=by))
-    assert by_range == [True]
 
 
 @pytest.mark.parametrize("weights", [[-1, 2], [None, 2], [float("nan"), 2], [1e308, 1e308]])
-def test_bad_weights_of_close_integers(by_range, weights):
+def test_bad_weights_of_few_rows(weights):
     frame = pl.DataFrame({"y": [1, 1], "p": [0, 0], "w": pl.Series(weights, dtype=pl.Float64)})
     with pytest.raises(hm.HitmissError, match='"w"'):
         hm.evaluate(frame, weight="w")
-    assert by_range == [True]

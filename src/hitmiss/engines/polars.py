@@ -17,13 +17,12 @@ from hitmiss.frames.predictions import argmax, passes
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source
-from hitmiss.tally.choice import at_once, is_numpy_worth_it
+from hitmiss.tally.choice import at_once
 from hitmiss.tally.counts import most_pairs
 
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.
 HOT_KEYS = 1 << 16
 FEW_ROWS, _FEW_BYTES = 20_000, 1 << 15
-_CODED = (pl.Boolean, pl.Categorical, pl.Enum, pl.Date)
 _EVERY = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 
 
@@ -54,18 +53,6 @@ def pairs(rows: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 
 def _pairs_of_small(source: Source, rows: pl.LazyFrame, plan: Plan) -> pl.DataFrame:
     """Streaming takes half a millisecond to start, which is longer than some counts take."""
-    roles, schema = plan.roles, rows.collect_schema()
-    are_columns = all(isinstance(x, Field) for x in roles.counted.values())
-    are_coded = all(schema[x].is_integer() or isinstance(schema[x], _CODED) for x in roles.counted)
-    if are_columns and are_coded and is_numpy_worth_it():
-        from hitmiss.engines import ranges
-
-        amounts = counting.amounts(schema, roles.weight_name)
-        table = at_once(rows.with_columns(weight=amounts["weight"]) if roles.weight else rows)
-        columns = [table[name] for name in roles.counted]
-        if (cells := ranges.count(columns, table["weight"] if roles.weight else None)) is not None:
-            return cells
-        rows = table.lazy()
     is_tiny = source.work.size_of(source.files) <= _FEW_BYTES
     if is_tiny and len(first := at_once(rows.head(FEW_ROWS + 1))) <= FEW_ROWS:
         return _pairs_of_few(first, plan)
