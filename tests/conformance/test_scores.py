@@ -296,6 +296,15 @@ def test_top_k_ties_go_to_the_first_class(database, duck, k, expected):
     assert [x.item() for x in found] == [expected] * 3
 
 
+@pytest.mark.not_native
+def test_top_k_leaves_out_unlabelled_rows(source):
+    frame = pl.concat([TIES.clear(1), TIES]).with_columns(pl.col("s0").fill_null(0.1))
+    expected = frame[1:].select(hm.top_k_accuracy("y", CLASSES, k=2)).item()
+    assert frame.select(hm.top_k_accuracy("y", CLASSES, k=2)).item() == expected == 0.6
+    found = hm.evaluate(**source(frame), score=CLASSES, top_k=2).summary
+    assert_rows(found, [{"unlabelled": 1, "top_2_accuracy": expected}])
+
+
 def test_argmax(database, duck):
     predicted = ["a", "a", "b", None, "a"]
     assert TIES.select(hm.argmax(CLASSES)).to_series().to_list() == predicted

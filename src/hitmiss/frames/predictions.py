@@ -124,7 +124,7 @@ def class_place(truth: pl.Expr, classes: Sequence[Label], dtype: pl.DataType) ->
 
 
 def score_at(place: pl.Expr, scores: Sequence[pl.Expr]) -> pl.Expr:
-    return pl.concat_arr(scores).arr.get(place)
+    return pl.concat_arr(scores).arr.get(place, null_on_oob=True)
 
 
 def is_in_top(own: pl.Expr, place: pl.Expr, scores: Sequence[pl.Expr], k: int) -> pl.Expr:
