@@ -130,3 +130,20 @@ def test_a_metric_keeps_to_its_range_and_its_direction(metric):
     )
     assert metric.range[0] <= min(some, perfect) <= max(some, perfect) <= metric.range[1]
     assert perfect >= some if metric.higher_is_better else perfect <= some
+
+
+@pytest.mark.parametrize("name", ["lane", "label", "rows", "threshold", "tp"])
+def test_a_metric_cannot_take_a_name_that_a_table_of_scores_needs(name):
+    own = hm.metric(lambda c, ops: c.fp)._replace(name=name)
+    with pytest.raises(hm.HitmissError, match=f'"{name}"'):
+        hm.threshold_curve(FRAME, "y", "s", positive=-4, metrics=[own])
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_a_loss_may_be_a_constant(by):
+    @hm.metric(needs="losses")
+    def two(row, ops):
+        return 2.0
+
+    found = hm.score_summary(FRAME, "y", "s", positive=-4, by=by, metrics=[two])
+    assert found["two"].unique().to_list() == [2]

@@ -12,7 +12,7 @@ from hitmiss.frames.group_numbers import GroupNumbers
 from hitmiss.frames.guards import plain_errors
 from hitmiss.frames.predictions import is_in_top, score_at
 from hitmiss.frames.score_rows import ScoreRows
-from hitmiss.frames.score_tables import finished
+from hitmiss.frames.score_tables import finished, schema_of
 from hitmiss.metrics import needing
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking import runs
@@ -29,6 +29,8 @@ class ScoreReader:
     """Lanes run through the classes of the first group, then those of the next."""
 
     def __init__(self, scratch: Scratch, source: ScoreRows, asked: Asked) -> None:
+        for verb, options in asked.items():
+            schema_of(source, verb, options)  # which refuses bad names before a row is read
         self._source, self._groups = source, GroupNumbers(source.keys)
         precision = str(source.dtype).lower()
         self._sorter = Sorter(scratch, asked, precision, weighted=source.weighted)

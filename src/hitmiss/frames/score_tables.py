@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import renamed, tidy
 from hitmiss.frames.ops import OPS, aggregate
 from hitmiss.frames.score_rows import ScoreRows
-from hitmiss.metrics.outputs import class_average
+from hitmiss.metrics.outputs import Output, class_average
 from hitmiss.options import ROW_COLUMNS, key_names
 from hitmiss.score_options import CALIBRATION, ScoreOptions
 
@@ -54,18 +56,22 @@ def averages(classes: pl.LazyFrame, by: list[str], options: ScoreOptions) -> pl.
 
 def _measured(rows: ScoreRows, verb: str, options: ScoreOptions) -> pl.Schema:
     """The columns that a verb's table is made from."""
-    names: Sequence[str]
-    amounts = ["support"]
+    own: Sequence[str]
+    outputs: Sequence[Output] = []
     if verb == "calibration":
-        names = CALIBRATION
+        own = CALIBRATION
     elif verb == "top_k_accuracy":
-        names = ["hits", "support"]
+        own = ["hits", "support"]
     elif verb in ("score_summary", "score_per_class"):
-        names = ["label", *ROW_COLUMNS, "support", *(x.name for x in options.metrics)]
+        own, outputs = ["label", *ROW_COLUMNS, "support"], list(map(Output, options.metrics))
     else:
-        amounts = [x.name for x in options.curve_columns if x.metric.is_count]
-        costs = ["cost"] if options.goal and options.goal.costs else []
-        names = ["threshold", "abstained", *(x.name for x in options.curve_columns), *costs]
+        own, outputs = ["threshold", "abstained"], options.curve_columns
+    costs = ["cost"] if options.goal and options.goal.costs else []
+    names = [*own, *(x.name for x in outputs), *costs]
+    for name, uses in Counter([*{"lane", "label", *ROW_COLUMNS}.difference(own), *names]).items():
+        if uses > 1:
+            raise HitmissError(f'A table of scores needs the name "{name}". Rename the metric.')
+    amounts = [*{"support"}.intersection(own), *(x.name for x in outputs if x.metric.is_count)]
     counts = [*ROW_COLUMNS, *amounts * (not rows.weighted)]
     types = {"label": rows.classes.dtype} | dict.fromkeys(counts, pl.Int64())
     return pl.Schema({**rows.keys, **{name: types.get(name, pl.Float64()) for name in names}})

@@ -75,8 +75,7 @@ def score_table(frame: Frame, rows: ScoreRows, verb: str, options: ScoreOptions)
             reader.read(None, in_memory=isinstance(frame, pl.DataFrame))
             return reader.tables({verb: options})[verb]
 
-    schema = schema_of(rows, verb, options)  # which refuses bad names before a row is read
     if isinstance(frame, pl.LazyFrame):
-        return pl.defer(read, schema=schema)
+        return pl.defer(read, schema=schema_of(rows, verb, options))
     check_not_forked()
     return read()

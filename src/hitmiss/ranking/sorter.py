@@ -49,8 +49,9 @@ class Sorter:
             self.low, self.high = min(self.low, rows.low), max(self.high, rows.high)
         if self._losses and self.are_probabilities:
             outcome = Outcome(rows.actual.astype(np.float64), rows.score)
-            losses = {f"{x.name} sum": rows.weighed(x.formula(outcome, OPS)) for x in self._losses}
-            self.add_totals(rows.lane, **losses)
+            for metric in self._losses:
+                loss = np.broadcast_to(metric.formula(outcome, OPS), len(rows.score))
+                self.add_totals(rows.lane, **{f"{metric.name} sum": rows.weighed(loss)})
         if self.runs:
             return self.runs.add(rows.in_order())
         binned = self._edges.of_rows(rows)
