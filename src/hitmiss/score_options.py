@@ -99,6 +99,10 @@ def checked_threshold(threshold: float) -> float:
     return float(threshold)
 
 
+def are_probabilities(low: float, high: float) -> bool:
+    return low >= 0 and high <= 1
+
+
 def checked_k(k: int) -> int:
     if not isinstance(k, int) or k < 1:
         raise broken("k", k)

@@ -23,7 +23,7 @@ from hitmiss.metrics import Metric
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
-from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions
+from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions, are_probabilities
 from hitmiss.sources.kinds.frames import InMemory
 from hitmiss.sources.source import Source, Table
 from hitmiss.tally import spelling
@@ -97,7 +97,7 @@ def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTabl
 def _of_summary(request: Request, low: float, high: float) -> ScoreOptions:
     per_class = request.has_class_scores
     options = ScoreOptions.of(request.score_metrics, request.bins, per_class=per_class)
-    if request.metrics is not None or 0 <= low <= high <= 1:
+    if request.metrics is not None or are_probabilities(low, high):
         return options
     return options._replace(outputs=tuple(x for x in options.outputs if x.metric.needs != "losses"))
 
@@ -109,9 +109,8 @@ def _asked(request: Request, low: float = 0, high: float = 1) -> Asked:
         asked = {"score_per_class": summary._replace(outputs=tuple(map(Output, summary.metrics)))}
         top = {"top_k_accuracy": ScoreOptions(k=request.top_k, per_class=True)}
         return asked | top if request.top_k else asked
-    are_probabilities = 0 <= low <= high <= 1
     span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
-    is_even = are_probabilities or not all(map(math.isfinite, span))
+    is_even = are_probabilities(low, high) or not all(map(math.isfinite, span))
     steps = Grid(_CURVE_BINS) if is_even else Grid.of(None, span)
     of_curve = MetricOptions(zero_division=request.zero_division, beta=request.of_labels.beta)
     grid = request.curve_grid
@@ -119,7 +118,7 @@ def _asked(request: Request, low: float = 0, high: float = 1) -> Asked:
         "score_summary": summary,
         "threshold_curve": ScoreOptions((), grid if any(grid) else steps, of_curve),
     }
-    if are_probabilities:
+    if are_probabilities(low, high):
         asked["calibration"] = ScoreOptions(grid=Grid(CALIBRATION_BINS))
     if request.goal:
         asked["best_threshold"] = ScoreOptions((), grid, of_curve, request.goal)

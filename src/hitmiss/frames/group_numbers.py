@@ -43,12 +43,13 @@ class GroupNumbers:
         if not (coded := _coded(keys)):
             return self._looked_up(keys)
         spans, known = self._recent
-        known = known if spans == coded.spans else np.full(coded.size, -1, np.int8)
-        for rows in (_SAMPLE, len(keys), 0):
-            if known.max() >= 0 and (numbers := _of_codes(known, coded.codes)).min() >= 0:
-                break
-            known = self._learnt(keys, coded.codes[:rows], known)
-            self._recent = coded.spans, known
+        if spans != coded.spans:
+            known = self._learnt(keys, coded.codes[:_SAMPLE], np.full(coded.size, -1, np.int8))
+        numbers = _of_codes(known, coded.codes)
+        if numbers.min() < 0:
+            known = self._learnt(keys, coded.codes, known)
+            numbers = _of_codes(known, coded.codes)
+        self._recent = coded.spans, known
         return numbers if coded.size > 1 else np.full(len(keys), numbers[0])
 
     def ranks(self) -> Array:
@@ -81,7 +82,7 @@ class GroupNumbers:
             self.groups = pl.concat([self.groups, _distinct(unknown)])
             fresh = _numbers(unknown, self.groups[known:]) + known
             numbers = numbers.scatter(numbers.is_null().arg_true(), fresh)
-        return numbers.to_numpy().astype(np.min_scalar_type(-len(self.groups)))
+        return narrowed(numbers.to_numpy())
 
 
 def _of_codes(known: Array, codes: Array) -> Array:

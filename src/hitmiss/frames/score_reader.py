@@ -19,10 +19,10 @@ from hitmiss.ranking import runs
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.sorter import Sorter
-from hitmiss.ranking.steps import narrowed
+from hitmiss.ranking.steps import narrowed, narrowest
 from hitmiss.ranking.tables import Columns, Tables
 from hitmiss.ranking.threads import Workers
-from hitmiss.score_options import Asked
+from hitmiss.score_options import Asked, are_probabilities
 
 
 class ScoreReader:
@@ -74,7 +74,7 @@ class ScoreReader:
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """Those that were read for, or fewer. If every score was kept, a grid may differ too."""
         losses = (x for options in asked.values() for x in needing(options.metrics, "losses"))
-        if ("calibration" in asked or any(losses)) and not self._sorter.are_probabilities:
+        if ("calibration" in asked or any(losses)) and not are_probabilities(*self.extent):
             raise HitmissError(not_probabilities(self._source.name))
         tables = Tables(self._sorter, asked, len(self._groups) * len(self._source.scores))
         ranks = self._groups.ranks()
@@ -109,7 +109,7 @@ class ScoreReader:
         """For each class in turn, the lane of each row."""
         if (classes := len(self._source.scores)) == 1:
             return group
-        dtype = np.min_scalar_type(-len(self._groups) * classes - 1)
+        dtype = narrowest(len(self._groups) * classes)
         lanes: Array = group.astype(dtype) * classes + np.arange(classes, dtype=dtype)[:, None]
         return lanes.ravel()
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking.rows import Rows
-from hitmiss.ranking.steps import Steps, changes, narrowed
-from hitmiss.score_options import Grid
+from hitmiss.ranking.steps import Steps, changes, narrowed, narrowest
+from hitmiss.score_options import Grid, are_probabilities
 
-# Only a score within one such part of a bin from an edge has to be compared with it.
+# A bin is cut into a sliver for each value of a byte.
 _SLIVERS = 1 << 8
 
 
@@ -57,7 +57,7 @@ class Edges:
         if not self._bins or size > len(rows.score):
             return self.of_steps(rows.in_order())
         # Small integers are the quickest to combine.
-        cell = self._place_among_bins(rows).astype(np.min_scalar_type(-2 * size - 1))
+        cell = self._place_among_bins(rows).astype(narrowest(2 * size))
         if size > len(self.values):
             cell += np.multiply(rows.lane, len(self.values), dtype=cell.dtype)
         cell += cell
@@ -77,11 +77,14 @@ class Edges:
         return self._every(np.arange(size // len(self.values)), sums)[np.flatnonzero(counts.sum(1))]
 
     def _place_among_bins(self, rows: Rows) -> Array:
-        """The same as `place`, by arithmetic."""
-        score = rows.score if rows.are_probabilities else rows.score.clip(0, 1)
+        """The same as `place`, by arithmetic, whose rounding can only matter beside an edge.
+
+        So a score in the sliver on either side of one is put above it, and then compared with it.
+        """
+        score = rows.score if are_probabilities(rows.low, rows.high) else rows.score.clip(0, 1)
         place = np.empty(len(score), np.int32)
         np.multiply(score, self._bins * _SLIVERS, out=place, casting="unsafe")
-        place += _SLIVERS + 1
+        place += _SLIVERS + 1  # a bin for minus infinity, and a sliver
         near = np.flatnonzero(place.astype(np.uint8) < 2)
         place >>= 8
         place[near] -= rows.score[near] < self.values[place[near]]

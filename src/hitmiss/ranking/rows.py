@@ -33,10 +33,6 @@ class Rows:
     def high(self) -> float:
         return float(self.score.max(initial=-np.inf))
 
-    @property
-    def are_probabilities(self) -> bool:
-        return self.low >= 0 and self.high <= 1
-
     def weighed(self, x: Array) -> Array:
         return x if self.weight is None else x * self.weight
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking.scratch import InFile, Scratch
-from hitmiss.ranking.steps import SIDES, Steps, in_order, merged
+from hitmiss.ranking.steps import BELOW, SIDES, Steps, in_order, merged
 from hitmiss.ranking.threads import each
 
 R = TypeVar("R")
@@ -34,7 +34,7 @@ class Runs:
     def add(self, run: Steps) -> None:
         kept = self._scratch.keep(run)
         with self._lock:
-            # A fixed start would put every run's samples at the same ranks.
+            # A fixed start would put every run's samples at the same ranks: a prime moves it about.
             places = np.arange(len(self._runs) * 389 % self._stride, len(run), self._stride)
             ones = {"samples": np.ones(len(places), np.int8)}
             self._samples.append(Steps(run.lane[places], run.score[places], ones))
@@ -53,14 +53,15 @@ class Runs:
             slices = [(run, start, stop) for run, start, stop in parts if start < stop]
             block = self._scratch.fetch(slices)
             block = (in_order(block) if len(slices) > 1 else block).running()
-            for side, above in SIDES.items():
-                if i:
-                    first = block.lane.searchsorted(bounds.lane[i - 1], "right")
-                    block.sums[f"{side}_below"][:first] += outside[f"{side}_below"][i - 1]
-                if i < len(bounds):
-                    block.sums[above][block.lane.searchsorted(bounds.lane[i]) :] += outside[above][
-                        i
-                    ]
+            # Its first and last lanes may go on in other blocks.
+            if i:
+                first_lane = slice(block.lane.searchsorted(bounds.lane[i - 1], "right"))
+                for name in BELOW.values():
+                    block.sums[name][first_lane] += outside[name][i - 1]
+            if i < len(bounds):
+                last_lane = slice(block.lane.searchsorted(bounds.lane[i]), None)
+                for name in SIDES.values():
+                    block.sums[name][last_lane] += outside[name][i]
             return measure(block)
 
         return each(of_block, len(bounds) + 1)
@@ -100,7 +101,7 @@ class Runs:
             for way in ("down", "up")
         )
         for side, above in SIDES.items():
-            outside[f"{side}_below"] = down.sums[f"{side}_below"] + down.sums[side]
+            outside[BELOW[side]] = down.sums[BELOW[side]] + down.sums[side]
             outside[above] = up.sums[above]
         return places, outside
 

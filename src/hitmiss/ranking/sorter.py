@@ -15,7 +15,7 @@ from hitmiss.ranking.edges import Edges
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.steps import Steps, merged
-from hitmiss.score_options import Asked, Grid, needs_every_score
+from hitmiss.score_options import Asked, Grid, are_probabilities, needs_every_score
 
 
 class Sorter:
@@ -44,17 +44,20 @@ class Sorter:
             sides = {f"{side}_unscored": x for side, x in missing.sides().items()}
             self.add_totals(missing.lane, abstained=None, **sides)
         if not len(rows.score):
-            return None
+            return
         with self._adding:
             self.low, self.high = min(self.low, rows.low), max(self.high, rows.high)
-        if self._losses and self.are_probabilities:
+        if self._losses and are_probabilities(self.low, self.high):
             outcome = Outcome(rows.actual.astype(np.float64), rows.score)
             for metric in self._losses:
                 loss = np.broadcast_to(metric.formula(outcome, OPS), len(rows.score))
                 self.add_totals(rows.lane, **{f"{metric.name} sum": rows.weighed(loss)})
         if self.runs:
-            return self.runs.add(rows.in_order())
-        binned = self._edges.of_rows(rows)
+            self.runs.add(rows.in_order())
+        else:
+            self._add_binned(self._edges.of_rows(rows))
+
+    def _add_binned(self, binned: Steps) -> None:
         with self._adding:
             self._binned.append(binned)
             if sum(map(len, self._binned)) > 2 * len(self._binned[0]) + runs.RUN_STEPS:
@@ -74,10 +77,6 @@ class Sorter:
 
     def total(self, name: str, lanes: int) -> Array:
         return _padded(self._totals.get(name, np.empty(0)), lanes)
-
-    @property
-    def are_probabilities(self) -> bool:
-        return self.low >= 0 and self.high <= 1
 
     def binned(self) -> Steps:
         """The steps between the edges, unless every score was kept in `runs`."""

@@ -12,8 +12,9 @@ import numpy as np
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking.order import Order
 
-# For each side, the name of its sum at or above a step.
+# For each side, the name of its sum at or above a step, and of its sum below.
 SIDES = {"positives": "tp", "negatives": "fp"}
+BELOW = {side: f"{side}_below" for side in SIDES}
 _LONG_LANE = 128
 
 
@@ -74,10 +75,10 @@ class Steps:
         return Steps(self.lane[starts], self.score[starts], sums)
 
     def running(self) -> Steps:
-        """Adds each side's sum at or above the step, `tp` or `fp`, and `_below` it, as floats."""
+        """Adds each side's sum at or above the step, and its sum below, as floats."""
         sums = {}
         for side, above in SIDES.items():
-            sums[above], sums[f"{side}_below"] = self._running(self.sums[side])
+            sums[above], sums[BELOW[side]] = self._running(self.sums[side])
         return self.with_sums(**sums)
 
     def _running(self, x: Array) -> tuple[Array, Array]:
@@ -131,9 +132,13 @@ def changes(*columns: Array) -> Array:
     return np.flatnonzero(is_new)
 
 
+def narrowest(most: int) -> np.dtype[Any]:
+    """The smallest signed type for numbers up to `most`."""
+    return np.min_scalar_type(-1 - most)
+
+
 def narrowed(integers: Array) -> Array:
-    """In as few bytes as hold them."""
-    return integers.astype(np.min_scalar_type(-1 - int(integers.max(initial=0))), copy=False)
+    return integers.astype(narrowest(int(integers.max(initial=0))), copy=False)
 
 
 def _are_single_rows(steps: Steps) -> bool:

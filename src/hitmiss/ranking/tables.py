@@ -15,7 +15,7 @@ from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.outputs import Output
 from hitmiss.ranking.edges import Edges, rounded
 from hitmiss.ranking.sorter import Sorter
-from hitmiss.ranking.steps import SIDES, Steps, changes, end_to_end, merged
+from hitmiss.ranking.steps import BELOW, SIDES, Steps, changes, end_to_end, merged
 from hitmiss.score_options import Asked, Goal, Grid, ScoreOptions
 
 # A table's columns, among them the `lane` of each row. NaN stands for null.
@@ -163,7 +163,7 @@ class Tables:
 
     def _metrics(self, steps: Steps, outputs: Iterable[Output], options: ScoreOptions) -> Columns:
         unscored = (steps.of_lanes(x) for x in self._unscored.values())
-        cut = Cut(*(steps.sums[name] for name in Cut._fields[:4]), *unscored)
+        cut = Cut(*(steps.sums[name] for name in (*SIDES.values(), *BELOW.values())), *unscored)
         calculator, group = options.of_curve.calculator(OPS), cut.group(OPS)
         columns = {x.name: calculator.of_group(x, group) for x in outputs}
         if options.goal and options.goal.costs:
