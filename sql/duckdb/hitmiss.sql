@@ -1089,6 +1089,13 @@ CREATE OR REPLACE TEMP MACRO hm__so_far(x) AS sum(CAST(x AS DOUBLE)) OVER (ROWS 
 CREATE OR REPLACE TEMP MACRO hm__running(x BIGINT, place, step) AS hm__so_far(x),
   (x DOUBLE, place, step) AS SUM(CAST(x AS DOUBLE)) OVER (PARTITION BY place ORDER BY step DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW);
 CREATE OR REPLACE TEMP MACRO hm__before(total HUGEINT) AS hm__so_far(total) - CAST(total AS DOUBLE), (total DOUBLE) AS 0;
+-- Whether a row belongs after the one before it.
+CREATE OR REPLACE TEMP MACRO hm__follows(x BIGINT, place, step) AS
+  place > lag(place, 1, 0) OVER () OR place = lag(place, 1, 0) OVER () AND (step IS NULL OR step <= lag(step) OVER ()),
+  (x DOUBLE, place, step) AS true;
+CREATE OR REPLACE TEMP MACRO hm__if_sorted(follows, value) AS CASE WHEN follows THEN value
+  ELSE error('DuckDB did not keep the scores in order, as happens when a call uses a column of an outer query. Use by := instead, or add weight := 1, which is slower and needs no such order.')
+END;
 -- A key to sort by. The windows over weights sort for themselves.
 CREATE OR REPLACE TEMP MACRO hm__if_counts(x BIGINT, key) AS key, (x DOUBLE, key) AS NULL;
 -- The weight of the steps further down. A count is had by subtraction.
@@ -1199,6 +1206,7 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
       ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
       ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
     )
+    QUALIFY hm__if_sorted(hm__follows(positives, place, step), true)
   ),
   down_either AS (
     FROM down_steps UNION ALL BY NAME
@@ -1211,7 +1219,7 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
       ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
       ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
     )
-    QUALIFY step IS DISTINCT FROM lead(step) OVER () OR place IS DISTINCT FROM lead(place) OVER ()
+    QUALIFY hm__if_sorted(hm__follows(positives, place, step), step IS DISTINCT FROM lead(step) OVER () OR place IS DISTINCT FROM lead(place) OVER ())
   ),
   cuts AS (
     SELECT
@@ -1452,15 +1460,19 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
     down_steps AS (
       SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
-      FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
-        SELECT place, step, positives, negatives
+      FROM (
+        SELECT *, hm__running(negatives, place, step) AS fp_so_far
         FROM (
-          SELECT key_1, step, positives, negatives FROM steps
-          UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
-        ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
-        ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
-      ))
-      WHERE positives > 0
+          SELECT place, step, positives, negatives
+          FROM (
+            SELECT key_1, step, positives, negatives FROM steps
+            UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+          ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+          ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+        )
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0)
+      )
+      QUALIFY hm__if_sorted(hm__follows(positives, place, step), true)
     ),
     numbered AS (
       SELECT *, hm__so_far(positives) AS tp_so_far, rows_so_far - tp_so_far AS fp_so_far
@@ -1474,8 +1486,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie)
       )
-      WHERE positives = 1 OR may_tie
+      QUALIFY hm__if_sorted(rows_so_far > lag(rows_so_far, 1, 0) OVER (), true)
     ),
     down_either AS (
       FROM down_steps
@@ -1587,15 +1600,19 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
     down_steps AS (
       SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
-      FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
-        SELECT place, step, positives, negatives
+      FROM (
+        SELECT *, hm__running(negatives, place, step) AS fp_so_far
         FROM (
-          SELECT key_1, label, step, positives, negatives FROM steps
-          UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
-        ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
-        ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
-      ))
-      WHERE positives > 0
+          SELECT place, step, positives, negatives
+          FROM (
+            SELECT key_1, label, step, positives, negatives FROM steps
+            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+          ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+          ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+        )
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0)
+      )
+      QUALIFY hm__if_sorted(hm__follows(positives, place, step), true)
     ),
     numbered AS (
       SELECT *, hm__so_far(positives) AS tp_so_far, rows_so_far - tp_so_far AS fp_so_far
@@ -1609,8 +1626,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie)
       )
-      WHERE positives = 1 OR may_tie
+      QUALIFY hm__if_sorted(rows_so_far > lag(rows_so_far, 1, 0) OVER (), true)
     ),
     down_either AS (
       FROM down_steps
@@ -1723,15 +1741,19 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
     down_steps AS (
       SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
-      FROM (SELECT *, hm__running(negatives, place, step) AS fp_so_far FROM (
-        SELECT place, step, positives, negatives
+      FROM (
+        SELECT *, hm__running(negatives, place, step) AS fp_so_far
         FROM (
-          SELECT key_1, label, step, positives, negatives FROM steps
-          UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
-        ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
-        ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
-      ))
-      WHERE positives > 0
+          SELECT place, step, positives, negatives
+          FROM (
+            SELECT key_1, label, step, positives, negatives FROM steps
+            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+          ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+          ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
+        )
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0)
+      )
+      QUALIFY hm__if_sorted(hm__follows(positives, place, step), true)
     ),
     numbered AS (
       SELECT *, hm__so_far(positives) AS tp_so_far, rows_so_far - tp_so_far AS fp_so_far
@@ -1745,8 +1767,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie)
       )
-      WHERE positives = 1 OR may_tie
+      QUALIFY hm__if_sorted(rows_so_far > lag(rows_so_far, 1, 0) OVER (), true)
     ),
     down_either AS (
       FROM down_steps

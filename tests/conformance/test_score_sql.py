@@ -172,6 +172,23 @@ def test_the_order_holds_on_many_threads(large, source, tmp_path, monkeypatch):
     assert_rows(auc.join(best, "g", maintain_order="left"), expected)
 
 
+@pytest.mark.parametrize("weight", ["NULL", "1"])
+@pytest.mark.parametrize("verb", ["score_summary", "threshold_curve", "best_threshold"])
+def test_a_correlated_call_is_right_or_refused(duck, large, verb, weight):
+    frame = large.head(3000)
+    for source in (duck.load(frame), duck.parquet(frame)):
+        call = f"hm_{verb}('{source}', y, s / k, 1, by := g, weight := {weight})"
+        try:
+            found = duck.query(f"FROM range(1, 9) AS scales(k), {call} ORDER BY ALL")
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            assert weight == "NULL" and "did not keep the scores in order" in str(error)
+            continue
+        for k in (1, 2, 8):
+            scaled = frame.with_columns(pl.col("s") / k)
+            expected = getattr(hm, verb)(scaled, "y", "s", positive=1, by="g")
+            assert_same(found.filter(k=k).drop("k"), expected)
+
+
 @pytest.mark.parametrize("verb", ["score_summary", "best_threshold", "calibration"])
 def test_a_stream_is_read_once(verb):
     frame = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.1]})
