@@ -6,7 +6,7 @@ from tests.benchmarks import counting, features, files, libraries, ranking, ware
 
 SUITES = [
     *(counting.core, counting.shapes, counting.unseen, features.features),
-    *(ranking.batch_scores, ranking.growth),
+    *(ranking.batch_scores, ranking.growth, ranking.beyond_memory),
     *(libraries.labels, libraries.ranking, libraries.intervals, libraries.startup),
     *(files.text, files.memory, files.expressions, warehouses.warehouses),
 ]

@@ -1,6 +1,7 @@
 """A batch job with scores: against libraries that give only the AUC, and as the rows grow."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -61,12 +62,20 @@ def files(millions):
     return list(map(os.fspath, paths))
 
 
-def _job(millions, rounds=2, **options):
+def repeated(paths, copies):
+    links = [(path, f"{path}.{i}.parquet") for path in paths for i in range(copies)]
+    for path, link in links:
+        if not Path(link).exists():
+            Path(link).hardlink_to(path)
+    return [link for _, link in links]
+
+
+def _job(paths, rounds=2, **options):
     """The most megabytes and the least seconds of some fresh processes."""
     options = EVERY_TABLE | options
     code = (
         "import numpy; start = time.perf_counter()\n"
-        f"result = hm.evaluate({files(millions)!r}, 'y', **{options!r})\n"
+        f"result = hm.evaluate({paths!r}, 'y', **{options!r})\n"
         "assert abs(result.summary['roc_auc'].mean() - 0.85558) < 2e-3"  # Phi(1.5 / sqrt(2))
     )
     megabytes, seconds = zip(*(alone(code) for _ in range(rounds)), strict=True)
@@ -76,19 +85,24 @@ def _job(millions, rounds=2, **options):
 def growth():
     columns = ("MB", "Seconds", "Over 20M", "With `where`: MB", "Seconds")
     heading("Every table of scores as the rows grow", "Distinct scores", *columns)
-    _, usual = _job(20, rounds=3)
+    _, usual = _job(files(20), rounds=3)
     for millions in (2, 10, 20, 24, 26, 50, 100, 200):
-        (size, took), filtered = _job(millions), _job(millions, where="g >= 0")
+        (size, took), filtered = _job(files(millions)), _job(files(millions), where="g >= 0")
         cells = f"{size:.0f}", f"{took:.2f}", times(took / usual), f"{filtered[0]:.0f}"
         row(f"{millions}M", *cells, f"{filtered[1]:.2f}")
-    heading("The same on 200M rows", "With", "MB", "Seconds")
-    variants = {
-        "Weights": {"weight": "w"},
-        "100 groups": {"by": "g"},
-        "Both": {"weight": "w", "by": "g"},
-        "1,001 distinct scores": {"score": "tied"},
-        "`bins=1000`": {"bins": 1000},
+
+
+def beyond_memory():
+    heading("Every table of scores, beyond memory", "Rows", "MB", "Seconds")
+    paths = files(200)
+    jobs = {
+        "200M, with weights": (paths, {"weight": "w"}),
+        "200M, in 100 groups": (paths, {"by": "g"}),
+        "200M, with both": (paths, {"weight": "w", "by": "g"}),
+        "200M, of 1,001 distinct scores": (paths, {"score": "tied"}),
+        "200M, with `bins=1000`": (paths, {"bins": 1000}),
+        "1B, each score five times": (repeated(paths, 5), {}),
     }
-    for name, options in variants.items():
-        size, took = _job(200, rounds=1, **options)
+    for name, (paths, options) in jobs.items():
+        size, took = _job(paths, rounds=1, **options)
         row(name, f"{size:.0f}", f"{took:.1f}")
