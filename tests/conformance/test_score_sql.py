@@ -181,8 +181,9 @@ def test_a_correlated_call_is_right_or_refused(duck, large, verb, weight):
         try:
             found = duck.query(f"FROM range(1, 9) AS scales(k), {call} ORDER BY ALL")
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
-            assert weight == "NULL" and "did not keep the scores in order" in str(error)
-            continue
+            if weight == "NULL" and "did not keep the scores in order" in str(error):
+                continue
+            raise
         for k in (1, 2, 8):
             scaled = frame.with_columns(pl.col("s") / k)
             expected = getattr(hm, verb)(scaled, "y", "s", positive=1, by="g")
