@@ -1271,9 +1271,9 @@ CREATE OR REPLACE TEMP MACRO hm__floor_sql(name, floor "NULL") AS '',
 CREATE OR REPLACE TEMP MACRO hm__best_sql(goal, metrics, min_precision, min_recall) AS concat(
   'WITH hm_candidates AS (SELECT *, CASE WHEN true',
   hm__floor_sql('precision', min_precision), hm__floor_sql('recall', min_recall),
-  ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS loss FROM hm_cuts), ',
-  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (loss, ', if(min_recall IS NULL, '-', ''), 'step))) FROM hm_candidates GROUP BY place) ',
-  'SELECT key_1, loss, step AS threshold, unanswered AS abstained, ',
+  ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS hm_loss FROM hm_cuts), ',
+  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (hm_loss, ', if(min_recall IS NULL, '-', ''), 'step))) FROM hm_candidates GROUP BY place) ',
+  'SELECT key_1, hm_loss, step AS threshold, unanswered AS abstained, ',
   hm__cut_select(hm__curve_names(metrics, list_filter([goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')], lambda x: x IS NOT NULL))),
   if(goal IS NULL, ', cost', ''), ' FROM hm_best'
 );
@@ -1285,7 +1285,7 @@ CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_colum
     FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, thresholds IS NULL, zero_division, beta)
   ),
   hm_result AS (
-    SELECT key_1, CASE WHEN loss IS NOT NULL THEN COLUMNS(* EXCLUDE (key_1, loss)) END
+    SELECT key_1, CASE WHEN hm_loss IS NOT NULL THEN COLUMNS(* EXCLUDE (key_1, hm_loss)) END
     FROM query([
       hm__best_sql(_goal, metrics, min_precision, min_recall)
       FOR _goal IN [CAST(hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS TEXT)]

@@ -234,3 +234,16 @@ def test_no_join_holds_the_scores(duck, large, verb, by):
     for source in (duck.load(large), duck.parquet(large)):
         joins = operators(duck, f"FROM hm_{verb}('{source}', y, s, 1, by := {by})", "HASH_JOIN")
         assert max(x["children"][1]["intermediate_rows"] for x in joins) < len(large) / 10
+
+
+def test_a_metric_of_ones_own_may_be_called_loss():
+    @hm.metric(higher_is_better=False)
+    def loss(c, _ops):
+        return c.fp + 2 * c.fn
+
+    frame = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.1]})
+    with duckdb.connect() as db:
+        hm.install(db, metrics=[loss])
+        db.register("t", frame.to_arrow())
+        found = db.sql("FROM hm_best_threshold('t', y, s, 1, metric := 'loss')").pl()
+    assert_rows(found, [{"threshold": 0.7, "loss": 1}])
