@@ -14,9 +14,36 @@ FRAME = oracle.predictions(0)  # with nulls: 6 truths, 6 predictions and 3 group
 PAIRS = 6 * 6 * 3
 
 
-def route(query):
-    plan = query.explain()
-    return ("sampled " if "RESOLVER" in plan else "") + ("flat" if "UNPIVOT" in plan else "pairs")
+@pytest.fixture
+def counted(monkeypatch):
+    """The query that counts a verb's rows, which is a query of its own if they were sampled."""
+    queries, cheaper = [], sizing.cheaper
+
+    def noted(build):
+        return lambda: queries.append(build()) or queries[-1]
+
+    def spy(rows, keys, by_pairs, flat):
+        return cheaper(rows, keys, noted(by_pairs), noted(flat))
+
+    def of(query):
+        if "PYTHON" not in (plan := query.explain()) or "UNPIVOT" in plan:
+            return query
+        query.collect()
+        return queries[-1]
+
+    monkeypatch.setattr("hitmiss.frames.counting.cheaper", spy)
+    return of
+
+
+@pytest.fixture
+def route(counted):
+    def of(query):
+        inner = counted(query)
+        return "sampled " * (inner is not query) + (
+            "flat" if "UNPIVOT" in inner.explain() else "pairs"
+        )
+
+    return of
 
 
 @pytest.fixture
@@ -42,7 +69,7 @@ def way(request, monkeypatch):
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize("by", [[], ["g", "h"]])
 @pytest.mark.parametrize("labels", [None, [-4, 2, 99]])
-def test_every_way_agrees_with_scikit_learn(path, way, by, weight, labels):
+def test_every_way_agrees_with_scikit_learn(path, route, way, by, weight, labels):
     options = {"by": by, "weight": weight, "labels": labels}
     for verb, expected, metrics in (
         (hm.per_class, oracle.per_class, ["recall", "npv"]),
@@ -54,7 +81,7 @@ def test_every_way_agrees_with_scikit_learn(path, way, by, weight, labels):
         assert query.collect_schema() == found.schema
 
 
-def test_the_limits(path, monkeypatch):
+def test_the_limits(path, route, monkeypatch):
     size = len(FRAME) * (8 + 8 + 16)
     for small, few, expected in (
         (size, 0, "pairs"),
@@ -81,7 +108,7 @@ def test_the_limits(path, monkeypatch):
         (lambda _: pl.defer(lambda: FRAME, schema=FRAME.schema), "flat"),
     ],
 )
-def test_only_a_table_whose_first_rows_are_cheap_is_sampled(path, before, expected):
+def test_only_a_table_whose_first_rows_are_cheap_is_sampled(path, route, before, expected):
     query = hm.per_class(before(pl.scan_parquet(path)), "y", "p")
     assert route(query) == expected
     oracle.assert_same(query.collect(), hm.per_class(FRAME, "y", "p"))
@@ -95,20 +122,30 @@ def test_no_row_is_read_before_the_query_runs(path, way):
         query.collect()
 
 
-def test_the_result_is_an_ordinary_query(path, way):
+def test_the_result_is_an_ordinary_query(path, counted, way):
     query = hm.summary(pl.scan_parquet(path), "y", "p", by="g")
     north = query.filter(pl.col("g") == "north").select("rows")
-    assert re.search(r"PROJECT [23]/5 COLUMNS", north.explain())
+    assert re.search(r"PROJECT [23]/5 COLUMNS", counted(north).explain())
     assert north.collect().item() == FRAME.filter(g="north")["y"].count()
     assert query.select(pl.len()).collect().item() == 3
     copy = pl.LazyFrame.deserialize(io.BytesIO(query.serialize()))
     oracle.assert_same(copy.collect(engine="in-memory"), query.collect())
 
 
+@pytest.mark.parametrize("verb", [hm.summary, hm.per_class])
+def test_one_result_can_be_filtered_in_several_ways(path, way, verb):
+    query, whole = verb(pl.scan_parquet(path), "y", "p", by="g"), verb(FRAME, "y", "p", by="g")
+    parts = [query.filter(g="north"), query.filter(g="south"), query]
+    expected = [whole.filter(g="north"), whole.filter(g="south"), whole]
+    oracle.assert_same(pl.concat(parts).collect(), pl.concat(expected))
+    for found, wanted in zip(pl.collect_all(parts), expected, strict=True):
+        oracle.assert_same(found, wanted)
+
+
 @pytest.mark.parametrize("labels", [None, [2]])
-def test_one_pipeline_reads_and_counts_the_rows(path, way, labels):
+def test_one_pipeline_reads_and_counts_the_rows(path, counted, way, labels):
     query = hm.summary(pl.scan_parquet(path), "y", "p", by="g", weight="w", labels=labels)
-    plan = query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
+    plan = counted(query).show_graph(engine="streaming", plan_stage="physical", raw_output=True)
     names = dict(re.findall(r'(\d+) \[label="([\w-]+)', plan))
     edges = dict(re.findall(r"(\d+) -> (\d+)", plan))
     [node] = (node for node, name in names.items() if name == "multi-scan")

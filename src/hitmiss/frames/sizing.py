@@ -10,11 +10,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
-from polars.lazyframe.resolver import LazyFrameResolver
 
 Query = Callable[[], pl.LazyFrame]
 SMALL_BYTES = 1 << 29
@@ -45,20 +42,9 @@ def cheaper(rows: pl.LazyFrame, keys: Sequence[str], by_pairs: Query, flat: Quer
         pl.col("truth", "prediction").n_unique(),
         *([pl.struct(keys).n_unique()] if keys else []),
     ]
-    return CountsBySample(sample.select(distinct), by_pairs(), flat()).lazy()
 
+    def counted() -> pl.DataFrame:
+        is_few = math.prod(sample.select(distinct).collect().row(0)) <= FEW_PAIRS
+        return (by_pairs if is_few else flat)().collect()
 
-@dataclass
-class CountsBySample(LazyFrameResolver):
-    """Polars asks this for its query while optimising, and then treats that query as its own."""
-
-    distinct: pl.LazyFrame
-    by_pairs: pl.LazyFrame
-    flat: pl.LazyFrame
-
-    def schema(self) -> pl.Schema:
-        return self.flat.collect_schema()
-
-    def resolve_lazyframe(self, **_: Any) -> pl.LazyFrame:
-        is_few = math.prod(self.distinct.collect().row(0)) <= FEW_PAIRS
-        return self.by_pairs if is_few else self.flat
+    return pl.defer(counted, schema=flat().collect_schema())
