@@ -88,6 +88,10 @@ def test_fractions_are_refused_unless_their_row_is_unlabelled():
 
 def test_tables_with_no_rows_or_no_other_columns():
     assert FRAME.clear().select(F1, hm.tp("y", "p", average="micro")).row(0) == (None, 0)
+    weighted = hm.f1("y", "p", average="macro", weight="w")
+    assert FRAME.clear().rolling("h", period="2i").agg(weighted).shape == (0, 2)
+    for key in ("h", pl.col("h") % 2):
+        assert FRAME.clear().group_by(k=key).agg(F1, w=weighted).shape == (0, 3)
     pairs = oracle.spelled("ab", "aa").group_by("y", "p").agg(F1)
     assert pairs.sort("y")["f1_macro"].to_list() == [1, 0]
     same = pl.lit(pl.Series([1, 2]))

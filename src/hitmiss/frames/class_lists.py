@@ -30,7 +30,6 @@ def over_classes(
     pipeline as the counting, because Polars would buffer rows for a second one.
     """
     codes, weighted = PairCodes(rows.dtype), rows.weight is not None
-    code = codes.encode(rows.labels["truth"], rows.labels["prediction"]).alias("code")
 
     def score(pairs: pl.Expr) -> pl.Expr:
         classes = _classes(pairs, codes, named, weighted=weighted)
@@ -40,9 +39,10 @@ def over_classes(
         return classes.list.eval(value).list.first()
 
     if rows.weight is not None:
-        each = pl.struct(code, amount=rows.weight).implode(maintain_order=False)
-        return rows.checked(score(each.list.eval(_totals("code", ["amount"]))))
-    code = rows.checked_rows(code)
+        each = pl.struct(**rows.labels, amount=rows.weight).implode(maintain_order=False)
+        coded = pl.struct(field("amount"), code=codes.encode(*map(field, rows.labels)))
+        return rows.checked(score(each.list.eval(coded).list.eval(_totals("code", ["amount"]))))
+    code = rows.checked_rows(codes.encode(*rows.labels.values()).alias("code"))
     return by_context(lambda grouped: _kept(code, score) if grouped else _streamed(code, score))
 
 
@@ -58,7 +58,8 @@ def _streamed(code: pl.Expr, score: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
     counts = code.value_counts(name="amount").append(pl.lit(None))
     # Without the inner `first`, each pair would get a copy of the list of pairs.
     scored = pl.struct(pair=counts).struct.eval(value=score(pl.field("pair").implode()).first())
-    return scored.struct.field("value").get(0)  # here `first` fails in `over`
+    # Here `first` fails in `over`, and `struct.field` fails if there is no group at all.
+    return pl.list([scored.get(0)]).list.eval(field("value")).list.first()
 
 
 def _classes(
