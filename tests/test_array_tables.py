@@ -172,3 +172,12 @@ last = [hm.evaluate(frame) for _ in range(50)][-1]
 assert "numpy" in sys.modules and first.per_class.equals(last.per_class)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_weights_that_overflow_are_not_taken_for_zero_over_zero(in_numpy):
+    frame = spelled("abb", "aba", w=[1e200] * 3)
+    options = {"weight": "w", "metrics": ["mcc", "kappa"], "zero_division": 1}
+    assert_frame_equal(
+        hm.evaluate(frame, **options).summary, hm.summary(frame, "y", "p", **options)
+    )
+    assert not in_numpy

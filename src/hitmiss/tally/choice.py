@@ -16,6 +16,8 @@ from hitmiss.tally.storage import HowCounted
 MOST_PAIRS = 500_000
 _MANY_CLASSES, _SAMPLE = 3000, 1500
 _FEW_CELLS = 4000
+# A product of four larger sums would overflow to NaN, which NumPy's formulas take for null.
+_MOST_WEIGHT = 1e70
 # Importing NumPy takes as long as it saves in this many small steps, or in one on this many cells.
 _STEPS_WORTH_NUMPY, _CELLS_WORTH_NUMPY = 60, 1_000_000
 _steps = itertools.count()
@@ -45,6 +47,7 @@ def suits_arrays(cells: pl.DataFrame, how: HowCounted) -> bool:
     return (
         (how.layout == "classes" or len(cells) <= MOST_PAIRS)
         and all(cells[name].dtype == dtype for name, dtype in types.items())
+        and not (how.weighted and any(float(cells[name].sum()) > _MOST_WEIGHT for name in types))
         and all(_is_plain(cells[key].dtype) for key in how.keys)
         and not _is_mostly_sorting(cells[how.labels[0]], how)
         and is_numpy_worth_it(len(cells))
