@@ -31,7 +31,7 @@ class BatchCounts:
         if plan.route.layout == "either" and (self._classes or len(cells) > HOT_KEYS):
             rows = labelled(cells.lazy(), plan)
             if self._classes or has_more_pairs(rows, plan.most_pairs or 0):
-                self._classes.append(counting.count_classes(rows, via_pairs=True).collect())
+                self._classes.append(counting.count_classes(rows, "pairs").collect())
                 self._pairs = [cells.clear()]
                 cells = pl.concat(self._classes).group_by(*plan.roles.keys, "label").sum()
                 self._classes = [cells]

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -114,11 +114,13 @@ def count_pairs(source: Labelled) -> pl.LazyFrame:
     return checked_pairs(source, add_up(source.rows, keys, weighted=bool(source.weight)))
 
 
-def count_classes(source: Labelled, *, via_pairs: bool | None = False) -> pl.LazyFrame:
+def count_classes(
+    source: Labelled, via: Literal["pairs", "sides", "the cheaper"] = "sides"
+) -> pl.LazyFrame:
     """Class counts, in flat memory up to some tens of thousands of classes in groups.
 
     Counting pairs first is up to twice as quick, but with many of them Polars' memory grows with
-    the rows. With `via_pairs=None`, the table's size or its first rows decide.
+    the rows. For `the cheaper`, the table's size or its first rows decide.
     """
     rows, keys, weighted, dtype = source.rows, source.keys, bool(source.weight), source.dtype
     is_few = isinstance(dtype, pl.Enum) and len(dtype.categories) <= _FEW_CLASSES
@@ -133,10 +135,10 @@ def count_classes(source: Labelled, *, via_pairs: bool | None = False) -> pl.Laz
             sides = add_up(sides, ["label", "kind"], weighted=weighted)
         return _by_class(sides, keys, weighted)
 
-    if via_pairs or is_few or dtype == pl.Boolean:
+    if via == "pairs" or is_few or dtype == pl.Boolean:
         classes = by_pairs()
     else:
-        classes = flat() if via_pairs is False else cheaper(rows, keys, by_pairs, flat)
+        classes = flat() if via == "sides" else cheaper(rows, keys, by_pairs, flat)
     checks = source.guards(
         truth=pl.when(_rows > 0).then(_label),
         prediction=pl.when(_rows == 0).then(_label),

@@ -122,5 +122,5 @@ def confusion_matrix(
 
 
 def _classes(frame: Frame, rows: Labelled, options: MetricOptions) -> ClassTable:
-    counts = count_classes(rows, via_pairs=True if isinstance(frame, pl.DataFrame) else None)
+    counts = count_classes(rows, "pairs" if isinstance(frame, pl.DataFrame) else "the cheaper")
     return ClassTable(counts, rows.by, rows.dtype, options, weighted=bool(rows.weight))
