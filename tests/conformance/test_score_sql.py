@@ -68,8 +68,6 @@ def macro(request, duck, monkeypatch):
 )
 def test_a_group_starts_afresh(macro, verb, options, by, weight):
     frame, options = awkward(0), options | {"positive": 1, "by": by, "weight": weight}
-    if "bins" in options:
-        frame = frame.with_columns(pl.col("s").replace(INF, 5))
     found = macro(verb, frame, "y", "s", **options)
     assert_same(found, getattr(hm, verb)(frame, "y", "s", **options))
 
