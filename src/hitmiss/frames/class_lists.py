@@ -39,7 +39,8 @@ def over_classes(
         return classes.list.eval(value).list.first()
 
     if rows.weight is not None:
-        each = pl.struct(**rows.labels, amount=rows.weight).implode(maintain_order=False)
+        labels = (x.alias(role) for role, x in rows.labels.items())
+        each = pl.struct(*labels, amount=rows.weight).implode(maintain_order=False)
         coded = pl.struct(field("amount"), code=codes.encode(*map(field, rows.labels)))
         return rows.checked(score(each.list.eval(coded).list.eval(_totals("code", ["amount"]))))
     code = rows.checked_rows(codes.encode(*rows.labels.values()).alias("code"))
