@@ -20,7 +20,7 @@ def counted(monkeypatch):
     queries, cheaper = [], sizing.cheaper
 
     def noted(build):
-        return lambda: queries.append(build()) or queries[-1]
+        return lambda rows: queries.append(build(rows)) or queries[-1]
 
     def spy(rows, keys, by_pairs, flat):
         return cheaper(rows, keys, noted(by_pairs), noted(flat))
@@ -79,6 +79,20 @@ def test_every_way_agrees_with_scikit_learn(path, route, way, by, weight, labels
         assert route(query) == way
         oracle.assert_rows(found := query.collect(), expected(FRAME, **options), found.columns)
         assert query.collect_schema() == found.schema
+
+
+@pytest.mark.usefixtures("large")
+@pytest.mark.parametrize(("size", "slices"), [(50, 3), (60, 3), (120, 2), (121, 1)])
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_many_classes_are_counted_a_slice_at_a_time(path, monkeypatch, size, slices, weight):
+    taken, slice_ = [], pl.LazyFrame.slice
+    monkeypatch.setattr(sizing, "FEW_PAIRS", 0)
+    monkeypatch.setattr(sizing, "SLICE_ROWS", size)
+    query = hm.summary(pl.scan_parquet(path), "y", "p", by="g", weight=weight, metrics="mcc")
+    monkeypatch.setattr(pl.LazyFrame, "slice", lambda *x: taken.append(x[-1]) or slice_(*x))
+    found = query.collect()
+    oracle.assert_rows(found, oracle.summary(FRAME, ["g"], weight), found.columns)
+    assert taken.count(size) == slices
 
 
 def test_the_limits(path, route, monkeypatch):

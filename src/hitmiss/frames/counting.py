@@ -125,20 +125,20 @@ def count_classes(
     rows, keys, weighted, dtype = source.rows, source.keys, bool(source.weight), source.dtype
     is_few = isinstance(dtype, pl.Enum) and len(dtype.categories) <= _FEW_CLASSES
 
-    def by_pairs() -> pl.LazyFrame:
+    def by_pairs(rows: pl.LazyFrame) -> pl.LazyFrame:
         pairs = add_up(rows, [*keys, "truth", "prediction"], weighted=weighted)
         return fold(pairs, keys, weighted=weighted)
 
-    def flat() -> pl.LazyFrame:
+    def flat(rows: pl.LazyFrame) -> pl.LazyFrame:
         sides = _sides(rows, keys, weighted)
         if not keys:  # quicker on text, but with three times the keys
             sides = add_up(sides, ["label", "kind"], weighted=weighted)
         return _by_class(sides, keys, weighted)
 
     if via == "pairs" or is_few or dtype == pl.Boolean:
-        classes = by_pairs()
+        classes = by_pairs(rows)
     else:
-        classes = flat() if via == "sides" else cheaper(rows, keys, by_pairs, flat)
+        classes = flat(rows) if via == "sides" else cheaper(rows, keys, by_pairs, flat)
     checks = source.guards(
         truth=pl.when(_rows > 0).then(_label),
         prediction=pl.when(_rows == 0).then(_label),
