@@ -163,5 +163,5 @@ def shapes():
 
 def unseen():
     """Sixteen shapes. To draw others, set HITMISS_SEED to the first one's seed."""
-    first = int(os.environ.get("HITMISS_SEED", "100"))
+    first = int(os.environ.get("HITMISS_SEED", "700"))
     table("Counting: shapes drawn at random", map(drawn, range(first, first + 16)))
