@@ -25,7 +25,7 @@ _PLAIN_STEP = re.compile(
 
 
 def cheaper(rows: pl.LazyFrame, keys: Sequence[str], by_pairs: Query, flat: Query) -> pl.LazyFrame:
-    """One of two queries over `rows` that give the same class counts. No row is read until it runs."""
+    """One of two queries over `rows` for the same class counts. No row is read until it runs."""
     plan = rows.explain(optimized=False)
     if ".explode(" in plan or not all(map(_PLAIN_STEP.match, plan.splitlines())):
         return flat(rows)
