@@ -12,12 +12,11 @@ from hitmiss.engines.plan import Plan, Route
 from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Value, quoted
 from hitmiss.frames import counting
 from hitmiss.frames.columns import Selection, column
-from hitmiss.frames.ops import byte
+from hitmiss.frames.ops import at_once, byte
 from hitmiss.frames.predictions import argmax, passes
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source
-from hitmiss.tally.choice import at_once
 from hitmiss.tally.counts import most_pairs
 
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.

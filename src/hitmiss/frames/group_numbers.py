@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hitmiss.frames.ops import barely_optimised
+from hitmiss.frames.ops import at_once
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking.steps import narrowed
 
@@ -57,9 +57,7 @@ class GroupNumbers:
         if len(self) < 2:
             return np.zeros(len(self), np.int8)
         order = pl.arg_sort_by(self.groups.columns, nulls_last=True)
-        return narrowed(
-            _quickly(self.groups.lazy().select(order.arg_sort())).to_series().to_numpy()
-        )
+        return narrowed(at_once(self.groups.lazy().select(order.arg_sort())).to_series().to_numpy())
 
     def _learnt(self, keys: pl.DataFrame, codes: Array, known: Array) -> Array:
         """`known`, with the numbers of these first rows' codes too."""
@@ -92,7 +90,7 @@ def _of_codes(known: Array, codes: Array) -> Array:
 
 def _distinct(keys: pl.DataFrame) -> pl.DataFrame:
     """In order, so that the numbers often are too."""
-    return _quickly(keys.lazy().unique().sort(keys.columns, nulls_last=True))
+    return at_once(keys.lazy().unique().sort(keys.columns, nulls_last=True))
 
 
 def _numbers(keys: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
@@ -100,11 +98,7 @@ def _numbers(keys: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
     found = keys.lazy().join(
         numbered, keys.columns, "left", nulls_equal=True, maintain_order="left"
     )
-    return _quickly(found.select("number")).to_series()
-
-
-def _quickly(query: pl.LazyFrame) -> pl.DataFrame:
-    return query.collect(engine="in-memory", optimizations=barely_optimised())
+    return at_once(found.select("number")).to_series()
 
 
 def _coded(keys: pl.DataFrame) -> _Coded | None:

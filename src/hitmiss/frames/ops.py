@@ -68,6 +68,11 @@ def barely_optimised() -> pl.QueryOptFlags:
     return pl.QueryOptFlags.none(projection_pushdown=True)
 
 
+def at_once(query: pl.LazyFrame) -> pl.DataFrame:
+    """Run a query on rows in memory. The streaming engine takes half a millisecond to start."""
+    return query.collect(engine="in-memory", optimizations=barely_optimised())
+
+
 def joined(left: pl.DataFrame, right: pl.DataFrame, on: list[str]) -> pl.DataFrame:
     """`left` with more columns, from a table that has at most one row for each of its rows."""
     if not on:

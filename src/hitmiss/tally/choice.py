@@ -9,7 +9,7 @@ from typing import cast
 import polars as pl
 
 from hitmiss.frames.labels import is_number, is_text
-from hitmiss.frames.ops import barely_optimised
+from hitmiss.frames.ops import at_once, barely_optimised
 from hitmiss.tally.storage import HowCounted
 
 # Beyond this many, Polars folds pairs in less memory.
@@ -21,11 +21,6 @@ _MOST_WEIGHT = 1e70
 # Importing NumPy takes as long as it saves in this many small steps, or in one on this many cells.
 _STEPS_WORTH_NUMPY, _CELLS_WORTH_NUMPY = 60, 1_000_000
 _steps = itertools.count()
-
-
-def at_once(query: pl.LazyFrame) -> pl.DataFrame:
-    """Run a query on few rows. The streaming engine would take half a millisecond to start."""
-    return query.collect(engine="in-memory", optimizations=barely_optimised())
 
 
 def collected(query: pl.LazyFrame, cells: int) -> pl.DataFrame:
