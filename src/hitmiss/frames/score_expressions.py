@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 
 import polars as pl
@@ -35,8 +34,8 @@ def score_expression(
         actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
         value = as_score(*typed["score"], described(score))
         if metric.needs == "losses":
-            return rows.checked(mean_loss(metric, actual, value, rows.weight, described(score)))
-        return rows.checked(ranking([metric], actual, value, rows.weight).list.first())
+            return rows.checked(_mean_loss(metric, actual, value, rows.weight, described(score)))
+        return rows.checked(_ranking(metric, actual, value, rows.weight))
 
     return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
 
@@ -45,7 +44,7 @@ def is_outside(score: pl.Expr) -> pl.Expr:
     return (score < 0) | (score > 1)
 
 
-def mean_loss(
+def _mean_loss(
     metric: Metric, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None, name: str
 ) -> pl.Expr:
     """`actual` is null on unlabelled rows, and `score` on abstentions."""
@@ -57,34 +56,27 @@ def mean_loss(
     return pl.when(is_known).then(OPS.ratio(total, amount(scored, weight)))
 
 
-def over_steps(metric: Metric, step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:
-    """A ranking metric: the mean of its formula over the positive rows."""
-    terms = step.positives * metric.formula(step, all_negatives, OPS)
-    return pl.when(all_negatives > 0).then(OPS.ratio(terms.sum(), step.positives.sum()))
-
-
-def ranking(
-    metrics: Sequence[Metric], actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None
-) -> pl.Expr:
-    """An aggregate: a list with each of `metrics`.
+def _ranking(metric: Metric, actual: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    """The mean of a ranking metric's formula over the positive rows.
 
     Each stage is a list of structs, because Polars would sort again for every mention of a
     sorted column.
     """
     steps = (
-        _unweighted_steps(actual, score, metrics)
+        _unweighted_steps(actual, score, metric)
         if weight is None
         else _steps(actual, score, weight)
     )
-    step = Step(*map(field, Step._fields))
-    first, *others = (over_steps(x, step, field("all_negatives").first()) for x in metrics)
-    return steps.list.eval(reduce(pl.Expr.append, others, first))
+    step, all_negatives = Step(*map(field, Step._fields)), field("all_negatives").first()
+    terms = step.positives * metric.formula(step, all_negatives, OPS)
+    mean = pl.when(all_negatives > 0).then(OPS.ratio(terms.sum(), step.positives.sum()))
+    return steps.list.eval(mean).list.first()
 
 
-def reads_tp(metrics: Sequence[Metric]) -> bool:
+def _reads_tp(metric: Metric) -> bool:
     """Whether the positives above each step must be found, which takes one more search."""
     step = Step(*map(pl.col, Step._fields))
-    return any("tp" in x.formula(step, pl.col("all"), OPS).meta.root_names() for x in metrics)
+    return "tp" in metric.formula(step, pl.col("all"), OPS).meta.root_names()
 
 
 def _as_struct(step: Step[pl.Expr], all_negatives: pl.Expr) -> pl.Expr:
@@ -103,7 +95,7 @@ def _steps(actual: pl.Expr, score: pl.Expr, weight: pl.Expr) -> pl.Expr:
     return totals.list.eval(_as_struct(step, fp.last()))
 
 
-def _unweighted_steps(actual: pl.Expr, score: pl.Expr, metrics: Sequence[Metric]) -> pl.Expr:
+def _unweighted_steps(actual: pl.Expr, score: pl.Expr, metric: Metric) -> pl.Expr:
     """A step for each positive row. Sorting the two sides apart is far quicker than `sort_by`."""
     sides = (
         pl.struct(score=score.filter(x).sort(), actual=side)
@@ -111,7 +103,7 @@ def _unweighted_steps(actual: pl.Expr, score: pl.Expr, metrics: Sequence[Metric]
     )
     positives, negatives = (field("score").filter(x) for x in (field("actual"), ~field("actual")))
     below, through = (negatives.search_sorted(positives, side) for side in ("left", "right"))
-    lower = positives.search_sorted(positives, "left") if reads_tp(metrics) else 0
+    lower = positives.search_sorted(positives, "left") if _reads_tp(metric) else 0
     found = pl.struct(
         below=below, through=through, tp=positives.len() - lower, total=negatives.len()
     )
