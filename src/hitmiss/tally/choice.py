@@ -30,7 +30,7 @@ def collected(query: pl.LazyFrame, cells: int) -> pl.DataFrame:
     return query.collect(engine="streaming", optimizations=barely_optimised())
 
 
-def is_numpy_worth_it(cells: int = 0) -> bool:
+def _is_numpy_worth_it(cells: int) -> bool:
     """A process that runs one small job is done sooner if it never imports NumPy."""
     return (
         "numpy" in sys.modules or cells >= _CELLS_WORTH_NUMPY or next(_steps) >= _STEPS_WORTH_NUMPY
@@ -45,7 +45,7 @@ def suits_arrays(cells: pl.DataFrame, how: HowCounted) -> bool:
         and not (how.weighted and any(float(cells[name].sum()) > _MOST_WEIGHT for name in types))
         and all(_is_plain(cells[key].dtype) for key in how.keys)
         and not _is_mostly_sorting(cells[how.labels[0]], how)
-        and is_numpy_worth_it(len(cells))
+        and _is_numpy_worth_it(len(cells))
     )
 
 
