@@ -12,7 +12,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames.columns import column
-from hitmiss.metrics.outputs import BOUNDS
+from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import Label
 from hitmiss.tally.spelling import Spelled
 

@@ -12,13 +12,13 @@ from hitmiss.metrics import METRICS, Metric, metric
 from hitmiss.metrics.algebra import N, Ops
 from hitmiss.metrics.outputs import (
     AVERAGES,
-    BOUNDS,
     Calculator,
     Output,
     averages_of,
     every_output,
     with_bounds,
 )
+from hitmiss.metrics.proportions import BOUNDS
 
 Label = str | int | float | bool
 MetricLike = str | Metric | Output | Callable[..., Any]

@@ -110,6 +110,9 @@ class Pairs(Generic[N]):
     def __init__(self, ops: Ops[N], pair: Pair[N], total: Callable[[N], N]) -> None:
         self._ops, self._pair, self._total = ops, pair, total
 
+    def with_ops(self, ops: Ops[N]) -> Pairs[N]:
+        return Pairs(ops, self._pair, self._total)
+
     @property
     def rows(self) -> N:
         return self._total(self._ops.known(self._pair.truth))

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, Literal, NamedTuple, cast
+from contextlib import suppress
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, cast
 
 from hitmiss.errors import HitmissError
 from hitmiss.metrics.algebra import Classes, Counts, N, Ops, Pairs
+from hitmiss.metrics.proportions import BOUNDS, Bound, Share, Undivided
 from hitmiss.metrics.registry import Metric
 
 Average = Literal["macro", "micro", "weighted"]
-Bound = Literal["low", "high"]
 AVERAGES: tuple[Average, ...] = ("macro", "micro", "weighted")
 SCORE_AVERAGES: tuple[Average, ...] = ("macro", "weighted")
-BOUNDS: tuple[Bound, ...] = ("low", "high")
+Given: TypeAlias = Counts[N] | Classes[N] | Pairs[N]
 
 
 class Output(NamedTuple):
@@ -64,6 +65,16 @@ class Group(NamedTuple, Generic[N]):
     positive: Classes[N]
     pairs: Pairs[N] | None = None
 
+    def given_to(self, column: Output) -> Given[N]:
+        """What the formula of a column receives, unless it is a mean over classes."""
+        if column.metric.needs == "pairs":
+            if self.pairs is None:
+                raise HitmissError(f"{column.name} needs predicted labels, which a curve lacks.")
+            return self.pairs
+        if column.metric.overall:
+            return self.every
+        return (self.listed if column.average else self.positive).pooled()
+
 
 class Calculator(NamedTuple, Generic[N]):
     """Evaluates columns in one engine.
@@ -78,25 +89,35 @@ class Calculator(NamedTuple, Generic[N]):
     beta: N | float
     z: N | float
 
-    def of_class(self, column: Output, counts: Counts[N] | Classes[N] | Pairs[N]) -> N:
-        """A column's formula on one class, or on all classes if its metric is overall."""
-        if column.bound:
-            return self.apply(column.metric, counts, Wilson(self.ops, self.z, column.bound))
-        value = self.apply(column.metric, counts, self.ops)
-        return value if column.metric.is_count else self._fill(value, self.undefined)
+    def of_class(self, column: Output, counts: Given[N], squares: Given[N] | None = None) -> N:
+        """A column's formula on one class, or on all classes if its metric is overall.
 
-    def of_group(self, column: Output, group: Group[N]) -> N:
-        if column.metric.needs == "pairs":
-            if group.pairs is None:
-                raise HitmissError(f"{column.name} needs predicted labels, which a curve lacks.")
-            return self.of_class(column, group.pairs)
-        if column.metric.overall:
-            return self.of_class(column, group.every)
-        if column.average is None:
-            return self.of_class(column, group.positive.pooled())
-        if column.average == "micro":
-            return self.of_class(column, group.listed.pooled())
+        A bound of counts that add up sampling weights needs the same counts of their `squares`.
+        """
+        if not column.bound:
+            value = self.apply(column.metric, counts, self.ops)
+            return value if column.metric.is_count else self._fill(value, self.undefined)
+        share = self.share(column.metric, counts)
+        if squares is not None:
+            row_weight = share.row_weight(self.share(column.metric, squares), self.ops)
+            share = share.in_rows(row_weight, self.ops)
+        return share.bound(column.bound, self.z, self.ops)
+
+    def of_group(self, column: Output, group: Group[N], squares: Group[N] | None = None) -> N:
+        if column.average in (None, "micro"):
+            of_squares = squares.given_to(column) if squares and column.bound else None
+            return self.of_class(column, group.given_to(column), of_squares)
         return self._fill(self._mean(column, group.listed), self.undefined)
+
+    def share(self, metric: Metric, counts: Given[N]) -> Share[N]:
+        ops: Any = Undivided(self.ops)
+        with suppress(TypeError):  # from arithmetic on a share
+            given = counts.with_ops(ops) if isinstance(counts, Pairs) else counts
+            if isinstance(share := self.apply(metric, given, ops), Share):
+                return share
+        raise HitmissError(
+            f"{metric.name} is declared a proportion, so it must return one ratio of rows to rows."
+        )
 
     def _mean(self, column: Output, classes: Classes[N]) -> N:
         def score(c: Counts[N]) -> N:
@@ -110,7 +131,7 @@ class Calculator(NamedTuple, Generic[N]):
             return classes.mean(score)
         return self.ops.ratio(classes.sum(lambda c: score(c) * c.support), classes.sum(share))
 
-    def apply(self, metric: Metric, counts: Counts[N] | Classes[N] | Pairs[N], ops: object) -> N:
+    def apply(self, metric: Metric, counts: Given[N], ops: object) -> N:
         parameters = {"beta": self.beta} if metric.takes_beta else {}
         return cast(N, metric.formula(counts, ops, **parameters))
 
@@ -124,22 +145,3 @@ def class_average(output: Output, score: N, support: N, total: Callable[[N], N],
     share = support if output.average == "weighted" else present
     is_defined = 1 - ops.least(total(present * (1 - ops.known(score))), 1)
     return ops.ratio(total(score * share), is_defined * total(share))
-
-
-class Wilson(Generic[N]):
-    """Stands in for `Ops`, so that a proportion's own formula gives a bound of its interval."""
-
-    def __init__(self, ops: Ops[N], z: Any, bound: Bound) -> None:
-        self._ops, self._z, self._bound = ops, z, bound
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._ops, name)
-
-    def ratio(self, hits: N, rows: N) -> N:
-        return self._low(hits, rows) if self._bound == "low" else 1 - self._low(rows - hits, rows)
-
-    def _low(self, hits: N, rows: N) -> N:
-        # The textbook bound times its conjugate: exactly 0 when there are no hits.
-        ops, z = self._ops, self._z
-        spread = ops.sqrt(z * z + ops.ratio(4 * hits * (rows - hits), rows))
-        return ops.ratio(2 * hits * hits, rows * (2 * hits + z * z + z * spread))

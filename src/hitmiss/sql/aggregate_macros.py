@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from hitmiss.metrics import METRICS, Metric, needing, of_labels
 from hitmiss.metrics.algebra import Classes, Counts, Outcome, Pair, Pairs, Step, true_negatives
-from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Average, Calculator, Group, Output, Wilson
+from hitmiss.metrics.outputs import AVERAGES, Average, Calculator, Group, Output
+from hitmiss.metrics.proportions import BOUNDS, Share
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
 
@@ -35,9 +36,7 @@ def context(metrics: Sequence[Metric]) -> Context:
     group = Group(classes, classes, classes)
     step = Step(*map(Sql, Step._fields))
     return {
-        "wilson": {
-            b: Wilson[Sql](OPS, Sql("z"), b).ratio(Sql("hits"), Sql("total")) for b in BOUNDS
-        },
+        "wilson": {b: Share(Sql("hits"), Sql("total")).bound(b, Sql("z"), OPS) for b in BOUNDS},
         "metrics": [_metric(metric) for metric in of_labels(metrics)],
         "means": {
             a: _CALCULATOR.of_group(Output(score, a), group) for a in AVERAGES if a != "micro"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from hitmiss import errors
 from hitmiss.metrics import METRICS, Metric
-from hitmiss.metrics.outputs import AVERAGES, BOUNDS, Output
+from hitmiss.metrics.outputs import AVERAGES, Output
+from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import MetricOptions, Metrics, output_named, several
 from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D

@@ -10,7 +10,8 @@ import polars as pl
 
 from hitmiss.metrics.algebra import Counts
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.metrics.outputs import BOUNDS, Output
+from hitmiss.metrics.outputs import Output
+from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import MetricOptions, Resampling
 from hitmiss.stats.resampling import BLOCK, PRIOR, debiased, groups_of, percentiles
 
