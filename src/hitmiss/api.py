@@ -81,9 +81,9 @@ def count(
 @_listing(CompareKeywords, confidence=0.95)
 def compare(
     source: Any,
-    truth: IntoColumn | None,
-    baseline: IntoColumn,
-    candidate: IntoColumn,
+    truth: IntoColumn | None = None,
+    baseline: IntoColumn | None = None,
+    candidate: IntoColumn | None = None,
     **options: Unpack[CompareKeywords],
 ) -> pl.DataFrame:
     """A row per group and metric: both values, candidate minus baseline, its interval, a p-value.
@@ -103,9 +103,9 @@ def compare(
 @_listing(CompareKeywords, confidence=0.95)
 def compare_in_detail(
     source: Any,
-    truth: IntoColumn | None,
-    baseline: IntoColumn,
-    candidate: IntoColumn,
+    truth: IntoColumn | None = None,
+    baseline: IntoColumn | None = None,
+    candidate: IntoColumn | None = None,
     **options: Unpack[CompareKeywords],
 ) -> Comparison:
     """`compare`, with the classes that gained and lost, the rows fixed and broken, and gates.

@@ -109,7 +109,7 @@ class Scan(NamedTuple):
 
 
 class Roles(NamedTuple):
-    """The part that each of a table's fields plays. `scores` is by class.
+    """The part that each of a table's fields plays. `scores` is by class, or else by role.
 
     `predictions` has "prediction", or else "baseline" and "candidate".
     """
@@ -119,6 +119,7 @@ class Roles(NamedTuple):
     by: Sequence[Field | Bucket] = ()
     weight: Field | None = None
     scores: Mapping[Label, Field] = {}
+    cluster: Field | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -144,8 +145,9 @@ class Roles(NamedTuple):
     def scan(self, where: str | None = None) -> Scan:
         numbers = (*self.scores.values(), *([self.weight] if self.weight else []))
         inputs = (field for value in self.counted.values() for field in value.inputs)
+        cluster = [self.cluster] if self.cluster else []
         return Scan(
-            fields=tuple(dict.fromkeys([*inputs, *numbers])),
+            fields=tuple(dict.fromkeys([*inputs, *numbers, *cluster])),
             numbers=numbers,
             times=tuple(x.field for x in self.by if isinstance(x, Bucket)),
             truth=self.truth,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hitmiss.engines import planner, scores
+from hitmiss.engines import planner, scores, tallies
 from hitmiss.engines.binding import bind
 from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError, unscored_class
-from hitmiss.fields import Passes, quoted, split_unit
+from hitmiss.fields import quoted
 from hitmiss.forks import check_not_forked
 from hitmiss.options import several
 from hitmiss.request import Request
@@ -23,12 +23,8 @@ from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally, merge
-from hitmiss.tally.rules import LabelRules, as_passed
-from hitmiss.tally.storage import HowCounted
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from hitmiss.results.comparison import Comparison
 
 
@@ -57,8 +53,12 @@ def count(given: Any, request: Request) -> Tally:
 def compare(given: Any, request: Request) -> Comparison:
     from hitmiss.results.comparison import Comparison
 
-    if request.baseline is None or request.candidate is None:
-        raise HitmissError("Name the two prediction columns, with --baseline and --candidate.")
+    labels = [x for x in (request.baseline, request.candidate) if x is not None]
+    if {len(labels), len(request.paired_scores)} - {0} != {2}:
+        raise HitmissError(
+            "Name the two prediction columns, with --baseline and --candidate, or the two score "
+            "columns, with --baseline-score and --candidate-score."
+        )
     tally, plan, *_ = _run(given, request)
     return Comparison(tally, request, plan)
 
@@ -79,7 +79,9 @@ def _run(given: Any, request: Request) -> _Outcome:
         source = _open(work, given, request)
         if isinstance(source, SavedCounts):
             work.check_unchanged()
-            return _Outcome(_as_requested(merge(source.tallies), request), Merge(str(source)))
+            return _Outcome(
+                tallies.as_requested(merge(source.tallies), request), Merge(str(source))
+            )
 
         def alone(files: Sequence[str]) -> None:
             if not isinstance(some := _open(work, files, request), SavedCounts):
@@ -118,39 +120,12 @@ def _carry_out(source: Source, request: Request) -> _Outcome:
         plan = plan._replace(counted_by=plan.route)
     else:
         cells, plan = planner.count(source, plan)
-    rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
-    cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
-    cells, undecided = as_passed(cells, plan.roles)
-    tally = _tally(cells, source, plan, request)
+    tally, spellings, undecided = tallies.under_rules(cells, source, plan, request)
     _check_own_names(tally, plan, request)
     if not plan.ranking:
         return _Outcome(tally, plan, None, undecided)
     ranker = ranker or scores.read_again(source, plan, request, tally, spellings)
     return _Outcome(tally, plan, scores.score_tables_of(ranker, request, tally), undecided)
-
-
-def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Tally:
-    roles = plan.roles
-    *baseline, prediction = roles.predictions.values()
-    how = HowCounted(
-        by=tuple(group.name for group in roles.by),
-        truth=roles.truth.name,
-        prediction=prediction.name,
-        baseline=baseline[0].name if baseline else None,
-        layout="paired" if baseline else "classes" if "label" in cells else "pairs",
-        weighted=roles.weight is not None,
-        weight=roles.weight and roles.weight.name,
-        from_text=source.is_text,
-    )
-    tally = Tally(cells, how, tuple(source.files))
-    if isinstance(prediction, Passes):
-        return tally.cut_at(
-            prediction.threshold,
-            request.positive,
-            request.negative,
-            ignore_case=bool(request.ignore_case),
-        )
-    return tally.by_class() if plan.drops_pairs(cells) else tally
 
 
 def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:
@@ -160,28 +135,3 @@ def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:
             classes = {tally.named(x, ignore_case=bool(request.ignore_case)) for x in names}
             if not classes.issuperset(tally.true_classes):
                 raise HitmissError(unscored_class(quoted(plan.roles.truth), names))
-
-
-def _as_requested(tally: Tally, request: Request) -> Tally:
-    """Saved counts, with those of the request's options that still apply to them."""
-    if "baseline" in request.predictions:
-        raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
-    for name in ("where", "truth_from", "nulls"):
-        if getattr(request, name) is not None:
-            raise HitmissError(
-                f"These are counts, not rows: `{name}` belongs where they are counted."
-            )
-    if request.scores or (request.weight is not None and not tally.how.weighted):
-        raise HitmissError(
-            "These are counts, not rows: give the weight or score where they are counted."
-        )
-    asked = (request.truth, request.prediction, request.weight)
-    counted = (tally.how.truth, tally.how.prediction, tally.how.weight)
-    for given, saved in zip(asked, counted, strict=True):
-        if isinstance(given, str) and saved and given.casefold() != saved.casefold():
-            raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
-    if request.ignore_case:
-        tally = tally.lower_cased()
-    if request.by is None:
-        return tally
-    return tally.roll_up(["_".join(filter(None, split_unit(str(x)))) for x in several(request.by)])

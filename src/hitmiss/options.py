@@ -24,6 +24,7 @@ Label = str | int | float | bool
 MetricLike = str | Metric | Output | Callable[..., Any]
 Metrics = MetricLike | Sequence[MetricLike]
 ZeroDivision = Literal[0, 1, "skip"] | None
+WeightKind = Literal["sampling", "frequency"]
 Normalize = Literal["truth", "prediction", "all"]
 
 ROW_COLUMNS = ("rows", "unlabelled", "abstained")
@@ -41,6 +42,8 @@ class MetricOptions(NamedTuple):
     zero_division: ZeroDivision = None
     beta: float = 1.0
     confidence: float | None = None
+    # Whether there are weights, and a row does not stand for that many rows.
+    sampled: bool = False
 
     @classmethod
     def of(
@@ -53,6 +56,7 @@ class MetricOptions(NamedTuple):
         beta: float = 1.0,
         confidence: float | None = None,
         weighted: bool = False,
+        weight_kind: WeightKind | None = None,
     ) -> MetricOptions:
         one_of("zero_division", zero_division, (None, 0, 1, "skip"))
         outputs = tuple(label_output(x, bounds=True) for x in outputs_named(metrics))
@@ -64,6 +68,7 @@ class MetricOptions(NamedTuple):
             raise HitmissError(f"confidence must be between 0 and 1, like 0.95, not {confidence}.")
         if confidence is not None and weighted:
             raise broken("weighted_intervals")
+        one_of("weight_kind", weight_kind, (None, *get_args(WeightKind)))
         return cls(
             None if labels is None else checked_labels(labels),
             None if positive is None else checked_labels([positive])[0],
@@ -71,6 +76,7 @@ class MetricOptions(NamedTuple):
             zero_division,
             float(beta),
             confidence,
+            weighted and weight_kind != "frequency",
         )
 
     @property
@@ -82,6 +88,11 @@ class MetricOptions(NamedTuple):
     @property
     def needs_pairs(self) -> bool:
         return any(output.metric.needs == "pairs" for output in self.metrics or ())
+
+    @property
+    def needs_squares(self) -> bool:
+        """Whether there are bounds that need sums of squared weights."""
+        return self.sampled and self.confidence is not None
 
     @property
     def fills_empty_groups(self) -> bool:

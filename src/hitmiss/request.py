@@ -22,6 +22,7 @@ from hitmiss.options import (
     Metrics,
     Normalize,
     Resampling,
+    WeightKind,
     ZeroDivision,
     check_normalize,
     one_of,
@@ -34,6 +35,7 @@ from hitmiss.score_options import (
     checked_k,
     checked_threshold,
     has_class_scores,
+    needs_positive,
     score_columns,
     two_classes,
 )
@@ -69,8 +71,16 @@ class Request:
     prediction: Annotated[IntoColumn | None, _column("The predicted class. Likewise.")] = None
     baseline: Annotated[IntoColumn | None, _column("The prediction to beat.")] = None
     candidate: Annotated[IntoColumn | None, _column("The new prediction.")] = None
+    baseline_score: Annotated[IntoColumn | None, _column("The score to beat.")] = None
+    candidate_score: Annotated[IntoColumn | None, _column("The new score.")] = None
     by: Annotated[By, _column("A group. COLUMN:hour, :day, :week or :month buckets a time.")] = None
     weight: Annotated[IntoColumn | None, _column("Each row's weight.")] = None
+    weight_kind: Annotated[
+        WeightKind | None, _column("With frequency, a row stands for that many rows.")
+    ] = None
+    cluster: Annotated[
+        IntoColumn | None, _column("Rows that share it, such as a user's, are not independent.")
+    ] = None
 
     where: Annotated[
         str | pl.Expr | None, _reading("Keep the rows that meet it.", metavar="SQL")
@@ -148,15 +158,23 @@ class Request:
             raise HitmissError("Thresholds need one score column, and its `positive` class.")
         if self.top_k and not self.has_class_scores:
             raise HitmissError("top_k needs a score column for each class.")
+        if self.paired_scores:
+            needs_positive(self.positive)
         if self.on and self.truth_from is None:
             raise HitmissError("--on joins a second table. Name it with --truth-from.")
 
     @property
     def predictions(self) -> dict[str, IntoColumn | None]:
         """The prediction columns by role."""
-        if self.baseline is None and self.candidate is None:
+        if self.baseline is None and self.candidate is None and not self.paired_scores:
             return {"prediction": self.prediction}
         return {"baseline": self.baseline, "candidate": self.candidate}
+
+    @property
+    def paired_scores(self) -> dict[Label, IntoColumn]:
+        """The score columns of a comparison, by role."""
+        given = {"baseline": self.baseline_score, "candidate": self.candidate_score}
+        return {role: x for role, x in given.items() if x is not None}
 
     @property
     def has_class_scores(self) -> bool:
@@ -164,9 +182,9 @@ class Request:
 
     @cached_property
     def scores(self) -> dict[Label, IntoColumn]:
-        """The score columns, by the class that each points to."""
+        """The score columns, by the class that each points to or, in a comparison, by role."""
         if self.score is None:
-            return {}
+            return self.paired_scores
         return score_columns(self.score, None if self.has_class_scores else self.positive)
 
     @property
@@ -182,7 +200,8 @@ class Request:
     @property
     def named_columns(self) -> list[str]:
         """The columns that were given by name, by which a text file's header is found."""
-        given = (self.truth, *self.predictions.values(), self.weight, *self.scores.values())
+        given = (self.truth, *self.predictions.values(), self.weight, self.cluster)
+        given += (*self.scores.values(),)
         groups = (split_unit(x)[0] for x in several(self.by) if isinstance(x, str))
         return [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
 
@@ -211,6 +230,7 @@ class Request:
             beta=self.beta,
             confidence=confidence,
             weighted=self.weight is not None,
+            weight_kind=self.weight_kind,
         )
 
     @cached_property
@@ -246,10 +266,12 @@ class Request:
 class _ColumnKeywords(TypedDict, total=False):
     by: By
     weight: IntoColumn | None
+    weight_kind: WeightKind | None
     positive: Label | None
 
 
 class _ReadingKeywords(TypedDict, total=False):
+    cluster: IntoColumn | None
     where: str | pl.Expr | None
     format: str | None
     table: str | None
@@ -303,8 +325,11 @@ class EvaluateKeywords(
     optimize: MetricLike | None
 
 
-class CompareKeywords(_ColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords):
-    pass
+class CompareKeywords(
+    _ColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+):
+    baseline_score: IntoColumn | None
+    candidate_score: IntoColumn | None
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import polars as pl
 
 from hitmiss.errors import HitmissError
-from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Roles, Value, quoted
+from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described, named_groups
 from hitmiss.options import Label, several
@@ -44,6 +46,7 @@ class _Finder:
 
     def roles(self, request: Request) -> Roles:
         given = {"truth": request.truth, **request.predictions, "weight": request.weight}
+        given["cluster"] = request.cluster
         fields = {role: self._given(x, role, request) for role, x in given.items()}
         scores = {
             label: self._field(x, f"score {i}")
@@ -56,12 +59,16 @@ class _Finder:
             read = (name for x in self.computed.values() for name in x.meta.root_names())
             taken += [*read, *(group.name for group in by), *several(request.on)]
         predictions = {
-            role: fields[role] or self._prediction(request, scores, [truth.name, *taken])
+            role: fields[role] or self._prediction(role, request, scores, [truth.name, *taken])
             for role in request.predictions
         }
-        if "baseline" in fields and self._same(fields["baseline"], fields["candidate"]):
-            raise HitmissError(_SAME_COLUMN.format(quoted(predictions["baseline"])))
-        return Roles(truth, predictions, by, fields["weight"], scores)
+        for pair in (
+            [x.get("baseline"), x.get("candidate")]
+            for x in (fields, scores if request.paired_scores else {})
+        ):
+            if pair[0] and pair[1] and self._same(*pair):
+                raise HitmissError(_SAME_COLUMN.format(quoted(pair[0])))
+        return Roles(truth, predictions, by, fields["weight"], scores, fields["cluster"])
 
     def _given(self, given: IntoColumn | None, role: str, request: Request) -> Field | None:
         may_ask = role == "prediction" and request.has_class_scores and isinstance(given, str)
@@ -69,8 +76,12 @@ class _Finder:
             return None
         return self._field(given, role)
 
-    def _prediction(self, request: Request, scores: dict[Label, Field], taken: list[str]) -> Value:
+    def _prediction(
+        self, role: str, request: Request, scores: dict[Label, Field], taken: list[str]
+    ) -> Value:
         """A column with a usual name comes before the scores, unless the request says otherwise."""
+        if request.paired_scores:  # with no labels to compare, the counts say who has a score
+            return Passes(scores[role], -math.inf)
         is_open = all(x is None for x in (request.prediction, request.threshold, request.negative))
         if not scores or (is_open and usual_names("prediction", self._schema, taken)):
             return self._usual("prediction", taken)
