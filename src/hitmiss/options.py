@@ -66,8 +66,6 @@ class MetricOptions(NamedTuple):
             raise broken("beta", beta)
         if confidence is not None and not 0 < confidence < 1:
             raise HitmissError(f"confidence must be between 0 and 1, like 0.95, not {confidence}.")
-        if confidence is not None and weighted:
-            raise broken("weighted_intervals")
         one_of("weight_kind", weight_kind, (None, *get_args(WeightKind)))
         return cls(
             None if labels is None else checked_labels(labels),

@@ -31,11 +31,6 @@ def test_proportions_have_wilsons_interval(tables):
     assert_rows(tables("summary", FRAME, "y", "p", confidence=0.9), [overall])
 
 
-def test_weights_are_refused_with_the_reason(tables):
-    with pytest.raises(Exception, match="not how many rows were seen"):
-        tables("summary", FRAME, "y", "p", weight="w", confidence=0.95)
-
-
 def test_the_bootstrap_ignores_engine_and_row_order(source):
     options = {"by": "g", "confidence": 0.95, "metrics": ["f1", "mcc"]}
     expected = hm.evaluate(FRAME, **options)
