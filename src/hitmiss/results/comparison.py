@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -25,6 +26,9 @@ from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
 from hitmiss.tally.counts import Tally
 
+if TYPE_CHECKING:
+    from hitmiss.engines.scores import ScoreTables
+
 
 class Comparison(Reportable):
     """What `hm.compare_in_detail` returns. `p_adjusted` is corrected for the number of tests."""
@@ -34,10 +38,13 @@ class Comparison(Reportable):
         counts: Tally,
         request: Request,
         plan: Plan | Merge,
+        scores: ScoreTables | None = None,
+        unmatched: pl.DataFrame | None = None,
         options: MetricOptions | None = None,
     ) -> None:
         self.cells, self.by, self.plan = counts.cells, list(counts.how.by), plan
         self.notes: list[str] = []
+        self._scores, self._unmatched = scores, unmatched
         self._counts, self._request, self._options = counts, request, options or request.of_labels
 
     @cached_property
@@ -64,7 +71,10 @@ class Comparison(Reportable):
         table = aggregate(
             self.cells.lazy(), keys, **{k: (pl.col("rows") * x).sum() for k, x in kinds.items()}
         )
-        return renamed((table.sort(keys, nulls_last=True) if keys else table).collect(), self.by)
+        changes = (table.sort(keys, nulls_last=True) if keys else table).collect()
+        if self._unmatched is not None:
+            changes = joined(changes, self._unmatched, keys)
+        return renamed(changes, self.by)
 
     def require(self, *conditions: str | Sequence[str]) -> None:
         """Raise `GateFailure` unless the candidate is not worse by more than each condition allows.
@@ -87,7 +97,7 @@ class Comparison(Reportable):
             )
         counts = self._counts.roll_up([]) if gate.overall else self._counts
         other = Comparison(
-            counts, self._request, self.plan, self._options._replace(metrics=(wanted,))
+            counts, self._request, self.plan, options=self._options._replace(metrics=(wanted,))
         )
         table = other.summary if gate.label is None else other.per_class
         sign = -1 if wanted.metric.higher_is_better else 1
