@@ -59,8 +59,8 @@ def compare(given: Any, request: Request) -> Comparison:
             "Name the two prediction columns, with --baseline and --candidate, or the two score "
             "columns, with --baseline-score and --candidate-score."
         )
-    tally, plan, *_ = _run(given, request)
-    return Comparison(tally, request, plan)
+    tally, plan, ranked, _ = _run(given, request)
+    return Comparison(tally, request, plan, ranked, None)
 
 
 def explain(given: Any, request: Request) -> Plan | Merge:
