@@ -14,11 +14,19 @@
 {%- if (q.by or more) and not q.unsorted %}ORDER BY {% for i in range(q.by | length + more) %}{{ i + 1 }} NULLS LAST{{ "" if loop.last else ", " }}{% endfor %}{% endif %}
 {%- endmacro %}
 
+{#- Some engines raise where a product is too large or too small for a double. #}
+{% macro shape_squared(d, x) -%}
+CASE WHEN {{ x }} > 1e145 THEN {{ d.infinity }} WHEN {{ x }} > 1e-160 THEN {{ x }} * {{ x }} ELSE 0 END
+{%- endmacro %}
+
 {#- The only scan of the table. `amount` is NULL where a weight is missing or negative. #}
 {% macro shape_cells(q) -%}
 SELECT
   {{ q.inputs | join(", ") }},
   COUNT(*) AS n,
+{%- if q.squares %}
+  SUM({{ hitmiss.shape_squared(q.d, "weight") }}) AS squares,
+{%- endif %}
 {%- if q.weight %}
   CASE WHEN COUNT(weight) = COUNT(*) AND MIN(weight) >= 0 THEN SUM(weight) END AS amount
 {%- else %}

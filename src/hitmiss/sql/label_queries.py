@@ -29,17 +29,19 @@ class Predicted(NamedTuple):
     otherwise: str = ""
 
 
-def cells(query: Query, limit: int) -> str:
-    """Only the counting: `n` and `amount` for each combination of group, truth and predictions."""
-    predictions = query.roles.predictions
-    inputs = {role: as_sql(query.dialect, value) for role, value in predictions.items()}
-    counting = render("labels", "cells", query.context(inputs))
+def cells(query: Query, limit: int, *, squares: bool = True) -> str:
+    """Only the counting: `n` and `amount` for each group, truth, predictions and `cluster`.
+
+    Where there are weights, `squares` adds a column of that name: the sum of their squares.
+    """
+    d, roles = query.dialect, query.roles
+    values = {**roles.predictions, **({"cluster": roles.cluster} if roles.cluster else {})}
+    context = query.context({role: as_sql(d, value) for role, value in values.items()})
+    counting = render("labels", "cells", context | {"squares": squares and bool(roles.weight)})
     # Some drivers hand a list back as text, so the engine is asked.
-    d, plain = query.dialect, (role for role, x in predictions.items() if isinstance(x, Field))
+    plain = (role for role, x in values.items() if isinstance(x, Field))
     nested = ", ".join(f"{d('is_nested', x)} AS {x}_is_nested" for x in ("truth", *plain))
-    return (
-        f"SELECT *, {nested} FROM ({counting}) AS cells\nLIMIT {limit}\n{query.dialect('ending')}"
-    )
+    return f"SELECT *, {nested} FROM ({counting}) AS cells\nLIMIT {limit}\n{d('ending')}"
 
 
 def per_class(query: Query, prediction: Predicted, options: MetricOptions) -> str:
