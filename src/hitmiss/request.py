@@ -270,8 +270,11 @@ class _ColumnKeywords(TypedDict, total=False):
     positive: Label | None
 
 
-class _ReadingKeywords(TypedDict, total=False):
+class _BatchColumnKeywords(_ColumnKeywords, total=False):
     cluster: IntoColumn | None
+
+
+class _ReadingKeywords(TypedDict, total=False):
     where: str | pl.Expr | None
     format: str | None
     table: str | None
@@ -313,7 +316,7 @@ class _CurveKeywords(TypedDict, total=False):
     fn_cost: float | None
 
 
-class CountKeywords(_ColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
+class CountKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
     score: IntoColumn | ClassScores | None
     matrix: Matrix
 
@@ -326,7 +329,7 @@ class EvaluateKeywords(
 
 
 class CompareKeywords(
-    _ColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+    _BatchColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
 ):
     baseline_score: IntoColumn | None
     candidate_score: IntoColumn | None

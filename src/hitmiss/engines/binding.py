@@ -45,8 +45,8 @@ class _Finder:
         self.computed: dict[str, pl.Expr] = {}
 
     def roles(self, request: Request) -> Roles:
-        given = {"truth": request.truth, **request.predictions, "weight": request.weight}
-        given["cluster"] = request.cluster
+        given = {"truth": request.truth, **request.predictions}
+        given |= {"weight": request.weight, "cluster": request.cluster}
         fields = {role: self._given(x, role, request) for role, x in given.items()}
         scores = {
             label: self._field(x, f"score {i}")
@@ -62,13 +62,23 @@ class _Finder:
             role: fields[role] or self._prediction(role, request, scores, [truth.name, *taken])
             for role in request.predictions
         }
-        for pair in (
-            [x.get("baseline"), x.get("candidate")]
-            for x in (fields, scores if request.paired_scores else {})
-        ):
-            if pair[0] and pair[1] and self._same(*pair):
-                raise HitmissError(_SAME_COLUMN.format(quoted(pair[0])))
-        return Roles(truth, predictions, by, fields["weight"], scores, fields["cluster"])
+        roles = Roles(truth, predictions, by, fields["weight"], scores, fields["cluster"])
+        self._check_apart(roles)
+        return roles
+
+    def _check_apart(self, roles: Roles) -> None:
+        """Refuse one column in two roles that make no sense together."""
+        if "baseline" in roles.predictions:
+            for pair in ([*roles.predictions.values()], [*roles.scores.values()]):
+                if pair and self._same(*pair):
+                    raise HitmissError(_SAME_COLUMN.format(quoted(pair[0])))
+        judged = [("the truth", roles.truth), *(("a score", x) for x in roles.scores.values())]
+        for role, value in [*judged, *(("a prediction", x) for x in roles.predictions.values())]:
+            if roles.cluster and self._same(roles.cluster, value):
+                raise HitmissError(
+                    f"The cluster {quoted(roles.cluster)} is also {role}. A cluster is what rows "
+                    "were sampled by, such as a user. To see each of its values apart, use `by`."
+                )
 
     def _given(self, given: IntoColumn | None, role: str, request: Request) -> Field | None:
         may_ask = role == "prediction" and request.has_class_scores and isinstance(given, str)
@@ -89,9 +99,11 @@ class _Finder:
             return ArgMax(dict(enumerate(scores.values())))
         return request.cut(*scores.values())
 
-    def _same(self, *fields: Field | None) -> bool:
-        one, other = (self.computed.get(x.path[0], column(x.name)) for x in fields if x)
-        return one.meta.eq(other)
+    def _same(self, *values: Value) -> bool:
+        """Whether these are two fields, and one column or expression."""
+        fields = (x for x in values if isinstance(x, Field))
+        found = [self.computed.get(x.path[0], column(x.name)) for x in fields]
+        return len(found) == 2 and found[0].meta.eq(found[1])
 
     def _usual(self, role: str, taken: list[str]) -> Field:
         return find(conventional(role, self._schema, taken), self._schema)
