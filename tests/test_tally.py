@@ -86,9 +86,9 @@ def test_counts_do_not_mix_with_rows(tmp_path, engine, order):
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    metadata = {"hitmiss": json.dumps({"version": 2})}
+    metadata = {"hitmiss": json.dumps({"version": 3})}
     pl.DataFrame({"anything": [1]}).write_parquet(path := tmp_path / "t.parquet", metadata=metadata)
-    with pytest.raises(hm.HitmissError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(hm.HitmissError, match=r"format version 3.*Upgrade"):
         hm.evaluate(path)
 
 

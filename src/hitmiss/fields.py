@@ -130,9 +130,14 @@ class Roles(NamedTuple):
         return dict(zip(self.keys, self.by, strict=True))
 
     @property
-    def counted(self) -> dict[str, Value]:
-        """What rows are counted by, under its standard names."""
+    def cell(self) -> dict[str, Value]:
+        """The groups and the labels, under their standard names."""
         return {**self.groups, "truth": self.truth, **self.predictions}
+
+    @property
+    def counted(self) -> dict[str, Value]:
+        """What rows are counted by: their cell, and any cluster."""
+        return self.cell | ({"cluster": self.cluster} if self.cluster else {})
 
     @property
     def weight_name(self) -> str | None:
@@ -145,9 +150,8 @@ class Roles(NamedTuple):
     def scan(self, where: str | None = None) -> Scan:
         numbers = (*self.scores.values(), *([self.weight] if self.weight else []))
         inputs = (field for value in self.counted.values() for field in value.inputs)
-        cluster = [self.cluster] if self.cluster else []
         return Scan(
-            fields=tuple(dict.fromkeys([*inputs, *numbers, *cluster])),
+            fields=tuple(dict.fromkeys([*inputs, *numbers])),
             numbers=numbers,
             times=tuple(x.field for x in self.by if isinstance(x, Bucket)),
             truth=self.truth,

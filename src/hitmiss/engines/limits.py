@@ -14,6 +14,8 @@ from hitmiss.fields import quoted
 # and the most that are kept when nothing needs them.
 MAX_PAIRS = 20_000_000
 FEW_PAIRS = 5_000_000
+# The most combinations of those and a cluster.
+MAX_CLUSTERED = 200_000_000
 _FIRST_PROBE = 1 << 14
 
 
@@ -36,15 +38,30 @@ def probe(distinct: Callable[[int], pl.DataFrame], plan: Plan) -> dict[str, int]
         rows, before = rows * 4, most
 
 
+def most_counts(plan: Plan) -> int:
+    return MAX_CLUSTERED if plan.roles.cluster else MAX_PAIRS
+
+
 def check(cells: pl.DataFrame, plan: Plan) -> None:
     if len(cells) > plan.max_distinct:
-        names = (name for name in (*plan.roles.counted, "label") if name in cells)
+        names = (name for name in (*plan.roles.cell, "label") if name in cells)
         _refuse({name: cells[name].n_unique() for name in names}, plan)
-    if len(cells) > MAX_PAIRS and "label" not in cells:
+    if "label" not in cells:
+        check_size(len(cells), plan)
+
+
+def check_size(combinations: int, plan: Plan) -> None:
+    if combinations <= most_counts(plan):
+        return
+    if plan.roles.cluster:
         raise OverLimit(
-            f"There are more than {MAX_PAIRS:,} combinations of group, truth and prediction. Group "
-            "by fewer columns or, for Parquet, leave out intervals and the matrix (--no-matrix)."
+            f"There are more than {MAX_CLUSTERED:,} combinations of cluster, group, truth and "
+            f"prediction. Take a sample of the values of {quoted(plan.roles.cluster)}."
         )
+    raise OverLimit(
+        f"There are more than {MAX_PAIRS:,} combinations of group, truth and prediction. Group "
+        "by fewer columns or, for Parquet, leave out intervals and the matrix (--no-matrix)."
+    )
 
 
 def _refuse(found: dict[str, int], plan: Plan) -> None:

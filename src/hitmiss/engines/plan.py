@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from hitmiss.fields import ArgMax, Passes, Roles, Scan, Value
+from hitmiss.frames.counting import Weights
 from hitmiss.tally.counts import most_pairs_in
 
 EngineName = Literal["native", "polars", "sql"]
@@ -41,6 +42,8 @@ class Plan(NamedTuple):
     max_distinct: int
     ranking: Ranking | None
     dialect: str
+    # The sums to make beside that of the rows.
+    weights: Weights
     counted_by: Route | None = None
 
     @property
@@ -64,6 +67,7 @@ class Plan(NamedTuple):
     def __repr__(self) -> str:
         roles, fallback = self.roles, self.fallback
         columns = {"truth": roles.truth, **roles.predictions, "weight": roles.weight}
+        columns["cluster"] = roles.cluster
         parts = [f"{role} {_described(x)}" for role, x in columns.items() if x]
         parts += [f"by {', '.join(x.name for x in roles.by)}"] if roles.by else []
         lines = {
@@ -82,7 +86,7 @@ class Plan(NamedTuple):
 
     def _kept(self) -> str:
         if self.most_pairs is None:
-            return "pair counts"
+            return "pair counts" + ", for each cluster" * bool(self.roles.cluster)
         pairs = f", and pair counts if there can be no more than {self.most_pairs:,}"
         return "class counts" + pairs * bool(self.most_pairs)
 

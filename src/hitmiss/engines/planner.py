@@ -11,6 +11,8 @@ from hitmiss.engines import limits
 from hitmiss.engines.plan import EngineName, Plan, Ranking, Route
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Bucket, Field, Passes, Roles, Scan
+from hitmiss.frames.counting import weight_columns
+from hitmiss.frames.labels import check_weight_kind
 from hitmiss.request import Request
 from hitmiss.sources.source import Declined, Source
 from hitmiss.tally.counts import most_pairs_in
@@ -27,9 +29,11 @@ class Engine(Protocol):
 def make_plan(request: Request, source: Source, roles: Roles, where: str | None) -> Plan:
     if source.home == "warehouse" and request.engine != "auto":
         raise HitmissError(f'A warehouse counts its own rows. Leave out engine="{request.engine}".')
+    check_weight_kind(request.weight_kind, weighted=bool(roles.weight))
     prediction = roles.predictions.get("prediction")
     # Counts at a threshold are small, and keep their pairs so that shards can merge.
     needs_pairs = request.needs_pairs or prediction is None or isinstance(prediction, Passes)
+    needs_pairs |= bool(roles.cluster)
     most_pairs = None if needs_pairs else _MOST_PAIRS[request.matrix]
     # Otherwise the labels are not known until their raw values have been counted.
     are_final = isinstance(prediction, Field) and not (source.is_text or request.ignore_case)
@@ -63,6 +67,7 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
         request.max_distinct,
         ranking,
         source.dialect.name,
+        weight_columns(weighted=bool(roles.weight), squares=request.of_labels.sampled),
     )
 
 
@@ -109,7 +114,7 @@ def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
     are_columns = all(isinstance(x, Field) and len(x.path) == 1 for x in values)
     return (
         are_columns
-        and not where
+        and not (where or roles.cluster)
         and not source.is_small
         and source.has_batches(roles.counted_scan())
     )

@@ -33,12 +33,13 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
         return _pairs_of_small(source, rows, plan)
     combinations = 0
     if not source.is_small:
-        distinct = pl.col(list(roles.counted)).n_unique()
+        distinct = pl.col(list(roles.cell)).n_unique()
         found = limits.probe(lambda n: rows.head(n).select(distinct).collect(), plan)
         combinations = math.prod(found.values())
 
     if route.layout == "classes" or (route.layout == "either" and combinations > HOT_KEYS):
         ruled = labelled(rows, plan)
+        ruled = ruled.with_squares() if "squares" in plan.weights else ruled
         if route.layout == "classes" or has_more_pairs(ruled, plan.most_pairs or 0):
             return counting.count_classes(ruled).collect()
     return pairs(rows, plan).collect()
@@ -47,7 +48,8 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
 def pairs(rows: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     roles = plan.roles
     rows = rows.with_columns(**counting.amounts(rows.collect_schema(), roles.weight_name))
-    return counting.add_up(rows, list(roles.counted), weighted=bool(roles.weight))
+    rows = counting.squared(rows) if "squares" in plan.weights else rows
+    return counting.add_up(rows, list(roles.counted), plan.weights)
 
 
 def _pairs_of_small(source: Source, rows: pl.LazyFrame, plan: Plan) -> pl.DataFrame:

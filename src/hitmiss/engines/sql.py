@@ -20,26 +20,26 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     if not (source.is_small or source.home == "warehouse"):
         limits.probe(lambda rows: _distinct(table, plan, rows), plan)
     may_decline = route.layout == "either" and plan.fallback and route is plan.route
-    most = limits.FEW_PAIRS if may_decline else limits.MAX_PAIRS
+    most = limits.FEW_PAIRS if may_decline else limits.most_counts(plan)
     schema = source.types(route.scan)
     rounded = {role: _rounded(x, schema) for role, x in roles.predictions.items()}
     query = Query(table.dialect, table.source, roles._replace(predictions=rounded))
-    cells = table.run(label_queries.cells(query, most + 1))
+    cells = table.run(label_queries.cells(query, most + 1, squares="squares" in plan.weights))
     if may_decline and len(cells) > most:
         raise Declined
 
-    for role, value in roles.counted.items():
+    for role, value in roles.cell.items():
         if f"{role}_is_nested" in cells and cells[f"{role}_is_nested"].cast(pl.Int8).max():
             raise HitmissError(not_labels(quoted(value)))
-    weight = {"weight": pl.col("amount").cast(pl.Float64)} if roles.weight else {}
-    pairs = cells.lazy().select(*roles.counted, rows=pl.col("n").cast(pl.Int64), **weight)
+    weights = {x: pl.col("amount" if x == "weight" else x).cast(pl.Float64) for x in plan.weights}
+    pairs = cells.lazy().select(*roles.counted, rows=pl.col("n").cast(pl.Int64), **weights)
     made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
     read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
     return restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
 
 
 def _distinct(table: Table, plan: Plan, rows: int) -> pl.DataFrame:
-    values = (f"{as_sql(table.dialect, x)} AS {name}" for name, x in plan.roles.counted.items())
+    values = (f"{as_sql(table.dialect, x)} AS {name}" for name, x in plan.roles.cell.items())
     head = f"SELECT {', '.join(values)} FROM {table.source} LIMIT {rows}"
     return table.run(f"SELECT count(DISTINCT COLUMNS(*)) FROM ({head})")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from hitmiss.engines.plan import Plan
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Passes, split_unit
+from hitmiss.frames.labels import check_weight_kind
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.source import Source
@@ -16,6 +18,13 @@ from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
 from hitmiss.tally.rules import LabelRules, as_passed
 from hitmiss.tally.storage import HowCounted
+
+ONE_PREDICTION = (
+    "A comparison needs both predictions of each row, but these saved counts have one. "
+    "Count with --baseline and --candidate."
+)
+TWO_PREDICTIONS = "These are counts of a baseline and a candidate. Give them to `compare`."
+_MOST_WEIGHT = 1e140
 
 
 class Counted(NamedTuple):
@@ -29,15 +38,29 @@ class Counted(NamedTuple):
 def under_rules(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Counted:
     """From an engine's raw counts."""
     rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
+    roles, clusters = plan.roles, None
+    if roles.cluster:
+        from hitmiss.tally.clusters import split
+
+        cells, clusters = split(cells, list(roles.cell))
+        cells = cells.with_row_index("place")
     cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
-    cells, undecided = as_passed(cells, plan.roles)
-    return Counted(_tally(cells, source, plan, request), spellings, undecided)
+    cells, undecided = as_passed(cells, roles)
+    tally = Tally(cells, _how(cells, source, plan, request), tuple(source.files))
+    if clusters and roles.cluster:
+        cells = cells.sort("place").drop("place")
+        clusters = clusters.read_as_text(source.nulls) if source.is_text else clusters
+        clusters.check_known(cells, roles.cluster.name)
+        tally = replace(tally, cells=cells, clusters=clusters).summed()
+    if tally.how.has_squares and not _are_squares_sound(tally):
+        tally = tally.without_squares()
+    return Counted(_as_kept(tally, plan, request), spellings, undecided)
 
 
-def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Tally:
+def _how(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> HowCounted:
     roles = plan.roles
     *baseline, prediction = roles.predictions.values()
-    how = HowCounted(
+    return HowCounted(
         by=tuple(group.name for group in roles.by),
         truth=roles.truth.name,
         prediction=prediction.name,
@@ -46,8 +69,21 @@ def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) ->
         weighted=roles.weight is not None,
         weight=roles.weight and roles.weight.name,
         from_text=source.is_text,
+        weight_kind=(request.weight_kind or "sampling") if roles.weight else None,
+        has_squares="squares" in plan.weights,
+        cluster=roles.cluster and roles.cluster.name,
     )
-    tally = Tally(cells, how, tuple(source.files))
+
+
+def _are_squares_sound(tally: Tally) -> bool:
+    """The squares of weights beyond about 1e150, either way, do not fit in a float."""
+    weights = ("tp", "fn") if tally.how.layout == "classes" else ("weight",)
+    total = sum(float(tally.cells[name].sum()) for name in weights)
+    return total == 0 or 1 / _MOST_WEIGHT < total < _MOST_WEIGHT
+
+
+def _as_kept(tally: Tally, plan: Plan, request: Request) -> Tally:
+    *_, prediction = plan.roles.predictions.values()
     if isinstance(prediction, Passes):
         return tally.cut_at(
             prediction.threshold,
@@ -55,27 +91,38 @@ def _tally(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) ->
             request.negative,
             ignore_case=bool(request.ignore_case),
         )
-    return tally.by_class() if plan.drops_pairs(cells) else tally
+    return tally.by_class() if plan.drops_pairs(tally.cells) else tally
 
 
 def as_requested(tally: Tally, request: Request) -> Tally:
     """Saved counts, with those of the request's options that still apply to them."""
-    if "baseline" in request.predictions:
-        raise HitmissError("A comparison needs both predictions of each row, not saved counts.")
+    how = tally.how
+    if "baseline" in request.predictions and how.layout != "paired":
+        raise HitmissError(ONE_PREDICTION)
     for name in ("where", "truth_from", "nulls"):
         if getattr(request, name) is not None:
             raise HitmissError(
                 f"These are counts, not rows: `{name}` belongs where they are counted."
             )
-    if request.scores or (request.weight is not None and not tally.how.weighted):
+    if request.scores or (request.weight is not None and not how.weighted):
         raise HitmissError(
             "These are counts, not rows: give the weight or score where they are counted."
         )
-    asked = (request.truth, request.prediction, request.weight)
-    counted = (tally.how.truth, tally.how.prediction, tally.how.weight)
-    for given, saved in zip(asked, counted, strict=True):
+    if request.cluster is not None and not how.cluster:
+        raise HitmissError("These counts have no clusters: give `cluster` where they are counted.")
+    check_weight_kind(request.weight_kind, weighted=how.weighted)
+    for given, saved in (
+        (request.truth, how.truth),
+        (request.prediction, how.prediction),
+        (request.baseline, how.baseline),
+        (request.candidate, how.prediction),
+        (request.weight, how.weight),
+        (request.cluster, how.cluster),
+    ):
         if isinstance(given, str) and saved and given.casefold() != saved.casefold():
             raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
+    if request.weight_kind:
+        tally = replace(tally, how=how._replace(weight_kind=request.weight_kind))
     if request.ignore_case:
         tally = tally.lower_cased()
     if request.by is None:

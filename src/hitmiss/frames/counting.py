@@ -5,6 +5,8 @@ Counts come in two layouts, each after the group keys:
 - pairs: `truth, prediction, rows` and, if weighted, `weight`;
 - classes: `label, rows, abstained, tp, fp, fn, fn_abstained`. The first two are numbers of rows
   with that truth, and the rest are weighted. A null label holds the unlabelled rows.
+
+Sums of squared weights, where they are counted, are `squares`, or `tp_squares` and so on.
 """
 
 from __future__ import annotations
@@ -23,6 +25,10 @@ from hitmiss.frames.sizing import cheaper
 from hitmiss.options import Label
 from hitmiss.score_options import own_names
 
+# Those of the columns "weight" and "squares" that are added up beside the rows.
+Weights = tuple[str, ...]
+OUTCOMES = ("tp", "fp", "fn", "fn_abstained")
+SQUARES = tuple(f"{name}_squares" for name in OUTCOMES)
 _FEW_CLASSES = 64
 _HIT, _MISTAKE, _UNANSWERED, _FALSE_ALARM, _NOTHING = range(5)
 _truth, _prediction, _rows, _weight = map(pl.col, ("truth", "prediction", "rows", "weight"))
@@ -45,6 +51,15 @@ class Labelled(NamedTuple):
     fractional: dict[str, str]
     weight: str | None
     only: tuple[Sequence[str], str] | None = None
+    has_squares: bool = False
+
+    @property
+    def weights(self) -> Weights:
+        return weight_columns(weighted=bool(self.weight), squares=self.has_squares)
+
+    def with_squares(self) -> Labelled:
+        """Of plain rows: these, and the square of each one's weight."""
+        return self._replace(rows=squared(self.rows), has_squares=True)
 
     def guards(self, **columns: pl.Expr) -> list[pl.Expr]:
         """The checks on counts, given the expression that stands for each original column."""
@@ -68,7 +83,19 @@ def labelled(
     columns = {role: rules.as_label(pl.col(role), schema[role], dtype) for role in names}
     fractional = {r: name for r, name in names.items() if rules.can_hold_fractions(schema[r])}
     rows = selection.rows.with_columns(**columns, **amounts(schema, weight))
-    return Labelled(rows, selection.by, selection.keys, dtype, fractional, weight)
+    has_squares = "squares" in schema
+    return Labelled(
+        rows, selection.by, selection.keys, dtype, fractional, weight, None, has_squares
+    )
+
+
+def weight_columns(*, weighted: bool, squares: bool) -> Weights:
+    return ("weight",) * weighted + ("squares",) * squares
+
+
+def squared(rows: pl.LazyFrame) -> pl.LazyFrame:
+    weight = _weight.cast(pl.Float64)
+    return rows.with_columns(squares=weight * weight)
 
 
 def amounts(schema: pl.Schema, weight: str | None) -> dict[str, pl.Expr]:
@@ -94,16 +121,16 @@ def labelled_rows(
     return rows._replace(only=(classes, names["truth"])) if classes else rows
 
 
-def add_up(table: pl.LazyFrame, keys: Sequence[str], *, weighted: bool) -> pl.LazyFrame:
+def add_up(table: pl.LazyFrame, keys: Sequence[str], weights: Weights) -> pl.LazyFrame:
     """The rows, and their weight, for each combination of `keys` that occurs."""
-    return table.group_by(keys).agg(_rows.sum(), *([_weight.sum()] if weighted else []))
+    return table.group_by(keys).agg(_rows.sum(), *(pl.sum(name) for name in weights))
 
 
 def checked_pairs(source: Labelled, pairs: pl.LazyFrame) -> pl.LazyFrame:
     """Run the checks on pair counts. Nothing else about an unlabelled row is looked at."""
     scored = _truth.is_not_null()
     if source.weight:
-        pairs = pairs.with_columns(weight=pl.when(scored).then(_weight).otherwise(0))
+        pairs = pairs.with_columns(pl.when(scored).then(x).otherwise(0) for x in source.weights)
     labels = {role: pl.when(scored).then(pl.col(role)) for role in source.fractional}
     checks = source.guards(**labels, weight=_weight)
     return _guarded(pairs, checks, "rows")
@@ -111,7 +138,7 @@ def checked_pairs(source: Labelled, pairs: pl.LazyFrame) -> pl.LazyFrame:
 
 def count_pairs(source: Labelled) -> pl.LazyFrame:
     keys = [*source.keys, "truth", "prediction"]
-    return checked_pairs(source, add_up(source.rows, keys, weighted=bool(source.weight)))
+    return checked_pairs(source, add_up(source.rows, keys, source.weights))
 
 
 def count_classes(
@@ -122,18 +149,18 @@ def count_classes(
     Counting pairs first is up to twice as quick, but with many of them Polars' memory grows with
     the rows. For `the cheaper`, the table's size or its first rows decide.
     """
-    rows, keys, weighted, dtype = source.rows, source.keys, bool(source.weight), source.dtype
+    rows, keys, weights, dtype = source.rows, source.keys, source.weights, source.dtype
     is_few = isinstance(dtype, pl.Enum) and len(dtype.categories) <= _FEW_CLASSES
 
     def by_pairs(rows: pl.LazyFrame) -> pl.LazyFrame:
-        pairs = add_up(rows, [*keys, "truth", "prediction"], weighted=weighted)
-        return fold(pairs, keys, weighted=weighted)
+        pairs = add_up(rows, [*keys, "truth", "prediction"], weights)
+        return fold(pairs, keys, weights)
 
     def flat(rows: pl.LazyFrame) -> pl.LazyFrame:
-        sides = _sides(rows, keys, weighted)
+        sides = _sides(rows, keys, weights)
         if not keys:  # quicker on text, but with three times the keys
-            sides = add_up(sides, ["label", "kind"], weighted=weighted)
-        return _by_class(sides, keys, weighted)
+            sides = add_up(sides, ["label", "kind"], weights)
+        return _by_class(sides, keys, weights)
 
     if via == "pairs" or is_few or dtype == pl.Boolean:
         classes = by_pairs(rows)
@@ -147,18 +174,18 @@ def count_classes(
     return _guarded(classes, checks, "tp")
 
 
-def fold(pairs: pl.LazyFrame, keys: list[str], *, weighted: bool) -> pl.LazyFrame:
+def fold(pairs: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.LazyFrame:
     """Class counts from pair counts."""
-    carried, (truth, prediction) = _carried(keys, weighted), _each_side()
+    carried, (truth, prediction) = _carried(keys, weights), _each_side()
     pairs = pairs.with_columns(_WRONG).cache()
-    mistakes = _filter_counts(pairs, _wrong, "weight" if weighted else "rows")
+    mistakes = _filter_counts(pairs, _wrong, "weight" if weights else "rows")
     sides = [pairs.select(*carried, *truth), mistakes.select(*carried, *prediction)]
-    return _by_class(pl.union(sides), keys, weighted)
+    return _by_class(pl.union(sides), keys, weights)
 
 
-def _sides(rows: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
+def _sides(rows: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.LazyFrame:
     """What `fold` stacks, in one pipeline: given two, Polars would hold rows for the second."""
-    carried, (truth, prediction) = _carried(keys, weighted), _each_side()
+    carried, (truth, prediction) = _carried(keys, weights), _each_side()
     return (
         rows.with_columns(_WRONG)
         .select(*carried, truth=pl.struct(truth), prediction=pl.struct(prediction))
@@ -168,12 +195,12 @@ def _sides(rows: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
     )
 
 
-def _carried(keys: list[str], weighted: bool) -> list[str]:
-    return [*keys, "rows", *["weight"] * weighted]
+def _carried(keys: list[str], weights: Weights) -> list[str]:
+    return [*keys, "rows", *weights]
 
 
-def _by_class(sides: pl.LazyFrame, keys: list[str], weighted: bool) -> pl.LazyFrame:
-    return sides.select(*keys, _label, *_class_amounts(weighted)).group_by(*keys, _label).sum()
+def _by_class(sides: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.LazyFrame:
+    return sides.select(*keys, _label, *_class_amounts(weights)).group_by(*keys, _label).sum()
 
 
 # On a small table, building these expressions takes longer than running them.
@@ -189,17 +216,12 @@ def _each_side() -> list[list[pl.Expr]]:
 
 
 @cache
-def _class_amounts(weighted: bool) -> list[pl.Expr]:
+def _class_amounts(weights: Weights) -> list[pl.Expr]:
     abstained = (_kind == _UNANSWERED) & _label.is_not_null()
-    amount = _weight if weighted else _rows
-    parts = {
-        "rows": (_kind != _FALSE_ALARM, _rows),
-        "abstained": (abstained, _rows),
-        "tp": (_kind == _HIT, amount),
-        "fp": (_kind == _FALSE_ALARM, amount),
-        "fn": ((_kind == _MISTAKE) | abstained, amount),
-        "fn_abstained": (abstained, amount),
-    }
+    outcomes = _kind == _HIT, _kind == _FALSE_ALARM, (_kind == _MISTAKE) | abstained, abstained
+    parts = {"rows": (_kind != _FALSE_ALARM, _rows), "abstained": (abstained, _rows)}
+    for names, amount in zip((OUTCOMES, SQUARES), weights or ["rows"], strict=False):
+        parts |= {name: (x, pl.col(amount)) for name, x in zip(names, outcomes, strict=True)}
     return [pl.when(c).then(x).otherwise(byte(0)).alias(name) for name, (c, x) in parts.items()]
 
 

@@ -122,6 +122,11 @@ def as_weight(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
     return pl.when(weight >= 0).then(weight).otherwise(float("nan"))
 
 
+def check_weight_kind(kind: str | None, *, weighted: bool) -> None:
+    if kind and not weighted:
+        raise HitmissError("`weight_kind` says what the weights mean. Give a `weight` too.")
+
+
 def sound_weights(total: pl.Expr, name: str) -> pl.Expr:
     """Guards a sum of `as_weight` over scored rows."""
     return guard(~total.is_finite(), errors.bad_weight(name))

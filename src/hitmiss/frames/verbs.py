@@ -93,7 +93,7 @@ def summary(
     if not options.needs_pairs:
         return like(frame, _classes(frame, rows, options).summary(columns))
     pairs, weighted = count_pairs(rows).cache(), bool(rows.weight)
-    classes = fold(pairs, rows.keys, weighted=weighted)
+    classes = fold(pairs, rows.keys, rows.weights)
     table = ClassTable(classes, rows.by, rows.dtype, options, weighted=weighted)
     return like(frame, table.summary(columns, pairs))
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from hitmiss.frames.counting import OUTCOMES, SQUARES
 from hitmiss.frames.labels import series
 from hitmiss.metrics.arrays import Array
 from hitmiss.options import Label
@@ -60,15 +61,19 @@ class ClassArrays:
             return sums
 
         if how.layout == "pairs":
-            amount = given.get("weight", given["rows"])
             self.amounts = {
                 "rows": added(given["rows"]),
                 "abstained": added(given["rows"] * silences),
-                "tp": added(amount * hits),
-                "fp": added(amount[alarms], size),
-                "fn": added(amount * misses),
-                "fn_abstained": added(amount * silences),
             }
+            for names, name in zip((OUTCOMES, SQUARES), how.weights or ["rows"], strict=False):
+                x = given[name]
+                sums = (
+                    added(x * hits),
+                    added(x[alarms], size),
+                    added(x * misses),
+                    added(x * silences),
+                )
+                self.amounts |= dict(zip(names, sums, strict=True))
         else:
             self.amounts = {name: added(x) if named else x[of_rows] for name, x in given.items()}
 

@@ -39,10 +39,11 @@ def _is_numpy_worth_it(cells: int) -> bool:
 
 def suits_arrays(cells: pl.DataFrame, how: HowCounted) -> bool:
     types = {name: pl.Float64 if x else pl.Int64 for name, x in how.amounts.items()}
+    scored = (name for name in types if name not in how.squares)
     return (
         (how.layout == "classes" or len(cells) <= MOST_PAIRS)
         and all(cells[name].dtype == dtype for name, dtype in types.items())
-        and not (how.weighted and any(float(cells[name].sum()) > _MOST_WEIGHT for name in types))
+        and not (how.weighted and any(float(cells[name].sum()) > _MOST_WEIGHT for name in scored))
         and all(_is_plain(cells[key].dtype) for key in how.keys)
         and not _is_mostly_sorting(cells[how.labels[0]], how)
         and _is_numpy_worth_it(len(cells))

@@ -6,19 +6,24 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.frames import labels as rules
-from hitmiss.frames.columns import Selection, column, renamed
+from hitmiss.frames.columns import Selection, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.options import Label, check_group_names
 from hitmiss.tally import spelling
 from hitmiss.tally.choice import collected, suits_arrays
 from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
 from hitmiss.writing import write_whole
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from hitmiss.tally.clusters import Clusters
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +39,8 @@ class Tally:
     cells: pl.DataFrame
     how: HowCounted
     inputs: tuple[str, ...] = ()
+    # They point to rows of `cells`, so only the methods below may reorder or drop those.
+    clusters: Clusters | None = None
 
     def __repr__(self) -> str:
         return f"Tally of {self.cells['rows'].sum():,} rows\n{self.table}"
@@ -47,7 +54,15 @@ class Tally:
     @property
     def table(self) -> pl.DataFrame:
         """The counts as they are saved."""
-        return renamed(self.cells.sort(self.how.cell, nulls_last=True), self.how.by)
+        how = self.how
+        if self.clusters:
+            table = self.clusters.table(self.cells[how.cell])
+        else:
+            table = self.cells.sort(how.cell, nulls_last=True)
+        own = {name: saved for name, saved in how.saved_names.items() if name not in how.keys}
+        return renamed(
+            table.select(*how.keys, *(pl.col(x).alias(saved) for x, saved in own.items())), how.by
+        )
 
     @property
     def dtype(self) -> pl.DataType:
@@ -66,8 +81,19 @@ class Tally:
     def scored_rows(self) -> int:
         return int(self.cells.drop_nulls(self.how.labels[0])["rows"].sum())
 
+    def units(self) -> csr_array:
+        """With clusters: a row for each cluster of each group, and a column for each of `cells`.
+
+        It holds the scored rows, or their weights, as floats. Rows are in the order of group and
+        cluster, and none is empty, though it may weigh 0. No entry occurs twice.
+        """
+        assert self.clusters
+        return self.clusters.units(self.cells, self.how.keys)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file, whole or not at all. `hm.evaluate` reads one or many back."""
+        if self.how.cutoff and self.how.layout == "paired":
+            raise HitmissError("A comparison of scores alone has no counts to save.")
         buffer = io.BytesIO()
         self.table.write_parquet(buffer, metadata={METADATA_KEY: self.how.to_json()})
         write_whole(path, buffer.getvalue(), self.inputs)
@@ -101,6 +127,11 @@ class Tally:
     def as_type(self, dtype: pl.DataType) -> Tally:
         return replace(self, cells=_cast(self.cells, dict.fromkeys(self.how.labels, dtype)))
 
+    def without_squares(self) -> Tally:
+        how = self.how._replace(has_squares=False)
+        clusters = self.clusters and self.clusters.with_amounts(how.amounts)
+        return Tally(self.cells.drop(self.how.squares), how, self.inputs, clusters)
+
     def lower_cased(self) -> Tally:
         if self.how.layout == "classes":
             raise HitmissError("Ignoring case needs counts of pairs. Count again with the matrix.")
@@ -117,7 +148,7 @@ class Tally:
         Below the threshold is the only other class in the truth. If there is not exactly one,
         everything else becomes the class "not <positive>".
         """
-        if not (cutoff := self.how.cutoff):
+        if not (cutoff := self.how.cutoff) or self.how.layout == "paired":
             return self
         positive, truth = self.named(cutoff.positive), pl.col("truth")
         negative = None if cutoff.negative is None else self.named(cutoff.negative)
@@ -137,21 +168,31 @@ class Tally:
         return self._summed(cells, self.how._replace(cutoff=None))
 
     def by_class(self) -> Tally:
-        """The same counts in the layout with a row per class."""
+        """The same counts in the layout with a row per class, which has no clusters."""
         if self.how.layout == "classes":
             return self
+        if self.how.layout == "paired":
+            raise HitmissError("Counts of two predictions keep their pairs. Leave out --no-matrix.")
         pairs = self.decided()
         if suits_arrays(pairs.cells, pairs.how):
             from hitmiss.tally.arrays import ClassArrays
 
             cells = ClassArrays(pairs.cells, pairs.how).frame()
         else:
-            classes = fold(pairs.cells.lazy(), self.how.keys, weighted=self.how.weighted)
+            classes = fold(pairs.cells.lazy(), self.how.keys, self.how.weights)
             cells = collected(classes, len(pairs.cells))
-        return replace(self, cells=cells, how=pairs.how._replace(layout="classes"))
+        return Tally(cells, pairs.how._replace(layout="classes", cluster=None), self.inputs)
+
+    def summed(self) -> Tally:
+        """These counts, with each cell once."""
+        if not self.clusters:
+            return replace(self, cells=self.cells.group_by(self.how.cell).sum())
+        cells, clusters = self.clusters.with_cells_summed(self.cells, self.how.cell)
+        return replace(self, cells=cells, clusters=clusters)
 
     def _summed(self, cells: pl.DataFrame, how: HowCounted) -> Tally:
-        return replace(self, cells=cells.group_by(how.cell).sum(), how=how)
+        """`cells` has a row for each of the present ones, in their order."""
+        return replace(self, cells=cells, how=how).summed()
 
 
 def most_pairs(rows: int, groups: int, classes: int) -> int:
@@ -174,26 +215,33 @@ def _scored(cells: pl.DataFrame) -> pl.DataFrame:
 
 def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally:
     """Counts as read from files. A cell may occur more than once until they are merged."""
-    how.check(table)
-    keys = (column(name).alias(key) for name, key in zip(how.by, how.keys, strict=True))
-    rest = (name for name in table.columns if name not in how.by)
-    cells = table.select(*keys, *rest)
-    return Tally(
-        Selection.of(cells.lazy(), cells.schema, how.keys).rows.collect(), how, tuple(inputs)
-    )
+    cells = how.checked(table)
+    cells = Selection.of(cells.lazy(), cells.schema, how.keys).rows.collect()
+    if not how.cluster:
+        return Tally(cells, how, tuple(inputs))
+    from hitmiss.tally.clusters import split
+
+    cells, clusters = split(cells, how.cell)
+    clusters.check_known(cells, how.cluster)
+    return Tally(cells, how, tuple(inputs), clusters)
 
 
 def merge(tallies: Iterable[Tally]) -> Tally:
     """Add counts up. The result is what one pass over all their rows would give."""
     parts = list(tallies)
     first = parts[0]
+    # Counts of version 1 go with either kind of weights, but cannot reconcile the two.
+    of_a_kind = next((part for part in parts if part.how.weight_kind), first)
     for part in parts[1:]:
         _check_compatible(first, part)
+        _check_compatible(of_a_kind, part)
+    if not all(part.how.has_squares for part in parts):
+        parts = [part.without_squares() if part.how.has_squares else part for part in parts]
     parts = [part.roll_up(first.how.by) for part in parts]
     if any(part.how.layout == "classes" for part in parts):
         parts = [part.by_class() for part in parts]
     from_text = any(part.how.from_text for part in parts)
-    how = parts[0].how._replace(from_text=from_text)
+    how = parts[0].how._replace(from_text=from_text, weight_kind=of_a_kind.how.weight_kind)
     names = dict(zip(how.keys, how.by, strict=True)) | dict.fromkeys(how.labels, how.truth)
     types = {}
     for key, name in names.items():
@@ -201,7 +249,20 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         types[key] = _common_type(parts, together, name, labels=key in how.labels)
     cells = pl.concat(_cast(part.cells, types).select(parts[0].cells.columns) for part in parts)
     inputs = dict.fromkeys(name for part in parts for name in part.inputs)
-    return Tally(cells.group_by(how.cell).sum(), how, tuple(inputs))
+    return Tally(cells, how, tuple(inputs), _all_clusters(parts)).summed()
+
+
+def _all_clusters(parts: list[Tally]) -> Clusters | None:
+    """Those of these counts, once their cells are stacked."""
+    first, *others = found = [part.clusters for part in parts]
+    if not (first and others):
+        return first
+    from hitmiss.tally.clusters import stacked
+
+    clusters = [x for x in found if x]
+    ids = [replace(p, cells=x.ids.to_frame("id")) for p, x in zip(parts, clusters, strict=True)]
+    dtype = _common_type(ids, ["id"], str(parts[0].how.cluster), labels=False)
+    return stacked(clusters, [len(part.cells) for part in parts], dtype)
 
 
 def _either(condition: pl.Expr, yes: Label, no: Label, dtype: pl.DataType) -> pl.Expr:
@@ -219,12 +280,16 @@ def _origin(tally: Tally) -> str:
 
 def _check_compatible(one: Tally, other: Tally) -> None:
     are_named = one.how.weight and other.how.weight
+    have_kinds = one.how.weight_kind and other.how.weight_kind
 
     def traits(how: HowCounted) -> dict[str, object]:
         cutoff = how.cutoff and tuple(str(x).lower() for x in how.cutoff)
         return {
             "groups": sorted(how.by),
+            "baseline": how.baseline and how.baseline.casefold(),
+            "cluster": how.cluster and how.cluster.casefold(),
             "weighting": how.weighted,
+            "kind of weights": how.weight_kind if have_kinds else None,
             "threshold": cutoff,
             "weight column": how.weight.casefold() if are_named and how.weight else None,
             "columns": (how.truth.casefold(), how.prediction.casefold()),

@@ -26,7 +26,10 @@ class LabelRules(NamedTuple):
     ignore_case: bool
 
     def applied(self, raw: pl.DataFrame) -> tuple[pl.DataFrame, spelling.Spellings]:
-        """Checked counts of pairs, and what each raw value turned out to mean."""
+        """Checked counts of pairs, and what each raw value turned out to mean.
+
+        Counts that differ in any further column stay apart.
+        """
         roles = self.roles
         names = {"truth": quoted(roles.truth)}
         names |= {role: quoted(x) for role, x in roles.predictions.items() if isinstance(x, Field)}
@@ -56,10 +59,7 @@ class LabelRules(NamedTuple):
         rows = counting.labelled(
             Selection.of(table.lazy(), schema, roles.keys), names, roles.weight_name
         )
-        cell = list(roles.counted)
-        pairs = (
-            counting.add_up(rows.rows, cell, weighted=bool(rows.weight)) if is_merged else rows.rows
-        )
+        pairs = counting.add_up(rows.rows, _cell(raw), rows.weights) if is_merged else rows.rows
         return collected(counting.checked_pairs(rows, pairs), len(table)), spellings
 
     def _spellings(self, raw: pl.DataFrame, names: dict[str, str]) -> spelling.Spellings:
@@ -70,6 +70,10 @@ class LabelRules(NamedTuple):
             groups = (key for key in self.roles.keys if raw.schema[key] == pl.String)
             found |= {key: spelling.read_group(raw[key], self.nulls) for key in groups}
         return spelling.lower_case(raw, list(names), found) if self.ignore_case else found
+
+
+def _cell(pairs: pl.DataFrame) -> list[str]:
+    return [name for name in pairs.columns if name not in ("rows", "weight", "squares")]
 
 
 def _has_final_weights(pairs: pl.DataFrame) -> bool:
@@ -86,7 +90,7 @@ def as_passed(cells: pl.DataFrame, roles: Roles) -> tuple[pl.DataFrame, str | No
     if not (isinstance(cut, Passes) and cut.is_assumed):
         return cells, None
     fails = IMPROBABLE in cells.drop_nulls("truth")["prediction"]
-    passed = cells.with_columns(pl.col("prediction") == 1).group_by(list(roles.counted)).sum()
+    passed = cells.with_columns(pl.col("prediction") == 1).group_by(_cell(cells)).sum()
     return passed, no_threshold(quoted(cut)) if fails else None
 
 

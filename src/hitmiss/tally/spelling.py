@@ -77,12 +77,16 @@ def read_labels(
 
 
 def read_group(values: pl.Series, nulls: Sequence[str] = ()) -> tuple[pl.Series, pl.Series]:
-    """A group column as integers if that loses nothing, and otherwise as it is written."""
     raw = values.unique()
-    text = _cleaned(raw, nulls)
+    return raw, as_group(raw, nulls)
+
+
+def as_group(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
+    """Text as integers if that loses nothing, and otherwise as it is written."""
+    text = _cleaned(values, nulls)
     text = _without_nan(text) if _has_nan_among_numbers(text) else text
     numbers = text.cast(pl.Int64, strict=False)
-    return raw, numbers if text.count() and numbers.cast(pl.String).equals(text) else text
+    return numbers if text.count() and numbers.cast(pl.String).equals(text) else text
 
 
 def lower_case(table: pl.DataFrame, roles: Sequence[str], earlier: Spellings) -> Spellings:

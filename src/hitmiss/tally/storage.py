@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import json
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import polars as pl
 
 from hitmiss.errors import HitmissError, listing
+from hitmiss.frames.counting import OUTCOMES, SQUARES, Weights, weight_columns
 from hitmiss.frames.labels import label_type
-from hitmiss.options import Label, key_names
+from hitmiss.options import Label, WeightKind, key_names
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "hitmiss"
 _LABELS = {
     "pairs": ("truth", "prediction"),
     "classes": ("label",),
     "paired": ("truth", "baseline", "candidate"),
 }
+_SINCE_VERSION_2 = ("baseline", "weight_kind", "has_squares", "cluster")
 
 
 class Cutoff(NamedTuple):
@@ -32,7 +34,8 @@ class Cutoff(NamedTuple):
 class HowCounted(NamedTuple):
     """How counts were made. `from_text` says that types were read off text, such as a CSV's.
 
-    The layout "paired", which is never saved, has a `baseline` and a candidate `prediction`.
+    The layout "paired" has a `baseline` and a candidate `prediction`. `weight_kind` is None without
+    weights, and for those from a file of version 1, which does not say.
     """
 
     by: tuple[str, ...]
@@ -44,6 +47,9 @@ class HowCounted(NamedTuple):
     cutoff: Cutoff | None = None
     weight: str | None = None
     baseline: str | None = None
+    weight_kind: WeightKind | None = None
+    has_squares: bool = False
+    cluster: str | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -60,17 +66,42 @@ class HowCounted(NamedTuple):
         return [*self.keys, *_LABELS[self.layout]]
 
     @property
+    def weights(self) -> Weights:
+        """The sums that counts of pairs have beside their rows."""
+        return weight_columns(weighted=self.weighted, squares=self.has_squares)
+
+    @property
+    def squares(self) -> tuple[str, ...]:
+        """The columns that hold sums of squared weights."""
+        return SQUARES * self.has_squares if self.layout == "classes" else self.weights[1:]
+
+    @property
     def amounts(self) -> dict[str, bool]:
         """The columns that add up, and whether each holds weights."""
         if self.layout != "classes":
-            return {"rows": False} | ({"weight": True} if self.weighted else {})
-        weights = dict.fromkeys(("tp", "fp", "fn", "fn_abstained"), self.weighted)
+            return {"rows": False} | dict.fromkeys(self.weights, True)
+        weights = dict.fromkeys((*OUTCOMES, *self.squares), self.weighted)
         return {"rows": False, "abstained": False, **weights}
 
+    @property
+    def saved_names(self) -> dict[str, str]:
+        """What each column is called in a file. Those of version 2 give way to a group's name."""
+        own = [*_LABELS[self.layout], *["cluster"] * bool(self.cluster), *self.amounts]
+        names = dict(zip(self.keys, self.by, strict=True)) | {name: name for name in own}
+        groups = {name.casefold() for name in self.by}
+        for name in {"baseline", "candidate", "cluster", *self.squares} & set(own):
+            while names[name] in groups:
+                names[name] = f"_{names[name]}"
+        return names
+
     def to_json(self) -> str:
+        """In the oldest version that can hold it."""
         cutoff = self.cutoff and self.cutoff._asdict() | {"threshold": str(self.cutoff.threshold)}
-        stored = {name: x for name, x in self._asdict().items() if name != "baseline"}
-        return json.dumps({"version": FORMAT_VERSION, **stored, "cutoff": cutoff})
+        stored = self._asdict() | {"cutoff": cutoff}
+        if self.baseline or self.has_squares or self.cluster or self.weight_kind == "frequency":
+            return json.dumps({"version": 2, **stored})
+        older = {name: x for name, x in stored.items() if name not in _SINCE_VERSION_2}
+        return json.dumps({"version": 1, **older})
 
     @classmethod
     def from_json(cls, text: str) -> HowCounted:
@@ -100,15 +131,20 @@ class HowCounted(NamedTuple):
         return how._replace(by=tuple(how.by))
 
     def _checks(self) -> dict[str, bool]:
-        cutoff, by = self.cutoff, self.by
+        cutoff, by, weighted = self.cutoff, self.by, self.weighted is True
         return {
             "by": isinstance(by, list) and all(isinstance(name, str) for name in by),
             "truth": isinstance(self.truth, str),
             "prediction": isinstance(self.prediction, str),
-            "layout": self.layout in ("pairs", "classes"),
+            "layout": self.layout in tuple(_LABELS),
+            "baseline": isinstance(self.baseline, str) == (self.layout == "paired"),
             "weighted": isinstance(self.weighted, bool),
             "from_text": isinstance(self.from_text, bool),
             "weight": isinstance(self.weight, str | None),
+            "weight_kind": self.weight_kind in (None, *(get_args(WeightKind) if weighted else ())),
+            "has_squares": self.has_squares is False or (self.has_squares is True and weighted),
+            "cluster": self.cluster is None
+            or (isinstance(self.cluster, str) and self.layout != "classes"),
             "cutoff": cutoff is None
             or (
                 isinstance(cutoff, Cutoff)
@@ -118,12 +154,13 @@ class HowCounted(NamedTuple):
             ),
         }
 
-    def check(self, table: pl.DataFrame) -> None:
-        """Refuse a table that is not what this metadata describes."""
-        amounts = self.amounts
-        if sorted(table.columns) != sorted(expected := [*self.by, *_LABELS[self.layout], *amounts]):
+    def checked(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A file's table under the standard names, if it is what this metadata describes."""
+        names = self.saved_names
+        if sorted(table.columns) != sorted(expected := list(names.values())):
             raise _damaged(f"their columns are not {listing(expected)}")
-        for name, is_weight in amounts.items():
+        table = pl.DataFrame({name: table[saved] for name, saved in names.items()})
+        for name, is_weight in self.amounts.items():
             x = table[name]
             is_number = x.dtype.is_integer() or (x.dtype.is_numeric() and is_weight)
             if not is_number or x.has_nulls() or not x.is_between(0, math.inf, "left").all():
@@ -132,6 +169,7 @@ class HowCounted(NamedTuple):
         types = {table.schema[name] for name in self.labels}
         if len(types) > 1 or (self.cutoff and table.schema["prediction"] != pl.Boolean):
             raise _damaged("their predictions are of the wrong type")
+        return table
 
 
 def _damaged(how: str) -> HitmissError:

@@ -14,7 +14,8 @@ from hitmiss.engines.native.dense import DenseCounts
 from hitmiss.engines.plan import Plan, Route
 from hitmiss.fields import Bucket, Roles, Value
 from hitmiss.frames import labels as rules
-from hitmiss.sources.buffers import Floats, validity, values_of
+from hitmiss.frames.counting import Weights
+from hitmiss.sources.buffers import Floats, pooled, validity, values_of
 from hitmiss.sources.source import Batches, Declined, Source
 from hitmiss.sources.workspace import threads
 
@@ -27,7 +28,7 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     try:
         batches = source.batches(roles.counted_scan(), names)
         most_pairs = plan.most_pairs if route.layout == "either" else None
-        counts = _count(batches, roles, most_pairs, decodes=bool(source.files))
+        counts = _count(batches, plan, most_pairs, decodes=bool(source.files))
     except (pa.ArrowException, OSError):  # the fallback reads it, or says what is wrong with it
         raise Declined from None
     counts.fold_if_many()
@@ -44,7 +45,8 @@ def _name(value: Value) -> str:
     return f"{value.field.name}:{value.unit}" if isinstance(value, Bucket) else value.name
 
 
-def _count(batches: Batches, roles: Roles, most_pairs: int | None, *, decodes: bool) -> DenseCounts:
+def _count(batches: Batches, plan: Plan, most_pairs: int | None, *, decodes: bool) -> DenseCounts:
+    roles = plan.roles
     books = [Codebook(of_labels=False) for _ in roles.by]
     books += [Codebook(of_labels=True)] * (1 + len(roles.predictions))
     stop = threading.Event()
@@ -54,14 +56,14 @@ def _count(batches: Batches, roles: Roles, most_pairs: int | None, *, decodes: b
 
     @np.errstate(over="ignore")  # an infinite weight is refused later
     def work() -> DenseCounts:
-        counts = DenseCounts(books, weighted=bool(roles.weight), most=most_pairs)
+        counts = DenseCounts(books, plan.weights, most_pairs)
         try:
             for batch in batches:
                 if stop.is_set():
                     break
                 with turn:
                     columns = [book.code(x) for book, x in zip(books, batch, strict=False)]
-                    counts.add(columns, _weights(batch[-1]) if roles.weight else None)
+                    counts.add(columns, _amounts(batch[-1], plan.weights))
         except BaseException:
             stop.set()
             raise
@@ -76,6 +78,15 @@ def _count(batches: Batches, roles: Roles, most_pairs: int | None, *, decodes: b
     for other in others:
         total.absorb(other)
     return total
+
+
+def _amounts(array: pa.Array, names: Weights) -> list[Floats]:
+    if not names:
+        return []
+    weights = _weights(array)
+    if "squares" not in names:
+        return [weights]
+    return [weights, np.square(weights, out=pooled(len(weights), np.float64))]
 
 
 def _weights(array: pa.Array) -> Floats:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hitmiss.engines.native.codebooks import Codebook, Coded
 from hitmiss.engines.native.histograms import ROWS_PER_CELL, add_rows, cells_at
+from hitmiss.frames.counting import OUTCOMES, SQUARES, Weights
 from hitmiss.sources.buffers import Floats, Ints, only, pooled
 from hitmiss.sources.source import Declined
 from hitmiss.tally.counts import most_pairs
@@ -25,20 +26,21 @@ _KINDS = _HITS, _MISTAKES, _ABSTENTIONS, _FALSE_ALARMS = range(4)
 
 
 class DenseCounts:
-    """One thread's counts: a table of rows and, if weighted, one of weights.
+    """One thread's counts: a table of rows, and one for each of the `weights`.
 
     As pairs, the axes are the groups and then one for each label column. By class, they are the
     groups, the kind of cell and the class. `books` has the codebook of each column.
     Unless `most` is None, it goes over to classes when there may be more pairs than that.
     """
 
-    def __init__(self, books: Sequence[Codebook], *, weighted: bool, most: int | None) -> None:
+    def __init__(self, books: Sequence[Codebook], weights: Weights, most: int | None) -> None:
         self._books, self._most, self._by_class = books, most, False
-        dtypes = [np.int32, np.float64] if weighted else [np.int32]
+        self._weights = weights
+        dtypes = [np.int32, *(np.float64 for _ in weights)]
         self._tables: list[NDArray[Any]] = [np.zeros([1] * len(books), t) for t in dtypes]
         self._rows = 0
 
-    def add(self, columns: Sequence[Coded], weights: Floats | None) -> None:
+    def add(self, columns: Sequence[Coded], weights: Sequence[Floats]) -> None:
         self._grow(columns)
         self._expect(rows := len(columns[0].places))
         if self._by_class:
@@ -89,24 +91,21 @@ class DenseCounts:
         if not self._by_class:
             at = np.nonzero(rows)
             sums = {"rows": rows[at].astype(np.int64)}
-            sums |= {"weight": weights[0][at]} if weights else {}
+            sums |= {name: x[at] for name, x in zip(self._weights, weights, strict=True)}
             return pl.DataFrame(self._decoded([*keys, *roles], at) | sums)
         used = np.flatnonzero(rows.any(-2))
         group, label = np.divmod(used, classes := rows.shape[-1])
         cells = np.add.outer(np.arange(len(_KINDS)) * classes, (used - label) * len(_KINDS) + label)
         counted = rows.take(cells).astype(np.int64)
         members = counted[_HITS] + counted[_MISTAKES] + counted[_ABSTENTIONS]
-        scored = weights[0].take(cells) if weights else counted
         unlabelled = np.flatnonzero(label == 0)  # the null class has only its members
-        scored[:, unlabelled] = counted[:, unlabelled] = 0
-        sums = {
-            "rows": members,
-            "abstained": counted[_ABSTENTIONS],
-            "tp": scored[_HITS],
-            "fp": scored[_FALSE_ALARMS],
-            "fn": scored[_MISTAKES] + scored[_ABSTENTIONS],
-            "fn_abstained": scored[_ABSTENTIONS],
-        }
+        counted[:, unlabelled] = 0
+        sums = {"rows": members, "abstained": counted[_ABSTENTIONS]}
+        amounts = [table.take(cells) for table in weights] or [counted]
+        for names, x in zip((OUTCOMES, SQUARES), amounts, strict=False):
+            x[:, unlabelled] = 0
+            outcomes = x[_HITS], x[_FALSE_ALARMS], x[_MISTAKES] + x[_ABSTENTIONS], x[_ABSTENTIONS]
+            sums |= dict(zip(names, outcomes, strict=True))
         groups = np.unravel_index(group, rows.shape[:-2]) if len(keys) > 1 else [group] * len(keys)
         return pl.DataFrame(self._decoded([*keys, "label"], [*groups, label]) | sums)
 
@@ -124,7 +123,7 @@ class DenseCounts:
         if self._rows > _MOST_NARROW_ROWS:
             self._tables[0] = self._tables[0].astype(np.int64, copy=False)
 
-    def _add_places(self, columns: Sequence[Coded], weights: Floats | None) -> None:
+    def _add_places(self, columns: Sequence[Coded], weights: Sequence[Floats]) -> None:
         """Count by place, so that only the counts need be turned into codes."""
         shape = [len(x.codes) for x in columns]
         counts = [np.zeros(math.prod(shape), table.dtype) for table in self._tables]
@@ -135,7 +134,7 @@ class DenseCounts:
         for table, found in zip(self._flat, counts, strict=True):
             np.add.at(table, cells, found)
 
-    def _add_classes(self, columns: Sequence[Coded], weights: Floats | None) -> None:
+    def _add_classes(self, columns: Sequence[Coded], weights: Sequence[Floats]) -> None:
         """Every row counts for its true class. Only the mistakes need more."""
         *groups, truth, prediction = (x.row_codes() for x in columns)
         is_mistake = truth != prediction
@@ -149,7 +148,7 @@ class DenseCounts:
         *groups, given = (only(x, mistakes) for x in (*groups, prediction))
         if len(given):
             kinds = np.full(len(given), _FALSE_ALARMS, np.uint8)
-            amounts = None if weights is None else only(weights, mistakes)
+            amounts = [only(x, mistakes) for x in weights]
             add_rows(self._flat, cells_at([*groups, kinds, given], self._shape), amounts)
 
     def _decoded(self, names: Sequence[str], at: Sequence[Ints]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hitmiss.sources.batches import BATCH_ROWS
 from hitmiss.sources.buffers import Floats, Ints, copied, narrowest, pooled
 
-# A table of rows and, if they are weighted, one of weights.
+# A table of rows and, if they are weighted, one of weights and perhaps one of their squares.
 Tables = Sequence[NDArray[Any]]
 # A scratch table pays if it has at least this many rows to each cell.
 ROWS_PER_CELL = 8
@@ -39,11 +39,11 @@ def cells_at(indices: Sequence[Ints], shape: Sequence[int]) -> Ints:
     return cells
 
 
-def add_rows(tables: Tables, cells: Ints, weights: Floats | None) -> None:
+def add_rows(tables: Tables, cells: Ints, weights: Sequence[Floats]) -> None:
     """Add each row to its cell, which must be within the flat `tables`."""
-    if weights is None and _may_square(len(tables[0]), cells):
+    if not weights and _may_square(len(tables[0]), cells):
         return _count_in_twos(tables[0], cells)
-    amounts: Tables = [_ONES] if weights is None else [_ONES, weights]
+    amounts: Tables = [_ONES, *weights]
     if _are_repetitive(cells):
         low, high = int(cells.min()), int(cells.max()) + 1
         if (high - low) * ROWS_PER_CELL <= len(cells):
