@@ -8,13 +8,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
 from hitmiss.metrics import METRICS, Metric, needing
+from hitmiss.metrics.algebra import N, Ops
+from hitmiss.metrics.delong import AUC, AUC_INTERVAL
 from hitmiss.metrics.outputs import SCORE_AVERAGES, Output
 from hitmiss.options import (
     COUNT_OUTPUTS,
+    DEFAULT_CONFIDENCE,
     Label,
     MetricLike,
     MetricOptions,
     Metrics,
+    WeightKind,
     checked_labels,
     label_output,
     output_named,
@@ -44,7 +48,7 @@ def score_outputs(metrics: Metrics | None, bins: int | None) -> tuple[Output, ..
             raise unknown(kind, output.name, (metric.name for metric in available))
         outputs.append(output)
         if bins and output.metric.binning_error:
-            outputs.append(output._replace(metric=output.metric.binning_error))
+            outputs.append(Output(output.metric.binning_error, output.average))
     return tuple(dict.fromkeys(outputs))
 
 
@@ -193,7 +197,8 @@ class Goal(NamedTuple):
 class ScoreOptions(NamedTuple):
     """What any one table of scores is made with, in either engine.
 
-    `per_class` says that there is a score column for each class.
+    `per_class` says that there is a score column for each class. `sampled` says that there are
+    weights, and that a row does not stand for that many rows. `bounds` were asked for by name.
     """
 
     outputs: tuple[Output, ...] = ()
@@ -202,10 +207,64 @@ class ScoreOptions(NamedTuple):
     goal: Goal | None = None
     k: int | None = None
     per_class: bool = False
+    confidence: float | None = None
+    sampled: bool = False
+    bounds: tuple[Output, ...] = ()
 
     @classmethod
-    def of(cls, metrics: Metrics | None, bins: int | None, *, per_class: bool) -> ScoreOptions:
-        return cls(score_outputs(metrics, bins), Grid.of(bins), per_class=per_class)
+    def of(
+        cls,
+        metrics: Metrics | None,
+        bins: int | None,
+        *,
+        per_class: bool,
+        confidence: float | None = None,
+        weighted: bool = False,
+        weight_kind: WeightKind | None = None,
+    ) -> ScoreOptions:
+        outputs = score_outputs(metrics, bins)
+        bounds = tuple(x for x in outputs if x.bound)
+        checked = MetricOptions.of(
+            confidence=DEFAULT_CONFIDENCE if bounds and confidence is None else confidence,
+            weighted=weighted,
+            weight_kind=weight_kind,
+        )
+        return cls(
+            tuple(dict.fromkeys(x._replace(bound=None) for x in outputs)),
+            Grid.of(bins),
+            per_class=per_class,
+            confidence=checked.confidence,
+            sampled=checked.sampled,
+            bounds=bounds,
+        )
+
+    @property
+    def has_auc_interval(self) -> bool:
+        return bool(self.confidence) and METRICS[AUC] in self.metrics
+
+    @property
+    def needs_squares(self) -> bool:
+        """Whether there are bounds that need sums of squared weights."""
+        return self.sampled and self.confidence is not None
+
+    def z(self, ops: Ops[N]) -> N | float:
+        return MetricOptions(confidence=self.confidence).calculator(ops).z
+
+    def with_intervals(self, verb: str) -> ScoreOptions:
+        """For a verb, which has only one class's AUC interval: these, if `confidence` is of use."""
+        is_averaged = self.per_class and verb == "score_summary"
+        lacks_one = any(Output(x.metric, x.average).name != AUC for x in self.bounds)
+        if self.confidence and (is_averaged or lacks_one or not self.has_auc_interval):
+            raise HitmissError(
+                "Here only the roc_auc of one class has an interval. Use evaluate for the others, "
+                "and for averages over classes."
+            )
+        return self
+
+    def columns_of(self, metric: Metric) -> list[str]:
+        """The metric's name, and those of its interval if a verb has one."""
+        has_interval = self.has_auc_interval and metric is METRICS[AUC]
+        return [metric.name, *(AUC_INTERVAL if has_interval else ())]
 
     @property
     def metrics(self) -> list[Metric]:
@@ -228,7 +287,7 @@ class ScoreOptions(NamedTuple):
                     f"{output.name} is an average over classes. Ask a summary for it, with a "
                     "score column for each class."
                 )
-        return [output.name for output in self.outputs]
+        return [name for output in self.outputs for name in self.columns_of(output.metric)]
 
     def averages(self) -> list[Output]:
         """The columns of a summary over classes, in which a bare name means every average."""
