@@ -17,10 +17,11 @@ from hitmiss.metrics.outputs import Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
 F = TypeVar("F", bound=Callable[..., Any])
-_label, _rows, _amount = pl.col("label"), pl.col("rows"), pl.col("amount")
+_label, _rows, _amount, _squares = map(pl.col, ("label", "rows", "amount", "squares"))
 _PAIR = Pair(*(pl.col(name).cast(pl.Float64) for name in Pair._fields))
 _SUMS = pl.col(r"^sum_\d+$").sum()
 _EXACT = Counts(*map(pl.col, ("tp", "fp", "fn", "tn", "fn_abstained")))
+_SQUARES = Counts(*(pl.col(f"{x.meta.output_name()}_squares") for x in _EXACT))
 
 
 def as_doubles(counts: Counts[pl.Expr]) -> Counts[pl.Expr]:
@@ -33,7 +34,10 @@ _DOUBLING = [x.alias(f"double_{name}") for name, x in as_doubles(_EXACT)._asdict
 
 
 class ClassTable:
-    """Class counts, completed with true negatives and with the classes that `options` name."""
+    """Class counts, completed with true negatives and with the classes that `options` name.
+
+    Bounds of sampling weights need counts that have their squares.
+    """
 
     def __init__(
         self,
@@ -49,8 +53,12 @@ class ClassTable:
         self._keys = keys = key_names(len(by))
         if options.named_classes:
             classes = self._padded(classes.cache())
-        tn = true_negatives(_EXACT, lambda x: per_group(x.sum(), keys), OPS, weighted=weighted)
-        self._counts = classes.with_columns(tn=tn).with_columns(_DOUBLING)
+        kinds = {"tn": _EXACT} | ({"tn_squares": _SQUARES} if options.needs_squares else {})
+        negatives = {
+            name: true_negatives(x, lambda x: per_group(x.sum(), keys), OPS, weighted=weighted)
+            for name, x in kinds.items()
+        }
+        self._counts = classes.with_columns(**negatives).with_columns(_DOUBLING)
 
     def per_class(self, columns: Sequence[Output]) -> pl.LazyFrame:
         table = self._counts.filter(_among(self._options.labels, self._dtype))
@@ -96,8 +104,9 @@ def _cached_if_built_in(build: F) -> F:
 @_cached_if_built_in
 def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[pl.Expr]:
     calculator = options.calculator(OPS)
+    squares = _SQUARES if options.needs_squares else None
     return [
-        calculator.of_class(c, _EXACT if c.metric.is_count else _DOUBLES).alias(c.name)
+        calculator.of_class(c, _EXACT if c.metric.is_count else _DOUBLES, squares).alias(c.name)
         for c in columns
     ]
 
@@ -118,24 +127,25 @@ def _group_metrics(
         among = _among(labels, dtype)
         return Classes(OPS, [counts], lambda x: total(pl.when(among).then(x)))
 
-    def group(counts: Counts[pl.Expr]) -> Group[pl.Expr]:
+    def group(counts: Counts[pl.Expr], amount: pl.Expr = _amount) -> Group[pl.Expr]:
         chosen = None if options.positive is None else [options.positive]
         every, listed, positive = (classes(counts, x) for x in (None, options.labels, chosen))
-        return Group(every, listed, positive, Pairs(OPS, _PAIR, lambda x: total(x * _amount)))
+        return Group(every, listed, positive, Pairs(OPS, _PAIR, lambda x: total(x * amount)))
 
     calculator, exact, doubles = options.calculator(OPS), group(_EXACT), group(_DOUBLES)
+    squares = group(_SQUARES, _squares) if options.needs_squares else None
     scores = [
         total(_rows * _label.is_not_null()).alias("rows"),
         total(_rows * _label.is_null()).alias("unlabelled"),
         total(pl.col("abstained")).alias("abstained"),
         *(
-            calculator.of_group(c, exact if c.metric.is_count else doubles).alias(c.name)
+            calculator.of_group(c, exact if c.metric.is_count else doubles, squares).alias(c.name)
             for c in columns
         ),
     ]
     used = {name for x in scores for name in x.meta.root_names()}
     named = [
-        (x.alias(name), "amount" in x.meta.root_names())
+        (x.alias(name), not {"amount", "squares"}.isdisjoint(x.meta.root_names()))
         for name, x in terms.items()
         if name in used
     ]

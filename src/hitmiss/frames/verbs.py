@@ -9,12 +9,14 @@ import polars as pl
 from hitmiss.fields import By, IntoColumn
 from hitmiss.frames.columns import Frame, like
 from hitmiss.frames.counting import Labelled, count_classes, count_pairs, fold, labelled_rows
+from hitmiss.frames.labels import check_weight_kind
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (
     Label,
     MetricOptions,
     Metrics,
     Normalize,
+    WeightKind,
     ZeroDivision,
     check_normalize,
 )
@@ -32,10 +34,12 @@ def per_class(
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
     confidence: float | None = None,
+    weight_kind: WeightKind | None = None,
 ) -> Frame:
     """A row per group and class: its counts, then `metrics` (precision, recall and F1).
 
-    `confidence` adds Wilson bounds to the metrics that are plain proportions.
+    `confidence` adds Wilson bounds to the metrics that are plain proportions. Weights are then
+    sampling weights, unless `weight_kind="frequency"` says that a row stands for that many rows.
 
     >>> df = pl.DataFrame({"y": ["a", "a", "b"], "p": ["a", "b", "b"]})
     >>> hm.per_class(df, "y", "p").select("label", "tp", "recall").rows()
@@ -48,8 +52,11 @@ def per_class(
         beta=beta,
         confidence=confidence,
         weighted=weight is not None,
+        weight_kind=weight_kind,
     )
+    check_weight_kind(weight_kind, weighted=weight is not None)
     rows = labelled_rows(frame, truth, prediction, by, weight, options.named_classes)
+    rows = rows.with_squares() if options.needs_squares else rows
     return like(
         frame,
         _classes(frame, rows, options).per_class(options.with_intervals(options.class_columns())),
@@ -69,6 +76,7 @@ def summary(
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
     confidence: float | None = None,
+    weight_kind: WeightKind | None = None,
 ) -> Frame:
     """A row per group: how many rows were scored, accuracy, and averaged scores.
 
@@ -87,8 +95,11 @@ def summary(
         beta=beta,
         confidence=confidence,
         weighted=weight is not None,
+        weight_kind=weight_kind,
     )
+    check_weight_kind(weight_kind, weighted=weight is not None)
     rows = labelled_rows(frame, truth, prediction, by, weight, options.named_classes)
+    rows = rows.with_squares() if options.needs_squares else rows
     columns = options.with_intervals(options.summary_columns())
     if not options.needs_pairs:
         return like(frame, _classes(frame, rows, options).summary(columns))
