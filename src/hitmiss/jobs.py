@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import polars as pl
+
 from hitmiss.engines import planner, scores, tallies
 from hitmiss.engines.binding import bind
 from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError, unscored_class
-from hitmiss.fields import quoted
+from hitmiss.fields import Roles, quoted
 from hitmiss.forks import check_not_forked
+from hitmiss.frames.ops import aggregate
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
 from hitmiss.score_options import own_names
 from hitmiss.sources.failures import culprit, reading
-from hitmiss.sources.join import Joined
+from hitmiss.sources.join import Joined, presence
 from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
@@ -34,17 +37,19 @@ class _Outcome(NamedTuple):
     ranked: scores.ScoreTables | None = None
     # Why the tally's predictions mean nothing, if they do not.
     undecided: str | None = None
+    # For each group, the rows that only one of two models' tables has.
+    unmatched: pl.DataFrame | None = None
 
 
 def evaluate(given: Any, request: Request) -> Evaluation:
-    tally, plan, ranked, undecided = _run(given, request)
-    return Evaluation(tally, request, plan, ranked, undecided)
+    found = _run(given, request)
+    return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided)
 
 
 def count(given: Any, request: Request) -> Tally:
     if request.positive is not None and request.score is None:
         raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
-    tally, _, _, undecided = _run(given, request)
+    tally, _, _, undecided, _ = _run(given, request)
     if undecided:
         raise HitmissError(undecided)
     return tally.by_class() if request.matrix is False and not tally.how.cutoff else tally
@@ -53,19 +58,14 @@ def count(given: Any, request: Request) -> Tally:
 def compare(given: Any, request: Request) -> Comparison:
     from hitmiss.results.comparison import Comparison
 
-    labels = [x for x in (request.baseline, request.candidate) if x is not None]
-    if {len(labels), len(request.paired_scores)} - {0} != {2}:
-        raise HitmissError(
-            "Name the two prediction columns, with --baseline and --candidate, or the two score "
-            "columns, with --baseline-score and --candidate-score."
-        )
-    tally, plan, ranked, _ = _run(given, request)
-    return Comparison(tally, request, plan, ranked, None)
+    request.check_paired()
+    found = _run(given, request)
+    return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched)
 
 
 def explain(given: Any, request: Request) -> Plan | Merge:
     """The plan alone. Nothing is counted."""
-    with Workspace(given, request.truth_from) as work:
+    with Workspace(given, *request.other_tables.values()) as work:
         source = _open(work, given, request)
         if isinstance(source, SavedCounts):
             return Merge(str(source))
@@ -75,7 +75,7 @@ def explain(given: Any, request: Request) -> Plan | Merge:
 
 def _run(given: Any, request: Request) -> _Outcome:
     check_not_forked()
-    with Workspace(given, request.truth_from) as work:
+    with Workspace(given, *request.other_tables.values()) as work:
         source = _open(work, given, request)
         if isinstance(source, SavedCounts):
             work.check_unchanged()
@@ -89,7 +89,7 @@ def _run(given: Any, request: Request) -> _Outcome:
 
         def at_fault(error: BaseException) -> str:
             work.check_unchanged()
-            is_shared = isinstance(error, OverLimit) or request.truth_from is not None
+            is_shared = isinstance(error, OverLimit) or request.other_tables
             return "" if is_shared else culprit(source.files, alone)
 
         with reading(work, at_fault):
@@ -105,8 +105,13 @@ def _open(work: Workspace, given: Any, request: Request) -> Source:
             return open_source(work, given, request, format)
 
     source = opened(given, request.format)
-    if request.truth_from is not None and not isinstance(source, SavedCounts):
-        source = Joined(source, opened(request.truth_from, None), several(request.on))
+    if request.other_tables and not isinstance(source, SavedCounts):
+        sides = {"predictions" if request.candidate_from is None else "baseline": source}
+        for role, other in request.other_tables.items():
+            sides[role] = source if other is given else opened(other, None)
+            if isinstance(sides[role], SavedCounts):
+                raise HitmissError(f"The {role} table holds counts, which have no keys to join on.")
+        source = Joined(sides, several(request.on), ignore_case=bool(request.ignore_case))
     if request.nulls and not (source.is_text or isinstance(source, SavedCounts)):
         raise HitmissError("nulls (--null) is for files without types. Here, only null is missing.")
     return source
@@ -114,6 +119,24 @@ def _open(work: Workspace, given: Any, request: Request) -> Source:
 
 def _carry_out(source: Source, request: Request) -> _Outcome:
     source, roles, where = bind(request, source)
+    outcome = _measured(source, roles, where, request)
+    if request.candidate_from is None:
+        return outcome
+    return outcome._replace(unmatched=_unmatched(source, roles, where, request))
+
+
+def _unmatched(source: Source, roles: Roles, where: str | None, request: Request) -> pl.DataFrame:
+    """Who has a row is counted as if it were a label, so that the groups are the tally's."""
+    flags = Roles(presence("baseline"), {"prediction": presence("candidate")}, roles.by)
+    plain = Request(matrix=True, max_distinct=request.max_distinct)
+    cells = _measured(source, flags, where, plain).tally.cells.lazy()
+    before, after = (pl.col(x).cast(pl.Int8) for x in ("truth", "prediction"))
+    kinds = {"only_baseline": before > after, "only_candidate": after > before}
+    sums = {name: pl.col("rows").filter(x).sum() for name, x in kinds.items()}
+    return aggregate(cells, roles.keys, **sums).collect()
+
+
+def _measured(source: Source, roles: Roles, where: str | None, request: Request) -> _Outcome:
     plan, ranker = planner.make_plan(request, source, roles, where), None
     if plan.ranking == "as the rows are counted":
         cells, ranker = scores.count_and_read(source, plan, request)

@@ -93,7 +93,8 @@ class Request:
         bool | None, _reading("Whether Cat and cat are one class.", "--ignore-case/--match-case")
     ] = None
     truth_from: Annotated[object, _reading("Take the truth from this table.")] = None
-    on: Annotated[Names, _reading("The key column to join it on.")] = None
+    candidate_from: Annotated[object, _reading("Take the candidate from this table.")] = None
+    on: Annotated[Names, _reading("The key column that says which rows go together.")] = None
     connection: object = None
     dialect: str | None = None
     engine: Annotated[Engine, _reading("What does the counting.")] = "auto"
@@ -160,21 +161,47 @@ class Request:
             raise HitmissError("top_k needs a score column for each class.")
         if self.paired_scores:
             needs_positive(self.positive)
-        if self.on and self.truth_from is None:
-            raise HitmissError("--on joins a second table. Name it with --truth-from.")
+        if self.on and not self.other_tables:
+            raise HitmissError(
+                "--on joins a second table. Name it with --truth-from or, to compare two tables, "
+                "--candidate-from."
+            )
+
+    def check_paired(self) -> None:
+        """Refuse a comparison that lacks one of its two models."""
+        labels = [x for x in self.predictions.values() if x is not None]
+        if self.candidate_from is None and {len(labels), len(self.paired_scores)} - {0} != {2}:
+            raise HitmissError(
+                "Name the two prediction columns, with --baseline and --candidate, or the two "
+                "score columns, with --baseline-score and --candidate-score. If the candidate is "
+                "in a second table, give --candidate-from and --on."
+            )
+
+    @property
+    def other_tables(self) -> dict[str, object]:
+        """What is joined to the source, by the role that it holds."""
+        given = {"candidate": self.candidate_from, "truth": self.truth_from}
+        return {role: x for role, x in given.items() if x is not None}
 
     @property
     def predictions(self) -> dict[str, IntoColumn | None]:
         """The prediction columns by role."""
-        if self.baseline is None and self.candidate is None and not self.paired_scores:
+        given = (self.baseline, self.candidate, self.candidate_from, *self.paired_scores)
+        if all(x is None for x in given):
             return {"prediction": self.prediction}
-        return {"baseline": self.baseline, "candidate": self.candidate}
+        return self._pair(self.baseline, self.candidate)
 
     @property
     def paired_scores(self) -> dict[Label, IntoColumn]:
         """The score columns of a comparison, by role."""
-        given = {"baseline": self.baseline_score, "candidate": self.candidate_score}
+        given = self._pair(self.baseline_score, self.candidate_score)
         return {role: x for role, x in given.items() if x is not None}
+
+    def _pair(self, one: IntoColumn | None, other: IntoColumn | None) -> dict[str, Any]:
+        """With a table each, one name stands for both columns."""
+        if self.candidate_from is not None:
+            one, other = other if one is None else one, one if other is None else other
+        return {"baseline": one, "candidate": other}
 
     @property
     def has_class_scores(self) -> bool:
@@ -203,7 +230,8 @@ class Request:
         given = (self.truth, *self.predictions.values(), self.weight, self.cluster)
         given += (*self.scores.values(),)
         groups = (split_unit(x)[0] for x in several(self.by) if isinstance(x, str))
-        return [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
+        names = [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
+        return list(dict.fromkeys(names))
 
     @cached_property
     def _outputs(self) -> list[Output]:
@@ -333,6 +361,7 @@ class CompareKeywords(
 ):
     baseline_score: IntoColumn | None
     candidate_score: IntoColumn | None
+    candidate_from: object
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

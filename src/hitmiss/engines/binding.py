@@ -13,6 +13,7 @@ from hitmiss.frames.columns import column, described, named_groups
 from hitmiss.options import Label, several
 from hitmiss.request import Request
 from hitmiss.sources.computed import with_expressions
+from hitmiss.sources.join import Joined
 from hitmiss.sources.naming import Schema, conventional, find, find_group, type_of, usual_names
 from hitmiss.sources.source import Source
 
@@ -20,15 +21,14 @@ from hitmiss.sources.source import Source
 ARGMAX = "argmax"
 _SAME_COLUMN = (
     "The baseline and the candidate are both {}, so they cannot differ. Several files are read "
-    "as one table, end to end. To compare two files, join them on a key first, as in DuckDB's "
-    "COPY (SELECT a.*, b.pred AS new FROM 'a.parquet' a JOIN 'b.parquet' b USING (id)) TO "
-    "'both.parquet', and then compare pred with new."
+    "as one table, end to end. To compare two files, join them on a key, as in: hitmiss compare "
+    "old.parquet --candidate-from new.parquet --on id"
 )
 
 
 def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
     """The source, with any expressions worked into it, its roles, and the filter that is left."""
-    finder = _Finder(source.schema)
+    finder = _Finder(source)
     roles, where = finder.roles(request), request.where
     if finder.computed or isinstance(where, pl.Expr):
         kept = [x for x in roles.scan().fields if x.path[0] not in finder.computed]
@@ -39,8 +39,10 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
 
 
 class _Finder:
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, source: Source) -> None:
+        self._schema = source.schema
+        # The join, if each of two models has a table of its own.
+        self._pair = source if isinstance(source, Joined) and "candidate" in source.sides else None
         # Expressions travel under private names, so that none takes the place of a column.
         self.computed: dict[str, pl.Expr] = {}
 
@@ -49,7 +51,7 @@ class _Finder:
         given |= {"weight": request.weight, "cluster": request.cluster}
         fields = {role: self._given(x, role, request) for role, x in given.items()}
         scores = {
-            label: self._field(x, f"score {i}")
+            label: self._own(x, label) or self._field(x, f"score {i}")
             for i, (label, x) in enumerate(request.scores.items())
         }
         by = [group for x in several(request.by) for group in self._groups(x)]
@@ -68,7 +70,7 @@ class _Finder:
 
     def _check_apart(self, roles: Roles) -> None:
         """Refuse one column in two roles that make no sense together."""
-        if "baseline" in roles.predictions:
+        if "baseline" in roles.predictions and not (self._pair and self._pair.has_two_tables):
             for pair in ([*roles.predictions.values()], [*roles.scores.values()]):
                 if pair and self._same(*pair):
                     raise HitmissError(_SAME_COLUMN.format(quoted(pair[0])))
@@ -84,7 +86,13 @@ class _Finder:
         may_ask = role == "prediction" and request.has_class_scores and isinstance(given, str)
         if given is None or (may_ask and given == ARGMAX and ARGMAX not in self._schema):
             return None
-        return self._field(given, role)
+        return self._own(given, role) or self._field(given, role)
+
+    def _own(self, given: IntoColumn, role: Label) -> Field | None:
+        """A model's column, if the model has its own table."""
+        if self._pair and isinstance(given, str) and role in ("baseline", "candidate"):
+            return self._pair.pinned(role, given)
+        return None
 
     def _prediction(
         self, role: str, request: Request, scores: dict[Label, Field], taken: list[str]
@@ -92,6 +100,8 @@ class _Finder:
         """A column with a usual name comes before the scores, unless the request says otherwise."""
         if request.paired_scores:  # with no labels to compare, the counts say who has a score
             return Passes(scores[role], -math.inf)
+        if self._pair:
+            return self._pair.pinned(role, conventional(role, self._pair.sides[role].schema, taken))
         is_open = all(x is None for x in (request.prediction, request.threshold, request.negative))
         if not scores or (is_open and usual_names("prediction", self._schema, taken)):
             return self._usual("prediction", taken)

@@ -24,7 +24,7 @@ def with_expressions(
         )
     if isinstance(source, Joined):
         raise HitmissError(
-            "With truth_from, give column names and an SQL `where`, not Polars expressions. "
+            "With a second table, give column names and an SQL `where`, not Polars expressions. "
             "Compute the columns on either table first."
         )
     conditions = [where] if isinstance(where, pl.Expr) else []

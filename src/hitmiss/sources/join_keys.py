@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -11,6 +11,7 @@ from hitmiss.errors import HitmissError, text_against_numbers
 from hitmiss.fields import Field
 from hitmiss.frames.labels import is_number, is_text
 from hitmiss.sources.text_cells import unless_missing
+from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
 
 # Up to these, a float holds every whole number.
@@ -24,9 +25,9 @@ class Key(NamedTuple):
     dtype: pl.DataType
     nulls: Sequence[str] | None
 
-    def against(self, other: Key) -> str:
-        """SQL for this key, in a type in which it compares exactly with `other`."""
-        x = DUCKDB.identifier(*self.field.path)
+    def against(self, others: Iterable[Key]) -> str:
+        """SQL for this key, in a type in which it compares exactly with `others`."""
+        x, other = DUCKDB.identifier(*self.field.path), max(others, key=Key._strictness)
         if self.nulls is not None or (other.nulls is not None and is_text(self.dtype)):
             return self._as_written(x, other)
         if self.dtype.is_float():
@@ -41,6 +42,12 @@ class Key(NamedTuple):
         """Whether the two are matched as text, though one is from a file without types."""
         is_untyped = self.nulls is not None or other.nulls is not None
         return is_untyped and is_text(self.dtype) and is_text(other.dtype)
+
+    def _strictness(self) -> tuple[bool, ...]:
+        """Of several keys, the strictest says how the others are read."""
+        has_type = self.dtype not in (pl.Null, pl.Unknown)
+        is_typed = has_type and not is_text(self.dtype)
+        return _kind(self.dtype) == "whole", is_typed, self.nulls is not None, has_type
 
     def _as_written(self, x: str, other: Key) -> str:
         """7 in one file is 7.0 in another, but 007 is a different key."""
@@ -62,8 +69,8 @@ class Key(NamedTuple):
         if pl.Null in (self.dtype, other.dtype) or pl.Unknown in (self.dtype, other.dtype):
             return x
         if "text" in kinds and (is_number(self.dtype) or is_number(other.dtype)):
-            name = f'"{self.field.name}" of the predictions'
-            raise HitmissError(text_against_numbers(name, "that of the truth"))
+            name = f'"{self.field.name}" of one table'
+            raise HitmissError(text_against_numbers(name, "that of the other"))
         if not kinds <= {"whole", "float"}:
             raise HitmissError(
                 f'The key "{self.field.name}" is {self.dtype} in one table and {other.dtype} in '
@@ -93,7 +100,47 @@ _TYPES = {
 }
 
 
-def loosely(x: str) -> str:
+class Keys:
+    """The key columns as they are in scratch tables, and the checks on them."""
+
+    def __init__(self, work: Workspace, names: Sequence[str]) -> None:
+        self._work, self.names = work, names
+        self.columns = [f"hm_key_{i}" for i in range(len(names))]
+        self.listed = ", ".join(self.columns)
+        self.known = " AND ".join(f"{key} IS NOT NULL" for key in self.columns)
+
+    def first(self, rows: str, *values: str) -> list[str]:
+        """One row's key as messages show it, and its `values` as text. Empty if there is no row."""
+        shown = ", ".join(f"CAST({x} AS TEXT)" for x in (*self.columns, *values))
+        for row in self._work.duckdb.execute(f"SELECT {shown} FROM {rows} LIMIT 1").fetchall():
+            key = ", ".join(f"{name} = {x}" for name, x in zip(self.names, row, strict=False))
+            return [key, *row[len(self.names) :]]
+        return []
+
+    def repeated(self, rows: str, *within: str) -> list[str]:
+        """As `first`, of a key that occurs twice with the same values `within`."""
+        cell = ", ".join([self.listed, *within])
+        return self.first(f"{rows} WHERE {self.known} GROUP BY {cell} HAVING count(*) > 1", *within)
+
+    def refuse_near_misses(self, left_over: str, what: str) -> None:
+        """Keys are matched as text, but 007 and 7, both left over, may be meant for each other.
+
+        In `left_over`, `hm_sides` has a bit for each table or model (`what`) that has the key.
+        """
+        written = f"concat_ws(', ', {self.listed})"
+        query = f"""
+            SELECT min({written}), max({written}) FROM {left_over} WHERE {self.known}
+            GROUP BY {", ".join(map(_loosely, self.columns))}
+            HAVING bit_count(bit_and(hm_sides)) = 0 AND count(*) > 1 LIMIT 1
+        """
+        for one, other in self._work.duckdb.execute(query).fetchall():
+            raise HitmissError(
+                f'The key "{one}" of one {what} and "{other}" of another match nothing, and '
+                "differ only in spelling. Give the key one type and one spelling in both."
+            )
+
+
+def _loosely(x: str) -> str:
     """SQL for a key with one spelling for each whole number and each time."""
     text = f"CAST({x} AS TEXT)"
     number = rf"regexp_replace({text}, '^\+?(-?)0*(\d+)$', '\1\2')"

@@ -139,6 +139,12 @@ class Source:
             self._frames[scan] = self.read(scan) if is_here else self.through_duckdb(scan)
         return self._frames[scan]
 
+    def joinable(self, scan: Scan) -> Table:
+        """As `table`, but always in the workspace's own DuckDB, where it can meet other tables."""
+        if self.files:
+            return self.table(scan)
+        return spilled(self.work, self.frame(scan).select(map(column, scan.columns)))
+
     def through_duckdb(self, scan: Scan) -> pl.LazyFrame:
         table, path = self.table(scan), self.work.path(".parquet")
         names = ", ".join(map(DUCKDB.identifier, scan.columns))

@@ -105,6 +105,12 @@ class Workspace(ExitStack):
         self.progress = lambda: percent / 100 if (percent := db.query_progress()) >= 0 else None
         return db
 
+    def stored(self, rows: str) -> str:
+        """The name of a new DuckDB table with these rows. It spills to the scratch folder."""
+        name = f"hm_stored_{next(self._numbers)}"
+        self.duckdb.execute(f"CREATE TEMP TABLE {name} AS FROM {rows}")
+        return name
+
     def expect_nan(self, run: Callable[[str], pl.DataFrame]) -> None:
         """Until the job ends, keep the caller's own DuckDB from skipping rows that hold NaN.
 
