@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
@@ -43,37 +44,49 @@ class _Outcome(NamedTuple):
 
 def evaluate(given: Any, request: Request) -> Evaluation:
     found = _run(given, request)
+    if found.tally.how.layout == "paired":
+        raise HitmissError(tallies.TWO_PREDICTIONS)
     return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided)
 
 
 def count(given: Any, request: Request) -> Tally:
     if request.positive is not None and request.score is None:
         raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
+    pair, others = (request.baseline, request.candidate), (request.prediction, request.score)
+    given_of_pair, given_of_others = (sum(x is not None for x in each) for each in (pair, others))
+    if given_of_pair and (given_of_pair == 1 or given_of_others):
+        raise HitmissError("Count one prediction, or else both --baseline and --candidate.")
     tally, _, _, undecided, _ = _run(given, request)
     if undecided:
         raise HitmissError(undecided)
-    return tally.by_class() if request.matrix is False and not tally.how.cutoff else tally
+    keeps_pairs = tally.how.cutoff or tally.how.cluster
+    return tally.by_class() if request.matrix is False and not keeps_pairs else tally
 
 
 def compare(given: Any, request: Request) -> Comparison:
     from hitmiss.results.comparison import Comparison
 
-    request.check_paired()
-    found = _run(given, request)
+    found = _run(given, request, is_paired=True)
+    if (how := found.tally.how).layout != "paired":
+        raise HitmissError(tallies.ONE_PREDICTION)
+    if isinstance(found.plan, Merge):  # whose columns need not be named
+        request = replace(request, baseline=how.baseline, candidate=how.prediction)
     return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched)
 
 
-def explain(given: Any, request: Request) -> Plan | Merge:
+def explain(given: Any, request: Request, *, is_paired: bool = False) -> Plan | Merge:
     """The plan alone. Nothing is counted."""
     with Workspace(given, *request.other_tables.values()) as work:
         source = _open(work, given, request)
         if isinstance(source, SavedCounts):
             return Merge(str(source))
+        if is_paired:
+            request.check_paired()
         with reading(work, source.files[0] if source.files else ""):
             return planner.make_plan(request, *bind(request, source))
 
 
-def _run(given: Any, request: Request) -> _Outcome:
+def _run(given: Any, request: Request, *, is_paired: bool = False) -> _Outcome:
     check_not_forked()
     with Workspace(given, *request.other_tables.values()) as work:
         source = _open(work, given, request)
@@ -82,6 +95,8 @@ def _run(given: Any, request: Request) -> _Outcome:
             return _Outcome(
                 tallies.as_requested(merge(source.tallies), request), Merge(str(source))
             )
+        if is_paired:
+            request.check_paired()
 
         def alone(files: Sequence[str]) -> None:
             if not isinstance(some := _open(work, files, request), SavedCounts):

@@ -235,7 +235,12 @@ class Request:
 
     @cached_property
     def _outputs(self) -> list[Output]:
-        return outputs_named(self.metrics, f"top_{self.top_k}_accuracy")
+        top = f"top_{self.top_k}_accuracy"
+        return outputs_named(self.metrics, top, f"{top}_low", f"{top}_high")
+
+    @property
+    def _names_a_bound(self) -> bool:
+        return any(x.bound for x in self._outputs)
 
     @cached_property
     def score_metrics(self) -> list[Output] | None:
@@ -249,7 +254,8 @@ class Request:
         if "baseline" in self.predictions:
             chosen = () if self.positive is None else ("precision", "recall", "f1")
             metrics = [*_COMPARED, *chosen] if self.metrics is None else metrics
-            confidence = DEFAULT_CONFIDENCE if confidence is None else confidence
+        if confidence is None and ("baseline" in self.predictions or self._names_a_bound):
+            confidence = DEFAULT_CONFIDENCE
         return MetricOptions.of(
             labels=self.labels,
             positive=self.positive,
@@ -344,13 +350,18 @@ class _CurveKeywords(TypedDict, total=False):
     fn_cost: float | None
 
 
-class CountKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
+class _TallyKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
     score: IntoColumn | ClassScores | None
     matrix: Matrix
 
 
+class CountKeywords(_TallyKeywords, total=False):
+    baseline: IntoColumn | None
+    candidate: IntoColumn | None
+
+
 class EvaluateKeywords(
-    CountKeywords, _MetricKeywords, _ResamplingKeywords, _CurveKeywords, total=False
+    _TallyKeywords, _MetricKeywords, _ResamplingKeywords, _CurveKeywords, total=False
 ):
     top_k: int | None
     optimize: MetricLike | None

@@ -92,7 +92,7 @@ def report(
     matrix = True if any(gate.bound for gate in gates) else for_people
     request = _request({"matrix": matrix} | given, overall=overall)
     if explain:
-        return _explain(files, request, require)
+        return _explain(lambda: jobs.explain(files, request), require)
     result = patiently(lambda: jobs.evaluate(files, request))
     _check_case(result.classes, request)
     # A gate on a bound also keeps the matrix, but only the flag asks to see it.
@@ -111,7 +111,7 @@ def count(
     check_output(output, files)
     request = _request({"matrix": True, "metrics": []} | given, overall=overall)
     if explain:
-        return _explain(files, request)
+        return _explain(lambda: jobs.explain(files, request))
     counts = patiently(lambda: jobs.count(files, request))
     _check_case(counts.classes, request)
     counts.save(output)
@@ -129,7 +129,7 @@ def compare(
     """Test whether one prediction column is really better than another."""
     kind, request = _output_format(format, output, files), _request(given)
     if explain:
-        return _explain(files, request, require)
+        return _explain(lambda: jobs.explain(files, request, is_paired=True), require)
     result = patiently(lambda: jobs.compare(files, request))
     _check_case(result.classes, request)
     _deliver(result, require, kind, output)
@@ -162,10 +162,10 @@ def _request(given: Given, *, overall: bool = False) -> Request:
     return Request(**flags.options(given | {"by": []} if overall else given))
 
 
-def _explain(files: list[str], request: Request, gates: list[str] | None = None) -> None:
+def _explain(plan: Callable[[], object], gates: list[str] | None = None) -> None:
     if gates:
         raise HitmissError("--explain counts nothing, so it cannot check a gate. Leave one out.")
-    for line in str(patiently(lambda: jobs.explain(files, request))).splitlines():
+    for line in str(patiently(plan)).splitlines():
         print(printable(line))
 
 

@@ -99,7 +99,7 @@ def as_requested(tally: Tally, request: Request) -> Tally:
     how = tally.how
     if "baseline" in request.predictions and how.layout != "paired":
         raise HitmissError(ONE_PREDICTION)
-    for name in ("where", "truth_from", "nulls"):
+    for name in ("where", "truth_from", "candidate_from", "nulls"):
         if getattr(request, name) is not None:
             raise HitmissError(
                 f"These are counts, not rows: `{name}` belongs where they are counted."
