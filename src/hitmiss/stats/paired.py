@@ -59,10 +59,13 @@ def differences(
     return Differences(frame(summary, metric=metric), frame(classes, label=label, metric=metric))
 
 
-def holm(p: pl.Expr) -> pl.Expr:
-    """Holm's correction: the chance of any false alarm among all these tests stays at its level."""
-    rank = p.rank("ordinal")
-    scaled = (p * (p.count() - rank + 1)).sort_by(rank, nulls_last=True).cum_max()
+def holm(p: pl.Expr, tests: pl.Expr | None = None) -> pl.Expr:
+    """Holm's correction: the chance of any false alarm among all these tests stays at its level.
+
+    `tests` is the size of the family, if it has more members than were tested.
+    """
+    rank, tests = p.rank("ordinal"), p.count() if tests is None else tests
+    scaled = (p * (tests - rank + 1)).sort_by(rank, nulls_last=True).cum_max()
     return scaled.gather(rank - 1).clip(upper_bound=1)
 
 
