@@ -179,11 +179,12 @@ def output_named(asked: MetricLike) -> Output:
 @cache
 def _outputs() -> dict[str, Output]:
     """Every column that a built-in metric can give."""
-    errors = (x.binning_error for x in METRICS.values() if x.binning_error)
+    errors = [x.binning_error for x in METRICS.values() if x.binning_error]
     plain = every_output([*METRICS.values(), *errors])
-    bounded = (x for x in plain if not (x.metric.is_count or x.metric.is_of_scores))
+    bounded = (x for x in plain if not (x.metric.is_count or x.metric in errors))
     bounds = [x._replace(bound=bound) for x in bounded for bound in BOUNDS]
-    return {output.name: output for output in (*plain, *bounds)}
+    named = {output.name: output for output in (*plain, *bounds)}
+    return named | {"roc_auc_se": named["roc_auc_low"]}  # one name brings the whole interval
 
 
 def outputs_named(metrics: Metrics | None, *always: str) -> list[Output]:
