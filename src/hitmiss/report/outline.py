@@ -16,6 +16,12 @@ from hitmiss.report.findings import Findings
 _SIDE_BY_SIDE = 4  # groups that get a column, and a confusion matrix, each
 _MATRIX_CLASSES = 12
 _TOP = 10
+_FACTS = {
+    "rows": "rows scored",
+    **{name: name for name in ("unlabelled", "abstained", "fixed", "broken")},
+    "only_baseline": "only in the baseline",
+    "only_candidate": "only in the candidate",
+}
 
 
 class Section(NamedTuple):
@@ -31,13 +37,16 @@ class Section(NamedTuple):
 
 def facts(findings: Findings) -> str:
     counts = findings.tables["changes" if findings.is_comparison else "summary"]
-    kinds = (
-        ("unlabelled", "fixed", "broken") if findings.is_comparison else ("unlabelled", "abstained")
-    )
-    parts = [f"{counts['rows'].sum():,} rows scored", *(f"{counts[k].sum():,} {k}" for k in kinds)]
+    counts = _filled(counts.drop(findings.by), "rows")
+    parts = [f"{counts[x].sum():,} {words}" for x, words in _FACTS.items() if x in counts]
     if findings.confidence:
         parts.append(f"{findings.confidence * 100:g}% intervals in brackets")
     return ", ".join(parts)
+
+
+def _filled(table: pl.DataFrame, *kept: str) -> pl.DataFrame:
+    """Without the columns that are all null, as `fixed` is where only scores are compared."""
+    return pl.DataFrame([x for x in table if x.name in kept or x.count() or table.is_empty()])
 
 
 def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Section]:
