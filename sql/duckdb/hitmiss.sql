@@ -111,12 +111,6 @@ CREATE OR REPLACE TEMP MACRO hm__z(confidence) AS
 -- ===== Formulas =====
 -- A per-class formula takes one class's counts. The others take a list of classes.
 
--- The bounds of Wilson's interval for hits / total.
-CREATE OR REPLACE TEMP MACRO hm__wilson_low(hits, total, z) AS
-  2 * hits * hits / NULLIF(total * (2 * hits + z * z + z * SQRT(z * z + 4 * hits * (total - hits) / NULLIF(total, 0))), 0);
-CREATE OR REPLACE TEMP MACRO hm__wilson_high(hits, total, z) AS
-  1 - 2 * (total - hits) * (total - hits) / NULLIF(total * (2 * (total - hits) + z * z + z * SQRT(z * z + 4 * (total - hits) * (total - (total - hits)) / NULLIF(total, 0))), 0);
-
 -- Members of the class that were found.
 CREATE OR REPLACE TEMP MACRO hm__tp(tp, fp, fn, tn, fn_abstained, beta) AS
   tp;
@@ -140,14 +134,10 @@ CREATE OR REPLACE TEMP MACRO hm__support(tp, fp, fn, tn, fn_abstained, beta) AS
 -- Share of the rows given to a class that belong to it.
 CREATE OR REPLACE TEMP MACRO hm__precision(tp, fp, fn, tn, fn_abstained, beta) AS
   tp / NULLIF(tp + fp, 0);
-CREATE OR REPLACE TEMP MACRO hm__precision_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(tp, tp + fp, z);
-CREATE OR REPLACE TEMP MACRO hm__precision_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(tp, tp + fp, z);
 
 -- Share of a class's members that were found.
 CREATE OR REPLACE TEMP MACRO hm__recall(tp, fp, fn, tn, fn_abstained, beta) AS
   tp / NULLIF(tp + fn, 0);
-CREATE OR REPLACE TEMP MACRO hm__recall_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(tp, tp + fn, z);
-CREATE OR REPLACE TEMP MACRO hm__recall_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(tp, tp + fn, z);
 
 -- Harmonic mean of precision and recall.
 CREATE OR REPLACE TEMP MACRO hm__f1(tp, fp, fn, tn, fn_abstained, beta) AS
@@ -160,38 +150,26 @@ CREATE OR REPLACE TEMP MACRO hm__fbeta(tp, fp, fn, tn, fn_abstained, beta) AS
 -- Share of the other classes' rows that were kept out of a class.
 CREATE OR REPLACE TEMP MACRO hm__specificity(tp, fp, fn, tn, fn_abstained, beta) AS
   tn / NULLIF(tn + fp, 0);
-CREATE OR REPLACE TEMP MACRO hm__specificity_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(tn, tn + fp, z);
-CREATE OR REPLACE TEMP MACRO hm__specificity_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(tn, tn + fp, z);
 
 -- Negative predictive value: share of the rows kept out of a class that belong elsewhere.
 CREATE OR REPLACE TEMP MACRO hm__npv(tp, fp, fn, tn, fn_abstained, beta) AS
   tn / NULLIF(tn + fn, 0);
-CREATE OR REPLACE TEMP MACRO hm__npv_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(tn, tn + fn, z);
-CREATE OR REPLACE TEMP MACRO hm__npv_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(tn, tn + fn, z);
 
 -- Share of the other classes' rows that were given to a class.
 CREATE OR REPLACE TEMP MACRO hm__false_positive_rate(tp, fp, fn, tn, fn_abstained, beta) AS
   fp / NULLIF(fp + tn, 0);
-CREATE OR REPLACE TEMP MACRO hm__false_positive_rate_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(fp, fp + tn, z);
-CREATE OR REPLACE TEMP MACRO hm__false_positive_rate_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(fp, fp + tn, z);
 
 -- Share of a class's members that were missed.
 CREATE OR REPLACE TEMP MACRO hm__false_negative_rate(tp, fp, fn, tn, fn_abstained, beta) AS
   fn / NULLIF(fn + tp, 0);
-CREATE OR REPLACE TEMP MACRO hm__false_negative_rate_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(fn, fn + tp, z);
-CREATE OR REPLACE TEMP MACRO hm__false_negative_rate_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(fn, fn + tp, z);
 
 -- Overlap of a class's members and the rows given to it, as a share of their union.
 CREATE OR REPLACE TEMP MACRO hm__jaccard(tp, fp, fn, tn, fn_abstained, beta) AS
   tp / NULLIF(tp + fp + fn, 0);
-CREATE OR REPLACE TEMP MACRO hm__jaccard_low(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_low(tp, tp + fp + fn, z);
-CREATE OR REPLACE TEMP MACRO hm__jaccard_high(tp, fp, fn, tn, fn_abstained, beta, z) AS hm__wilson_high(tp, tp + fp + fn, z);
 
 -- Share of the scored rows that were predicted correctly.
 CREATE OR REPLACE TEMP MACRO hm__accuracy(classes, beta) AS
   list_sum([_c.tp FOR _c IN classes]) / NULLIF(list_sum([_c.tp + _c.fn FOR _c IN classes]), 0);
-CREATE OR REPLACE TEMP MACRO hm__accuracy_low(classes, beta, z) AS hm__wilson_low(list_sum([_c.tp FOR _c IN classes]), list_sum([_c.tp + _c.fn FOR _c IN classes]), z);
-CREATE OR REPLACE TEMP MACRO hm__accuracy_high(classes, beta, z) AS hm__wilson_high(list_sum([_c.tp FOR _c IN classes]), list_sum([_c.tp + _c.fn FOR _c IN classes]), z);
 
 -- Mean recall of the classes that occur in the truth.
 CREATE OR REPLACE TEMP MACRO hm__balanced_accuracy(classes, beta) AS
@@ -734,6 +712,10 @@ CREATE OR REPLACE TEMP MACRO hm__count(x, model DOUBLE) AS CAST(x AS DOUBLE), (x
 CREATE OR REPLACE TEMP MACRO hm__total(weight "NULL") AS count(*),
   (weight) AS CASE WHEN count(weight) = count(*) AND min(weight) >= 0 THEN sum(CAST(weight AS DOUBLE)) END;
 
+-- Only an interval needs squared weights.
+CREATE OR REPLACE TEMP MACRO hm__squared(weight "NULL") AS 0, (weight) AS CAST(weight AS DOUBLE) * CAST(weight AS DOUBLE);
+CREATE OR REPLACE TEMP MACRO hm__total_squares(weight, confidence "NULL") AS 0, (weight, confidence) AS sum(hm__squared(weight));
+
 -- Options are checked inside a table's name, which is worked out once and not for every row.
 CREATE OR REPLACE TEMP MACRO hm__if(is_valid, name) AS CASE WHEN is_valid THEN name END;
 
@@ -748,14 +730,15 @@ END;
 
 -- Rows and weight for each group and (truth, prediction) pair: the only scan of the table.
 -- The group travels as key_1.
-CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight, confidence) AS TABLE
   SELECT
-    hm__group(key_1) AS key_1, hm_n AS n, hm_amount AS amount,
+    hm__group(key_1) AS key_1, hm_n AS n, hm_amount AS amount, hm_squares AS squares,
     cast_to_type(hm__label(hm_truth), (SELECT hm_truth UNION ALL SELECT hm_prediction)) AS "truth",
     cast_to_type(hm__label(hm_prediction), (SELECT hm_truth UNION ALL SELECT hm_prediction)) AS "prediction"
   FROM (
     SELECT
       "by" AS key_1, truth AS hm_truth, prediction AS hm_prediction, count(*) AS hm_n, hm__total(weight) AS hm_amount,
+      hm__total_squares(weight, confidence) AS hm_squares,
       any_value(alias(truth)) AS hm_truth_name, any_value(alias(prediction)) AS hm_prediction_name,
       truth -- once more under its own name, which the type of a struct then shows at no cost
     FROM query_table(source)
@@ -855,10 +838,6 @@ CREATE OR REPLACE TEMP MACRO hm__counts() AS string_split(
   'tp fp fn tn support', ' ');
 CREATE OR REPLACE TEMP MACRO hm__proportions() AS string_split(
   'precision recall specificity npv false_positive_rate false_negative_rate jaccard accuracy', ' ');
-CREATE OR REPLACE TEMP MACRO hm__bounds() AS string_split(
-  'precision_low precision_high recall_low recall_high specificity_low specificity_high npv_low '
-  'npv_high false_positive_rate_low false_positive_rate_high false_negative_rate_low '
-  'false_negative_rate_high jaccard_low jaccard_high accuracy_low accuracy_high', ' ');
 CREATE OR REPLACE TEMP MACRO hm__lower_is_better() AS string_split(
   'fp fp_micro fn fn_micro false_positive_rate false_positive_rate_macro false_positive_rate_micro '
   'false_positive_rate_weighted false_negative_rate false_negative_rate_macro '
@@ -897,24 +876,12 @@ CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics "NULL", positive) AS if(p
     FOR name IN hm__known(metrics, hm__metrics(), 'metric')
   ]));
 
-CREATE OR REPLACE TEMP MACRO hm__bounded(names, confidence "NULL") AS names,
-  (names, confidence) AS [
-    CASE WHEN confidence IS NULL THEN _all
-      WHEN list_has_any(_all, hm__proportions())
-        THEN flatten([if(name IN hm__proportions(), [name, name || '_low', name || '_high'], [name]) FOR name IN _all])
-      ELSE error('Here only proportions, such as accuracy and one class''s recall, have an interval. For the others, use hm.evaluate or hitmiss report.')
-    END
-    FOR _all IN [names]
-  ][1];
-
 -- The SQL of a column, so that a query holds only those that were asked for: on the row of a
 -- class, over the rows of a group's classes, and on the row of a threshold.
 CREATE OR REPLACE TEMP MACRO hm__class_sql(name) AS replace(
   CASE
     WHEN name IN hm__counts()
       THEN 'cast_to_type(coalesce(hm__?(tp, fp, fn, tn, fn_abstained, 1), 0), options.zero)'
-    WHEN name IN hm__bounds()
-      THEN 'hm__?(tp, fp, fn, tn, fn_abstained, options.beta, options.z)'
     WHEN true
       THEN 'coalesce(hm__?(tp, fp, fn, tn, fn_abstained, options.beta), options.undefined)'
   END, '?', regexp_replace(name, '_(macro|micro|weighted)$', ''));
@@ -926,10 +893,6 @@ CREATE OR REPLACE TEMP MACRO hm__group_sql(name) AS replace(
   CASE
     WHEN name = 'accuracy'
       THEN 'COALESCE(SUM(tp) / NULLIF(SUM(tp + fn), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
-    WHEN name = 'accuracy_low'
-      THEN '2 * SUM(tp) * SUM(tp) / NULLIF(SUM(tp + fn) * (2 * SUM(tp) + min(options.z) * min(options.z) + min(options.z) * SQRT(min(options.z) * min(options.z) + 4 * SUM(tp) * (SUM(tp + fn) - SUM(tp)) / NULLIF(SUM(tp + fn), 0))), 0)'
-    WHEN name = 'accuracy_high'
-      THEN '1 - 2 * (SUM(tp + fn) - SUM(tp)) * (SUM(tp + fn) - SUM(tp)) / NULLIF(SUM(tp + fn) * (2 * (SUM(tp + fn) - SUM(tp)) + min(options.z) * min(options.z) + min(options.z) * SQRT(min(options.z) * min(options.z) + 4 * (SUM(tp + fn) - SUM(tp)) * (SUM(tp + fn) - (SUM(tp + fn) - SUM(tp))) / NULLIF(SUM(tp + fn), 0))), 0)'
     WHEN name = 'balanced_accuracy'
       THEN 'COALESCE(AVG(tp / NULLIF(tp + fn, 0)), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
     WHEN name = 'mcc'
@@ -940,8 +903,6 @@ CREATE OR REPLACE TEMP MACRO hm__group_sql(name) AS replace(
       THEN 'cast_to_type(coalesce(hm__?(SUM(CASE WHEN is_positive THEN tp END), SUM(CASE WHEN is_positive THEN fp END), SUM(CASE WHEN is_positive THEN fn END), SUM(CASE WHEN is_positive THEN tn END), SUM(CASE WHEN is_positive THEN fn_abstained END), min(options.beta)), 0), min(options.zero))'
     WHEN name[:-7] IN hm__counts()
       THEN 'cast_to_type(coalesce(hm__?(SUM(CASE WHEN listed THEN tp END), SUM(CASE WHEN listed THEN fp END), SUM(CASE WHEN listed THEN fn END), SUM(CASE WHEN listed THEN tn END), SUM(CASE WHEN listed THEN fn_abstained END), min(options.beta)), 0), min(options.zero))'
-    WHEN name IN hm__bounds()
-      THEN 'hm__?(SUM(CASE WHEN is_positive THEN tp END), SUM(CASE WHEN is_positive THEN fp END), SUM(CASE WHEN is_positive THEN fn END), SUM(CASE WHEN is_positive THEN tn END), SUM(CASE WHEN is_positive THEN fn_abstained END), min(options.beta), min(options.z))'
     WHEN ends_with(name, '_macro')
       THEN 'COALESCE(AVG(CASE WHEN listed THEN COALESCE(hm__?(tp, fp, fn, tn, fn_abstained, options.beta), options.in_mean) END), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
     WHEN ends_with(name, '_weighted')
@@ -982,14 +943,71 @@ CREATE OR REPLACE TEMP MACRO hm__cut_sql(name) AS replace(
 CREATE OR REPLACE TEMP MACRO hm__cut_select(names) AS
   hm__join([concat(hm__cut_sql(name), ' AS "', name, '"') FOR name IN names], ', ');
 
-CREATE OR REPLACE TEMP MACRO hm__options(zero_division, beta, confidence, zero) AS {
+-- The columns that the bounds of each proportion among `names` start from.
+CREATE OR REPLACE TEMP MACRO hm__class_shares(names, confidence "NULL") AS '', (names, confidence) AS concat(
+  ', options.z AS hm_z, options.sampled AS hm_sampled',
+  hm__join([
+    CASE name
+      WHEN 'precision' THEN ', tp AS hits_of_precision, tp + fp AS rows_of_precision, tp_squares AS hit_squares_of_precision, tp_squares + fp_squares AS row_squares_of_precision'
+      WHEN 'recall' THEN ', tp AS hits_of_recall, tp + fn AS rows_of_recall, tp_squares AS hit_squares_of_recall, tp_squares + fn_squares AS row_squares_of_recall'
+      WHEN 'specificity' THEN ', tn AS hits_of_specificity, tn + fp AS rows_of_specificity, tn_squares AS hit_squares_of_specificity, tn_squares + fp_squares AS row_squares_of_specificity'
+      WHEN 'npv' THEN ', tn AS hits_of_npv, tn + fn AS rows_of_npv, tn_squares AS hit_squares_of_npv, tn_squares + fn_squares AS row_squares_of_npv'
+      WHEN 'false_positive_rate' THEN ', fp AS hits_of_false_positive_rate, fp + tn AS rows_of_false_positive_rate, fp_squares AS hit_squares_of_false_positive_rate, fp_squares + tn_squares AS row_squares_of_false_positive_rate'
+      WHEN 'false_negative_rate' THEN ', fn AS hits_of_false_negative_rate, fn + tp AS rows_of_false_negative_rate, fn_squares AS hit_squares_of_false_negative_rate, fn_squares + tp_squares AS row_squares_of_false_negative_rate'
+      WHEN 'jaccard' THEN ', tp AS hits_of_jaccard, tp + fp + fn AS rows_of_jaccard, tp_squares AS hit_squares_of_jaccard, tp_squares + fp_squares + fn_squares AS row_squares_of_jaccard'
+    END
+    FOR name IN names
+  ], ''));
+
+CREATE OR REPLACE TEMP MACRO hm__group_shares(names, confidence "NULL") AS '', (names, confidence) AS concat(
+  ', min(options.z) AS hm_z, min(options.sampled) AS hm_sampled',
+  hm__join([
+    CASE name
+      WHEN 'precision' THEN ', SUM(CASE WHEN is_positive THEN tp END) AS hits_of_precision, SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) AS rows_of_precision, SUM(CASE WHEN is_positive THEN tp_squares END) AS hit_squares_of_precision, SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) AS row_squares_of_precision'
+      WHEN 'recall' THEN ', SUM(CASE WHEN is_positive THEN tp END) AS hits_of_recall, SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END) AS rows_of_recall, SUM(CASE WHEN is_positive THEN tp_squares END) AS hit_squares_of_recall, SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END) AS row_squares_of_recall'
+      WHEN 'specificity' THEN ', SUM(CASE WHEN is_positive THEN tn END) AS hits_of_specificity, SUM(CASE WHEN is_positive THEN tn END) + SUM(CASE WHEN is_positive THEN fp END) AS rows_of_specificity, SUM(CASE WHEN is_positive THEN tn_squares END) AS hit_squares_of_specificity, SUM(CASE WHEN is_positive THEN tn_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) AS row_squares_of_specificity'
+      WHEN 'npv' THEN ', SUM(CASE WHEN is_positive THEN tn END) AS hits_of_npv, SUM(CASE WHEN is_positive THEN tn END) + SUM(CASE WHEN is_positive THEN fn END) AS rows_of_npv, SUM(CASE WHEN is_positive THEN tn_squares END) AS hit_squares_of_npv, SUM(CASE WHEN is_positive THEN tn_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END) AS row_squares_of_npv'
+      WHEN 'false_positive_rate' THEN ', SUM(CASE WHEN is_positive THEN fp END) AS hits_of_false_positive_rate, SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN tn END) AS rows_of_false_positive_rate, SUM(CASE WHEN is_positive THEN fp_squares END) AS hit_squares_of_false_positive_rate, SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN tn_squares END) AS row_squares_of_false_positive_rate'
+      WHEN 'false_negative_rate' THEN ', SUM(CASE WHEN is_positive THEN fn END) AS hits_of_false_negative_rate, SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END) AS rows_of_false_negative_rate, SUM(CASE WHEN is_positive THEN fn_squares END) AS hit_squares_of_false_negative_rate, SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END) AS row_squares_of_false_negative_rate'
+      WHEN 'jaccard' THEN ', SUM(CASE WHEN is_positive THEN tp END) AS hits_of_jaccard, SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END) AS rows_of_jaccard, SUM(CASE WHEN is_positive THEN tp_squares END) AS hit_squares_of_jaccard, SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END) AS row_squares_of_jaccard'
+      WHEN 'accuracy' THEN ', SUM(tp) AS hits_of_accuracy, SUM(tp + fn) AS rows_of_accuracy, SUM(tp_squares) AS hit_squares_of_accuracy, SUM(tp_squares + fn_squares) AS row_squares_of_accuracy'
+    END
+    FOR name IN names
+  ], ''));
+
+-- The `first` columns and the `names` of the query `shares`, each proportion followed by its bounds.
+-- They come by stages: how much weight tells as much as one row, the proportion in such rows, and Wilson's interval.
+CREATE OR REPLACE TEMP MACRO hm__bounded(shares, first, names, confidence "NULL") AS shares, (shares, first, names, confidence) AS concat([
+  CASE WHEN confidence IS NOT NULL AND NOT list_has_any(_names, hm__proportions()) THEN error('Here only proportions, such as accuracy and one class''s recall, have an interval. For the others, use hm.evaluate or hitmiss report.') ELSE concat(
+    'SELECT ', first,
+    hm__join([
+      concat(', "', name, '"', if(confidence IS NOT NULL AND name IN hm__proportions(), replace(', 2 * effective_hits_of_? * effective_hits_of_? / NULLIF(effective_rows_of_? * (2 * effective_hits_of_? + hm_z * hm_z + hm_z * SQRT(hm_z * hm_z + 4 * effective_hits_of_? * (effective_rows_of_? - effective_hits_of_?) / NULLIF(effective_rows_of_?, 0))), 0) AS "?_low", 1 - 2 * (effective_rows_of_? - effective_hits_of_?) * (effective_rows_of_? - effective_hits_of_?) / NULLIF(effective_rows_of_? * (2 * (effective_rows_of_? - effective_hits_of_?) + hm_z * hm_z + hm_z * SQRT(hm_z * hm_z + 4 * (effective_rows_of_? - effective_hits_of_?) * (effective_rows_of_? - (effective_rows_of_? - effective_hits_of_?)) / NULLIF(effective_rows_of_?, 0))), 0) AS "?_high"', '?', name), ''))
+      FOR name IN _names
+    ], ''),
+    ' FROM (SELECT *', hm__join([replace(', hits_of_? / NULLIF(row_weight_of_?, 0) AS effective_hits_of_?, rows_of_? / NULLIF(row_weight_of_?, 0) AS effective_rows_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
+    ' FROM (SELECT *', hm__join([replace(', CASE WHEN hm_sampled THEN CASE WHEN row_squares_of_? < 1e300 THEN ((rows_of_? - hits_of_?) * GREATEST((hit_squares_of_? + 3 * (row_squares_of_? / NULLIF(rows_of_?, 0)) * (row_squares_of_? / NULLIF(rows_of_?, 0))) / NULLIF(hits_of_? + 3 * (row_squares_of_? / NULLIF(rows_of_?, 0)), 0), COALESCE(hit_squares_of_? / NULLIF(hits_of_?, 0), 0)) + hits_of_? * GREATEST((row_squares_of_? - hit_squares_of_? + 3 * (row_squares_of_? / NULLIF(rows_of_?, 0)) * (row_squares_of_? / NULLIF(rows_of_?, 0))) / NULLIF(rows_of_? - hits_of_? + 3 * (row_squares_of_? / NULLIF(rows_of_?, 0)), 0), COALESCE((row_squares_of_? - hit_squares_of_?) / NULLIF(rows_of_? - hits_of_?, 0), 0))) / NULLIF(rows_of_?, 0) END ELSE 1 END AS row_weight_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
+    ' FROM ('
+  ) END
+  FOR _names IN [names]
+][1], shares, ')))');
+
+-- `amount` is a count of rows, or a weight.
+CREATE OR REPLACE TEMP MACRO hm__is_weight_kind(weight_kind "NULL", amount) AS true,
+  (weight_kind, amount) AS CASE WHEN hm__known([weight_kind], ['sampling', 'frequency'], 'weight_kind')[1] IS NULL THEN true
+    ELSE hm__require(typeof(amount) = 'DOUBLE', 'weight_kind says what the weights mean, so it needs `weight`.')
+  END;
+
+CREATE OR REPLACE TEMP MACRO hm__is_sampled(weight_kind, amount) AS typeof(amount) = 'DOUBLE' AND weight_kind IS DISTINCT FROM 'frequency';
+
+CREATE OR REPLACE TEMP MACRO hm__options(zero_division, beta, confidence, weight_kind, zero) AS {
   undefined: hm__undefined(zero_division), in_mean: hm__in_mean(zero_division), beta: hm__beta(beta), zero: zero,
-  z: CASE WHEN confidence IS NOT NULL AND typeof(zero) = 'DOUBLE' THEN error('Intervals and tests need unweighted rows: a sample weight says how much a row matters, not how many rows were seen, so sums of weights do not tell how certain a score is.') ELSE hm__z(confidence) END
+  z: hm__z(confidence), sampled: hm__is_sampled(weight_kind, zero)
 };
 
-CREATE OR REPLACE TEMP MACRO hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__class_counts
+  (source, truth_column, prediction_column, "by", weight, labels, positive, confidence "NULL") AS TABLE (
   WITH pairs AS (
-    FROM hm__pairs(source, truth_column, prediction_column, "by", weight)
+    FROM hm__pairs(source, truth_column, prediction_column, "by", weight, confidence)
   ),
   -- A pair counts for its true class and, if it is a mistake, against the predicted one.
   sides AS (
@@ -1049,33 +1067,117 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts(source, truth_column, prediction_c
     SELECT *, GREATEST(LEAST(SUM(tp + fn) OVER (PARTITION BY key_1) - (tp + fn) - fp, SUM(tp + fp) OVER (PARTITION BY key_1) + SUM(fn_abstained) OVER (PARTITION BY key_1) - (tp + fp) - fn), 0) AS tn
     FROM doubles
   )
-  FROM query_table(hm__if(hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive)), 'counts'));
+  FROM query_table(hm__if(hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive)), 'counts'))
+  ),
+  (source, truth_column, prediction_column, "by", weight, labels, positive, confidence) AS TABLE (
+  WITH pairs AS (
+    FROM hm__pairs(source, truth_column, prediction_column, "by", weight, confidence)
+  ),
+  -- A pair counts for its true class and, if it is a mistake, against the predicted one.
+  sides AS (
+    SELECT
+      key_1, side, truth, prediction, n, amount, squares,
+      CASE WHEN side = 1 THEN truth ELSE prediction END AS label
+    FROM pairs CROSS JOIN (SELECT 1 AS side UNION ALL SELECT 2) AS two
+    WHERE side = 1 OR truth <> prediction
+  ),
+  classes AS (
+    SELECT
+      key_1, label,
+      SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
+      SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
+      SUM(CASE WHEN truth = prediction THEN amount ELSE 0 END) AS hits,
+      SUM(CASE WHEN side = 2 THEN amount ELSE 0 END) AS false_alarms,
+      SUM(CASE WHEN side = 2 OR truth = prediction THEN 0 ELSE amount END) AS misses,
+      SUM(CASE WHEN prediction IS NULL THEN amount ELSE 0 END) AS withheld,
+      SUM(CASE WHEN truth = prediction THEN squares ELSE 0 END) AS hits_squares,
+      SUM(CASE WHEN side = 2 THEN squares ELSE 0 END) AS false_alarms_squares,
+      SUM(CASE WHEN side = 2 OR truth = prediction THEN 0 ELSE squares END) AS misses_squares,
+      SUM(CASE WHEN prediction IS NULL THEN squares ELSE 0 END) AS withheld_squares
+    FROM sides
+    GROUP BY key_1, label
+  ),
+  -- A class that was asked for exists even where no row has it.
+  numbered AS (
+    SELECT *, CASE WHEN label IS NOT NULL THEN ROW_NUMBER() OVER (PARTITION BY key_1 ORDER BY label NULLS LAST) END AS place
+    FROM classes
+  ),
+  named AS (
+    SELECT 1 AS first_place, item FROM (SELECT unnest(range(1, len(list_append(labels, positive)) + 1)) AS item) AS items
+    UNION ALL SELECT 1, NULL
+  ),
+  padded AS (
+    SELECT
+  key_1, COALESCE(list_append(labels, positive)[item], label) AS label,
+      SUM(CASE WHEN item IS NULL THEN members ELSE 0 END) AS members,
+      SUM(CASE WHEN item IS NULL THEN unanswered ELSE 0 END) AS unanswered,
+      SUM(CASE WHEN item IS NULL THEN hits ELSE 0 END) AS hits,
+      SUM(CASE WHEN item IS NULL THEN false_alarms ELSE 0 END) AS false_alarms,
+      SUM(CASE WHEN item IS NULL THEN misses ELSE 0 END) AS misses,
+      SUM(CASE WHEN item IS NULL THEN withheld ELSE 0 END) AS withheld,
+      SUM(CASE WHEN item IS NULL THEN hits_squares ELSE 0 END) AS hits_squares,
+      SUM(CASE WHEN item IS NULL THEN false_alarms_squares ELSE 0 END) AS false_alarms_squares,
+      SUM(CASE WHEN item IS NULL THEN misses_squares ELSE 0 END) AS misses_squares,
+      SUM(CASE WHEN item IS NULL THEN withheld_squares ELSE 0 END) AS withheld_squares,
+      COUNT(item) > 0 AS was_named
+    FROM numbered LEFT JOIN named ON place = first_place
+    GROUP BY key_1, COALESCE(list_append(labels, positive)[item], numbered.label)
+  ),
+  -- Doubles, so that no product overflows. The NULL label holds the unlabelled rows.
+  doubles AS (
+    SELECT
+      key_1, label, members, unanswered, hits,
+      CASE WHEN label IS NOT NULL THEN CAST(hits AS DOUBLE) END AS tp,
+      CASE WHEN label IS NOT NULL THEN CAST(false_alarms AS DOUBLE) END AS fp,
+      CASE WHEN label IS NOT NULL THEN CAST(misses AS DOUBLE) END AS fn,
+      CASE WHEN label IS NOT NULL THEN CAST(withheld AS DOUBLE) END AS fn_abstained,
+      CASE WHEN label IS NOT NULL THEN CAST(hits_squares AS DOUBLE) END AS tp_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(false_alarms_squares AS DOUBLE) END AS fp_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(misses_squares AS DOUBLE) END AS fn_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(withheld_squares AS DOUBLE) END AS fn_abstained_squares,
+      label IS NOT NULL AND (labels IS NULL OR list_contains(labels, label)) AS listed,
+      label = positive AS is_positive
+    FROM query_table(if(labels ISNULL AND positive ISNULL, 'classes', 'padded'))
+  ),
+  counts AS (
+    SELECT *, GREATEST(LEAST(SUM(tp + fn) OVER (PARTITION BY key_1) - (tp + fn) - fp, SUM(tp + fp) OVER (PARTITION BY key_1) + SUM(fn_abstained) OVER (PARTITION BY key_1) - (tp + fp) - fn), 0) AS tn,
+      GREATEST(LEAST(SUM(tp_squares + fn_squares) OVER (PARTITION BY key_1) - (tp_squares + fn_squares) - fp_squares, SUM(tp_squares + fp_squares) OVER (PARTITION BY key_1) + SUM(fn_abstained_squares) OVER (PARTITION BY key_1) - (tp_squares + fp_squares) - fn_squares), 0) AS tn_squares
+    FROM doubles
+  )
+  FROM query_table(hm__if(hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive)), 'counts'))
+  );
 
 -- A row per group and class: its counts, then precision, recall and F1, or `metrics`.
-CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL, weight_kind := NULL) AS TABLE
   WITH hm_classes AS (
-    SELECT *, hm__options(zero_division, beta, confidence, hm__count(0, hits)) AS options
-    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, NULL)
+    SELECT *, hm__options(zero_division, beta, confidence, weight_kind, hm__count(0, hits)) AS options
+    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, NULL, confidence)
+    WHERE hm__is_weight_kind(weight_kind, hits)
   ),
   hm_result AS (
-    FROM query('SELECT key_1, label, ' || hm__class_select(hm__bounded(hm__class_names(metrics), confidence)) || ' FROM hm_classes WHERE listed')
+    FROM query(hm__bounded(concat(
+      'SELECT key_1, label, ', hm__class_select(hm__class_names(metrics)), hm__class_shares(hm__class_names(metrics), confidence),
+      ' FROM hm_classes WHERE listed'
+    ), 'key_1, label', hm__class_names(metrics), confidence))
   )
   FROM hm__tidy(source, "by", ', label ASC', ['label'] || hm__class_names(metrics));
 
 -- A row per group: how many rows were scored, accuracy and averaged scores, or `metrics`.
-CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, positive := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, positive := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL, weight_kind := NULL) AS TABLE
   WITH hm_classes AS (
-    SELECT *, hm__options(zero_division, beta, confidence, hm__count(0, hits)) AS options
-    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive)
+    SELECT *, hm__options(zero_division, beta, confidence, weight_kind, hm__count(0, hits)) AS options
+    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive, confidence)
+    WHERE hm__is_weight_kind(weight_kind, hits)
   ),
   hm_result AS (
-    FROM query(concat(
+    FROM query(hm__bounded(concat(
       'SELECT key_1, ',
       'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN members END), 0) AS BIGINT) AS "rows", ',
       'CAST(COALESCE(SUM(CASE WHEN label IS NULL THEN members END), 0) AS BIGINT) AS "unlabelled", ',
       'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN unanswered END), 0) AS BIGINT) AS "abstained", ',
-      hm__group_select(hm__bounded(hm__summary_names(metrics, positive), confidence)), ' FROM hm_classes GROUP BY key_1'
-    ))
+      hm__group_select(hm__summary_names(metrics, positive)), hm__group_shares(hm__summary_names(metrics, positive), confidence),
+      ' FROM hm_classes GROUP BY key_1'
+    ), 'key_1, "rows", "unlabelled", "abstained"', hm__summary_names(metrics, positive), confidence))
   )
   FROM hm__tidy_summary(source, "by", hm__summary_names(metrics, positive));
 
@@ -1236,7 +1338,7 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
     FROM starts
     WHERE top IS DISTINCT FROM CAST('Infinity' AS DOUBLE)
   )
-  SELECT *, hm__options(zero_division, beta, NULL, zero) AS options FROM query_table(if(beyond, 'topped', 'cuts'));
+  SELECT *, hm__options(zero_division, beta, NULL, NULL, zero) AS options FROM query_table(if(beyond, 'topped', 'cuts'));
 
 CREATE OR REPLACE TEMP MACRO hm__curve_names(metrics, also) AS
   hm__once(hm__counts()[1:4] || hm__known(coalesce(metrics, hm__curve_defaults()) || also, hm__metrics(), 'metric'));
@@ -1313,7 +1415,7 @@ CREATE OR REPLACE TEMP MACRO hm__of_one_class(metrics, bins) AS
 CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, prediction_column, "by" := NULL, weight := NULL, normalize := NULL) AS TABLE
   WITH hm_all AS (
     WITH pairs AS (
-      FROM hm__pairs(source, truth_column, prediction_column, "by", weight)
+      FROM hm__pairs(source, truth_column, prediction_column, "by", weight, NULL)
     ),
     matrix AS (
       SELECT key_1, truth, prediction, SUM(amount) AS total

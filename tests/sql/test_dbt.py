@@ -38,6 +38,10 @@ MODELS = {
     "d": ("per_class", {"by": "g", "labels": ["5c", "it's\\", "zz"], "zero_division": "skip"}),
     "e": ("per_class", {"metrics": ["npv"], "confidence": 0.95}),
     "f": ("confusion_matrix", {"by": "h", "weight": "w", "normalize": "prediction"}),
+    "g": ("summary", {"by": "g", "weight": "w", "positive": "it's\\", "confidence": 0.9}),
+    "h": ("summary", {"weight": "w", "metrics": ["mcc", "accuracy_low"]}),
+    "i": ("per_class", {"by": "h", "weight": "w", "metrics": ["npv", "f1"], "confidence": 0.95}),
+    "j": ("per_class", {"weight": "w", "weight_kind": "frequency", "confidence": 0.95}),
 }
 
 
@@ -95,7 +99,13 @@ def test_build(request, project, target):
 def test_bad_options_and_a_misspelt_class_stop_the_build(project):
     (project / "packages.yml").write_text(f"packages: [{{local: '{ROOT}/sql/dbt'}}]")
     assert dbt(project, "deps").returncode == 0
-    for options, message in {"beta=-1": "beta must be", "labels='a'": "labels must name"}.items():
+    messages = {
+        "beta=-1": "beta must be",
+        "labels='a'": "labels must name",
+        "weight_kind='frequency'": "needs `weight`",
+        "weight='w', weight_kind='survey'": 'no weight_kind "survey"',
+    }
+    for options, message in messages.items():
         query = f"{{{{ hitmiss.summary('t', 'y', 'p', {options}) }}}}"
         assert message in dbt(project, "compile", "--inline", query).stdout
 
@@ -110,3 +120,24 @@ def test_bad_options_and_a_misspelt_class_stop_the_build(project):
     topic = pl.read_csv(project / "seeds/tickets.csv")["topic"][0]
     assert "PASS gate" in gate(topic)
     assert "FAIL 1 gate" in gate(topic.upper())
+
+
+def test_a_gate_on_a_bound_knows_the_kind_of_weight(project):
+    (project / "packages.yml").write_text(f"packages: [{{local: '{ROOT}/sql/dbt'}}]")
+    assert dbt(project, "deps").returncode == 0
+    tickets = pl.read_csv(project / "seeds/tickets.csv")
+    low = hm.summary(tickets, "topic", "predicted", confidence=0.95)["accuracy_low"].item()
+    gates = {
+        "under": f"{low - 0.001}",
+        "over": f"{low + 0.001}",
+        "less_sure": f"{low + 0.001}, confidence=0.8",
+        "repeated": f"{low + 0.001}, weight_kind='frequency'",
+    }
+    (project / "tests").mkdir()
+    for name, options in gates.items():
+        arguments = f"ref('tickets'), 'topic', 'predicted', 'accuracy_low', {options}, weight='50'"
+        gate = f"{{{{ hitmiss.test_metric_at_least({arguments}) }}}}"
+        (project / f"tests/{name}.sql").write_text(gate)
+    found = dbt(project, "build", "--select", "tickets", *gates).stdout
+    for outcome in ("PASS under", "FAIL 1 over", "PASS less_sure", "PASS repeated"):
+        assert outcome in found

@@ -36,6 +36,15 @@
       'jaccard_low': {'sql': '2 * tp * tp / NULLIF((tp + fp + fn) * (2 * tp + {z} * {z} + {z} * SQRT({z} * {z} + 4 * tp * (tp + fp + fn - tp) / NULLIF(tp + fp + fn, 0))), 0)', 'type': 'other'},
       'jaccard_high': {'sql': '1 - 2 * (tp + fp + fn - tp) * (tp + fp + fn - tp) / NULLIF((tp + fp + fn) * (2 * (tp + fp + fn - tp) + {z} * {z} + {z} * SQRT({z} * {z} + 4 * (tp + fp + fn - tp) * (tp + fp + fn - (tp + fp + fn - tp)) / NULLIF(tp + fp + fn, 0))), 0)', 'type': 'other'},
     },
+    'shares': {
+      'precision': [('hits_of_precision', 'tp'), ('rows_of_precision', 'tp + fp'), ('hit_squares_of_precision', 'tp_squares'), ('row_squares_of_precision', 'tp_squares + fp_squares')],
+      'recall': [('hits_of_recall', 'tp'), ('rows_of_recall', 'tp + fn'), ('hit_squares_of_recall', 'tp_squares'), ('row_squares_of_recall', 'tp_squares + fn_squares')],
+      'specificity': [('hits_of_specificity', 'tn'), ('rows_of_specificity', 'tn + fp'), ('hit_squares_of_specificity', 'tn_squares'), ('row_squares_of_specificity', 'tn_squares + fp_squares')],
+      'npv': [('hits_of_npv', 'tn'), ('rows_of_npv', 'tn + fn'), ('hit_squares_of_npv', 'tn_squares'), ('row_squares_of_npv', 'tn_squares + fn_squares')],
+      'false_positive_rate': [('hits_of_false_positive_rate', 'fp'), ('rows_of_false_positive_rate', 'fp + tn'), ('hit_squares_of_false_positive_rate', 'fp_squares'), ('row_squares_of_false_positive_rate', 'fp_squares + tn_squares')],
+      'false_negative_rate': [('hits_of_false_negative_rate', 'fn'), ('rows_of_false_negative_rate', 'fn + tp'), ('hit_squares_of_false_negative_rate', 'fn_squares'), ('row_squares_of_false_negative_rate', 'fn_squares + tp_squares')],
+      'jaccard': [('hits_of_jaccard', 'tp'), ('rows_of_jaccard', 'tp + fp + fn'), ('hit_squares_of_jaccard', 'tp_squares'), ('row_squares_of_jaccard', 'tp_squares + fp_squares + fn_squares')],
+    },
   },
   'summary': {
     'always': ['rows', 'unlabelled', 'abstained'],
@@ -131,6 +140,16 @@
       'mcc': {'sql': 'COALESCE((SUM(tp + fn) * SUM(tp) - SUM((tp + fn) * (tp + fp))) / NULLIF(SQRT((SUM(tp + fn) * SUM(tp + fn) - SUM((tp + fn) * (tp + fn))) * ((SUM(tp + fp) + SUM(fn_abstained)) * (SUM(tp + fp) + SUM(fn_abstained)) - SUM((tp + fp) * (tp + fp)) - SUM(fn_abstained) * SUM(fn_abstained))), 0), {undefined})', 'type': 'other'},
       'kappa': {'sql': 'COALESCE((SUM(tp + fn) * SUM(tp) - SUM((tp + fn) * (tp + fp))) / NULLIF(SUM(tp + fn) * SUM(tp + fn) - SUM((tp + fn) * (tp + fp)), 0), {undefined})', 'type': 'other'},
     },
+    'shares': {
+      'precision': [('hits_of_precision', 'SUM(CASE WHEN is_positive THEN tp END)'), ('rows_of_precision', 'SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END)'), ('hit_squares_of_precision', 'SUM(CASE WHEN is_positive THEN tp_squares END)'), ('row_squares_of_precision', 'SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END)')],
+      'recall': [('hits_of_recall', 'SUM(CASE WHEN is_positive THEN tp END)'), ('rows_of_recall', 'SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END)'), ('hit_squares_of_recall', 'SUM(CASE WHEN is_positive THEN tp_squares END)'), ('row_squares_of_recall', 'SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)')],
+      'specificity': [('hits_of_specificity', 'SUM(CASE WHEN is_positive THEN tn END)'), ('rows_of_specificity', 'SUM(CASE WHEN is_positive THEN tn END) + SUM(CASE WHEN is_positive THEN fp END)'), ('hit_squares_of_specificity', 'SUM(CASE WHEN is_positive THEN tn_squares END)'), ('row_squares_of_specificity', 'SUM(CASE WHEN is_positive THEN tn_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END)')],
+      'npv': [('hits_of_npv', 'SUM(CASE WHEN is_positive THEN tn END)'), ('rows_of_npv', 'SUM(CASE WHEN is_positive THEN tn END) + SUM(CASE WHEN is_positive THEN fn END)'), ('hit_squares_of_npv', 'SUM(CASE WHEN is_positive THEN tn_squares END)'), ('row_squares_of_npv', 'SUM(CASE WHEN is_positive THEN tn_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)')],
+      'false_positive_rate': [('hits_of_false_positive_rate', 'SUM(CASE WHEN is_positive THEN fp END)'), ('rows_of_false_positive_rate', 'SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN tn END)'), ('hit_squares_of_false_positive_rate', 'SUM(CASE WHEN is_positive THEN fp_squares END)'), ('row_squares_of_false_positive_rate', 'SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN tn_squares END)')],
+      'false_negative_rate': [('hits_of_false_negative_rate', 'SUM(CASE WHEN is_positive THEN fn END)'), ('rows_of_false_negative_rate', 'SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END)'), ('hit_squares_of_false_negative_rate', 'SUM(CASE WHEN is_positive THEN fn_squares END)'), ('row_squares_of_false_negative_rate', 'SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END)')],
+      'jaccard': [('hits_of_jaccard', 'SUM(CASE WHEN is_positive THEN tp END)'), ('rows_of_jaccard', 'SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END)'), ('hit_squares_of_jaccard', 'SUM(CASE WHEN is_positive THEN tp_squares END)'), ('row_squares_of_jaccard', 'SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)')],
+      'accuracy': [('hits_of_accuracy', 'SUM(tp)'), ('rows_of_accuracy', 'SUM(tp + fn)'), ('hit_squares_of_accuracy', 'SUM(tp_squares)'), ('row_squares_of_accuracy', 'SUM(tp_squares + fn_squares)')],
+    },
   },
   'confusion_matrix': {
     'always': ['truth', 'prediction', 'count'],
@@ -142,8 +161,21 @@
     },
   },
   'tn': {
-    'plain': 'SUM(tp + fn) {0} - (tp + fn) - fp',
-    'weighted': 'GREATEST(LEAST(SUM(tp + fn) {0} - (tp + fn) - fp, SUM(tp + fp) {0} + SUM(fn_abstained) {0} - (tp + fp) - fn), 0)',
+    'plain': 'SUM(tp{1} + fn{1}) {0} - (tp{1} + fn{1}) - fp{1}',
+    'weighted': 'GREATEST(LEAST(SUM(tp{1} + fn{1}) {0} - (tp{1} + fn{1}) - fp{1}, SUM(tp{1} + fp{1}) {0} + SUM(fn_abstained{1}) {0} - (tp{1} + fp{1}) - fn{1}), 0)',
+  },
+  'wilson': {
+    'row_weights': {
+      'row_weight_of_{0}': 'CASE WHEN row_squares_of_{0} < 1e300 THEN ((rows_of_{0} - hits_of_{0}) * GREATEST((hit_squares_of_{0} + 3 * (row_squares_of_{0} / NULLIF(rows_of_{0}, 0)) * (row_squares_of_{0} / NULLIF(rows_of_{0}, 0))) / NULLIF(hits_of_{0} + 3 * (row_squares_of_{0} / NULLIF(rows_of_{0}, 0)), 0), COALESCE(hit_squares_of_{0} / NULLIF(hits_of_{0}, 0), 0)) + hits_of_{0} * GREATEST((row_squares_of_{0} - hit_squares_of_{0} + 3 * (row_squares_of_{0} / NULLIF(rows_of_{0}, 0)) * (row_squares_of_{0} / NULLIF(rows_of_{0}, 0))) / NULLIF(rows_of_{0} - hits_of_{0} + 3 * (row_squares_of_{0} / NULLIF(rows_of_{0}, 0)), 0), COALESCE((row_squares_of_{0} - hit_squares_of_{0}) / NULLIF(rows_of_{0} - hits_of_{0}, 0), 0))) / NULLIF(rows_of_{0}, 0) END',
+    },
+    'effective': {
+      'effective_hits_of_{0}': 'hits_of_{0} / NULLIF(row_weight_of_{0}, 0)',
+      'effective_rows_of_{0}': 'rows_of_{0} / NULLIF(row_weight_of_{0}, 0)',
+    },
+  },
+  'staged_bounds': {
+    'low': '2 * effective_hits_of_{name} * effective_hits_of_{name} / NULLIF(effective_rows_of_{name} * (2 * effective_hits_of_{name} + {z} * {z} + {z} * SQRT({z} * {z} + 4 * effective_hits_of_{name} * (effective_rows_of_{name} - effective_hits_of_{name}) / NULLIF(effective_rows_of_{name}, 0))), 0)',
+    'high': '1 - 2 * (effective_rows_of_{name} - effective_hits_of_{name}) * (effective_rows_of_{name} - effective_hits_of_{name}) / NULLIF(effective_rows_of_{name} * (2 * (effective_rows_of_{name} - effective_hits_of_{name}) + {z} * {z} + {z} * SQRT({z} * {z} + 4 * (effective_rows_of_{name} - effective_hits_of_{name}) * (effective_rows_of_{name} - (effective_rows_of_{name} - effective_hits_of_{name})) / NULLIF(effective_rows_of_{name}, 0))), 0)',
   },
   'quantiles': {
     0.8: '1.2815515655446008e0',
@@ -153,6 +185,8 @@
     0.99: '2.5758293035489e0',
     0.999: '3.2905267314919255e0',
   },
+  'default_confidence': 0.95,
+  'weight_kinds': ['sampling', 'frequency'],
   'faults': {
     'truth.nested': 'Column {truth} does not hold class labels: use text, whole numbers or booleans. Multilabel lists are out of scope; for a struct, name one of its fields.',
     'prediction.nested': 'Column {prediction} does not hold class labels: use text, whole numbers or booleans. Multilabel lists are out of scope; for a struct, name one of its fields.',
@@ -168,7 +202,7 @@
     'class': 'A class is text, a whole number or a boolean.',
     'labels': 'labels must name at least one class, all as text or all as numbers.',
     'no_proportion': "Here only proportions, such as accuracy and one class's recall, have an interval. For the others, use hm.evaluate or hitmiss report.",
-    'weighted_intervals': 'Intervals and tests need unweighted rows: a sample weight says how much a row matters, not how many rows were seen, so sums of weights do not tell how certain a score is.',
+    'weight_kind': 'weight_kind says what the weights mean, so it needs `weight`.',
   },
   'lower_is_better': ['fp', 'fp_micro', 'fn', 'fn_micro', 'false_positive_rate', 'false_positive_rate_macro', 'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate', 'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'],
   'adapters': {

@@ -14,6 +14,10 @@
 {%- if (q.by or more) and not q.unsorted %}ORDER BY {% for i in range(q.by | length + more) %}{{ i + 1 }} NULLS LAST{{ "" if loop.last else ", " }}{% endfor %}{% endif %}
 {%- endmacro %}
 
+{% macro shape_amounts(q) -%}
+amount{{ ", squares" if q.squares else "" }}
+{%- endmacro %}
+
 {#- Some engines raise where a product is too large or too small for a double. #}
 {% macro shape_squared(d, x) -%}
 CASE WHEN {{ x }} > 1e145 THEN {{ d.infinity }} WHEN {{ x }} > 1e-160 THEN {{ x }} * {{ x }} ELSE 0 END
@@ -106,7 +110,7 @@ labelled AS (
 {%- for key in q.group_keys %}
     {{ hitmiss.shape_label(q.d, key) }} AS {{ key }},
 {%- endfor %}
-    n, amount,
+    n, {{ hitmiss.shape_amounts(q) }},
     {{ q.d.alike.format(hitmiss.shape_label(q.d, "truth"), q.d.is_float.format("prediction")) }} AS truth,
     {{ q.d.alike.format(hitmiss.shape_label(q.d, "prediction"), q.d.is_float.format("truth")) }} AS prediction
   FROM hitmiss_cells
@@ -146,12 +150,17 @@ padded AS (
 {%- for value in values %}{{ "SELECT " ~ value ~ " AS item" if loop.first else " UNION ALL SELECT " ~ value }}{% endfor %}
 {%- endmacro %}
 
+{#- With `q.squares`, every sum of weights has a twin, of their squares. #}
 {% macro shape_class_counts(q) -%}
+{% set twins = {"": "amount", "_squares": "squares"} if q.squares else {"": "amount"} -%}
+{% set sums = {"tp": "hits", "fp": "false_alarms", "fn": "misses", "fn_abstained": "withheld"} -%}
+{% set summed = ["members", "unanswered"] -%}
+{%- for twin in twins %}{% for name in sums.values() | list + (q.pair_sums or {}) | list %}{% do summed.append(name ~ twin) %}{% endfor %}{% endfor -%}
 {{ hitmiss.shape_pairs(q) }},
 -- A pair counts for its true class and, if it is a mistake, against the predicted one.
 sides AS (
   SELECT
-    {{ hitmiss.shape_keys(q) }}side, truth, prediction, n, amount,
+    {{ hitmiss.shape_keys(q) }}side, truth, prediction, n, {{ hitmiss.shape_amounts(q) }},
     CASE WHEN side = 1 THEN truth ELSE prediction END AS label
   FROM pairs CROSS JOIN (SELECT 1 AS side UNION ALL SELECT 2) AS two
   WHERE side = 1 OR truth <> prediction
@@ -160,27 +169,34 @@ classes AS (
   SELECT
     {{ hitmiss.shape_keys(q) }}label,
     SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
-{%- for name, term in (q.pair_sums or {}).items() %}
-    SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * ({{ term.format(q.d.double.format("truth"), q.d.double.format("prediction")) }}) END) AS {{ name }},
-{%- endfor %}
     SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
-    SUM(CASE WHEN truth = prediction THEN amount ELSE 0 END) AS hits,
-    SUM(CASE WHEN side = 2 THEN amount ELSE 0 END) AS false_alarms,
-    SUM(CASE WHEN side = 2 OR truth = prediction THEN 0 ELSE amount END) AS misses,
-    SUM(CASE WHEN prediction IS NULL THEN amount ELSE 0 END) AS withheld
+{%- for twin, amount in twins.items() %}
+{%- for name, term in (q.pair_sums or {}).items() %}
+    SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN {{ amount }} * ({{ term.format(q.d.double.format("truth"), q.d.double.format("prediction")) }}) END) AS {{ name ~ twin }},
+{%- endfor %}
+    SUM(CASE WHEN truth = prediction THEN {{ amount }} ELSE 0 END) AS hits{{ twin }},
+    SUM(CASE WHEN side = 2 THEN {{ amount }} ELSE 0 END) AS false_alarms{{ twin }},
+    SUM(CASE WHEN side = 2 OR truth = prediction THEN 0 ELSE {{ amount }} END) AS misses{{ twin }},
+    SUM(CASE WHEN prediction IS NULL THEN {{ amount }} ELSE 0 END) AS withheld{{ twin }}{{ "" if loop.last else "," }}
+{%- endfor %}
   FROM sides
   GROUP BY {{ hitmiss.shape_keys(q) }}label
 ),
 {%- if q.named %}
 -- A class that was asked for exists even where no row has it.
-{{ hitmiss.shape_padded(q.group_keys, "classes", "label", ["members", "unanswered", "hits", "false_alarms", "misses", "withheld"] + (q.pair_sums or {}) | list, q.named_rows or hitmiss.shape_union_of(q.named), q.named_value or "item", "label IS NOT NULL") }},
+{{ hitmiss.shape_padded(q.group_keys, "classes", "label", summed, q.named_rows or hitmiss.shape_union_of(q.named), q.named_value or "item", "label IS NOT NULL") }},
 {%- endif %}
 -- Doubles, so that no product overflows. The NULL label holds the unlabelled rows.
 doubles AS (
   SELECT
-    {{ hitmiss.shape_keys(q) }}label, members, unanswered, hits,{% for name in q.pair_sums or {} %} {{ q.d.double.format(name) }} AS {{ name }},{% endfor %}{{ "" }}
-{%- for name, sum in [("tp", "hits"), ("fp", "false_alarms"), ("fn", "misses"), ("fn_abstained", "withheld")] %}
-    CASE WHEN label IS NOT NULL THEN {{ q.d.double.format(sum) }} END AS {{ name }},
+    {{ hitmiss.shape_keys(q) }}label, members, unanswered, hits,
+{%- for twin in twins %}
+{%- for name in q.pair_sums or {} %}
+    {{ q.d.double.format(name ~ twin) }} AS {{ name ~ twin }},
+{%- endfor %}
+{%- for name, sum in sums.items() %}
+    CASE WHEN label IS NOT NULL THEN {{ q.d.double.format(sum ~ twin) }} END AS {{ name ~ twin }},
+{%- endfor %}
 {%- endfor %}
 {%- for name, value in q.marks.items() %}
     {{ value }} AS {{ name }}{{ "" if loop.last else "," }}
@@ -188,36 +204,75 @@ doubles AS (
   FROM {{ q.classes_table or ("padded" if q.named else "classes") }}
 ),
 counts AS (
-  SELECT *, {{ q.tn.format("OVER (" ~ hitmiss.shape_partition(q.group_keys) ~ ")") }} AS tn
+  SELECT *{% for twin in twins %},{{ " " if loop.first else "\n    " }}{{ q.tn.format("OVER (" ~ hitmiss.shape_partition(q.group_keys) ~ ")", twin) }} AS tn{{ twin }}{% endfor %}{{ "" }}
   FROM doubles
 )
 {%- endmacro %}
 
-{% macro shape_outputs(q) -%}
+{#- The `carried` columns are there already. #}
+{% macro shape_outputs(q, carried=[]) -%}
 SELECT
 {%- for name in q.by %}
   {{ q.group_keys[loop.index0] }} AS {{ name }},
 {%- endfor %}
 {%- for name, value in q.columns.items() %}
-  {{ value }} AS {{ name }}{{ "" if loop.last else ",\n" }}
+  {{ name if name in carried else value ~ " AS " ~ name }}{{ "" if loop.last else ",\n" }}
 {%- endfor %}
 {%- endmacro %}
 
-{% macro shape_per_class(q) -%}
+{#- The columns of `counts`, to which `clause` applies. Those that are `q.bounds` of sampling weights
+    come by stages from each proportion's `q.shares`, and `q.wilson` has a hole for its name. #}
+{% macro shape_from_counts(q, clause) -%}
+{%- if q.squares -%}
+{% set carried = q.columns | reject("in", q.bounds) | list -%}
+{{ hitmiss.shape_class_counts(q) }},
+-- The metrics, and the top and the bottom of each proportion, in weights and in squared weights.
+shares AS (
+  SELECT
+{%- for key in q.group_keys %}
+    {{ key }},
+{%- endfor %}
+{%- for name in carried %}
+    {{ q.columns[name] }} AS {{ name }},
+{%- endfor %}
+{%- for name, value in q.shares.values() | sum(start=[]) %}
+    {{ value }} AS {{ name }}{{ "" if loop.last else "," }}
+{%- endfor %}
+  FROM counts
+  {{ clause }}
+),
+-- How much weight tells as much as one unweighted row does.
+row_weights AS (
+  {{ hitmiss.shape_for_each(q.shares, q.wilson.row_weights, "shares") }}
+),
+-- Each proportion in such rows, which is what Wilson's interval takes.
+effective AS (
+  {{ hitmiss.shape_for_each(q.shares, q.wilson.effective, "row_weights") }}
+)
+{{ hitmiss.shape_outputs(q, carried) }}
+FROM effective
+{%- else -%}
 {{ hitmiss.shape_class_counts(q) }}
 {{ hitmiss.shape_outputs(q) }}
 FROM counts
-WHERE listed
+{{ clause }}
+{%- endif %}
+{%- endmacro %}
+
+{% macro shape_for_each(names, columns, table) -%}
+SELECT
+    *{% for name in names %}{% for column, value in columns.items() %},
+    {{ value.format(name) }} AS {{ column.format(name) }}{% endfor %}{% endfor %}{{ "" }}
+  FROM {{ table }}
+{%- endmacro %}
+
+{% macro shape_per_class(q) -%}
+{{ hitmiss.shape_from_counts(q, "WHERE listed") }}
 {{ hitmiss.shape_sorted_by(q, 1) }}
 {%- endmacro %}
 
 {% macro shape_summary(q) -%}
-{{ hitmiss.shape_class_counts(q) }}
-{{ hitmiss.shape_outputs(q) }}
-FROM counts
-{%- if q.group_keys %}
-GROUP BY {{ q.group_keys | join(", ") }}
-{%- endif %}
+{{ hitmiss.shape_from_counts(q, "GROUP BY " ~ q.group_keys | join(", ") if q.group_keys else "") }}
 {{ hitmiss.shape_sorted_by(q, 0) }}
 {%- endmacro %}
 

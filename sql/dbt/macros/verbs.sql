@@ -1,25 +1,27 @@
 {#- The three verbs. Each returns one SELECT; `relation` is a ref(), a source() or a CTE's name. -#}
 
-{% macro per_class(relation, truth, prediction, by=[], weight=none, labels=none, metrics=none, zero_division=none, beta=1, confidence=none) -%}
+{% macro per_class(relation, truth, prediction, by=[], weight=none, labels=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none) -%}
   {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, none) -%}
   {%- set known = hitmiss.formulas().per_class -%}
-  {%- set names = known.always + hitmiss.listed(metrics if metrics is not none else known.default) -%}
-  {{ hitmiss.shape_per_class(hitmiss.with_columns(q, known.columns, names, zero_division, zero_division, beta, confidence)) }}
+  {%- set metrics, confidence = hitmiss.unbounded(metrics, confidence) -%}
+  {%- set names = known.always + (metrics if metrics is not none else known.default) -%}
+  {{ hitmiss.shape_per_class(hitmiss.with_columns(q, known, names, zero_division, zero_division, beta, confidence, weight_kind)) }}
 {{ q.d.ending }}
 {%- endmacro %}
 
-{% macro summary(relation, truth, prediction, by=[], weight=none, labels=none, positive=none, metrics=none, zero_division=none, beta=1, confidence=none) -%}
+{% macro summary(relation, truth, prediction, by=[], weight=none, labels=none, positive=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none) -%}
   {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, positive) -%}
   {%- set known = hitmiss.formulas().summary -%}
   {%- set names = [] + known.always -%}
-  {%- for name in hitmiss.listed(metrics if metrics is not none else known.default if positive is none else known.default_with_positive) -%}
+  {%- set metrics, confidence = hitmiss.unbounded(metrics, confidence) -%}
+  {%- for name in (metrics if metrics is not none else known.default if positive is none else known.default_with_positive) -%}
     {%- do names.extend(known.averages[name] if positive is none and name in known.averages else [name]) -%}
   {%- endfor -%}
   {%- set sums = {} -%}
   {%- for name in names %}{% do sums.update(known.pair_sums.get(name, {})) %}{% endfor -%}
   {%- set q = dict(q, pair_sums=sums) -%}
   {%- set shown = known.if_any_class.format(zero_division) if zero_division in [0, 1] else zero_division -%}
-  {{ hitmiss.shape_summary(hitmiss.with_columns(q, known.columns, names, zero_division, shown, beta, confidence)) }}
+  {{ hitmiss.shape_summary(hitmiss.with_columns(q, known, names, zero_division, shown, beta, confidence, weight_kind)) }}
 {{ q.d.ending }}
 {%- endmacro %}
 
@@ -30,22 +32,23 @@
   {%- set within = q.group_keys + ([] if normalize == "all" else [normalize]) -%}
   {%- set share = q.d.double.format("total") ~ " / NULLIF(SUM(total) OVER (" ~ hitmiss.shape_partition(within) ~ "), 0)" -%}
   {%- set names = known.always + (["share"] if normalize else []) -%}
-  {{ hitmiss.shape_confusion_matrix(hitmiss.with_columns(q, dict(known.columns, share={"sql": share}), names, none, none, 1, none)) }}
+  {{ hitmiss.shape_confusion_matrix(hitmiss.with_columns(q, {"columns": dict(known.columns, share={"sql": share})}, names, none, none, 1, none, none)) }}
 {{ q.d.ending }}
 {%- endmacro %}
 
 {#- Fails for each group, or for the whole model, whose `metric` is under `floor` or is null,
-    and if no row at all has the `positive` class. -#}
-{% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1) -%}
-  {%- if positive is none and metric in hitmiss.formulas().summary.averages -%}
-    {%- do exceptions.raise_compiler_error("hitmiss: " ~ metric ~ " is a per-class metric. Give positive, or name an average such as " ~ metric ~ "_micro.") -%}
-  {%- elif metric in hitmiss.formulas().lower_is_better or floor | float(none) is none -%}
+    and if no row at all has the `positive` class. `metric` may be a bound, such as accuracy_low. -#}
+{% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1, confidence=none, weight_kind=none) -%}
+  {%- set plain = hitmiss.unbounded(metric, confidence)[0][0] -%}
+  {%- if positive is none and plain in hitmiss.formulas().summary.averages -%}
+    {%- do exceptions.raise_compiler_error("hitmiss: " ~ plain ~ " is a per-class metric. Give positive, or name an average such as " ~ plain ~ "_micro.") -%}
+  {%- elif plain in hitmiss.formulas().lower_is_better or floor | float(none) is none -%}
     {%- do exceptions.raise_compiler_error("hitmiss: metric_at_least needs a metric that is better when higher, and a number as its floor.") -%}
   {%- endif -%}
 SELECT scores.* FROM (SELECT 1 AS one) AS always
 LEFT JOIN (
 SELECT each_group.*{% if positive is not none %}, SUM({{ adapter.quote("support") }}) OVER () AS positive_rows{% endif %} FROM (
-{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta) }}
+{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta, confidence, weight_kind) }}
 ) AS each_group
 ) AS scores ON 1 = 1
 WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR {{ adapter.quote(metric) }} < {{ floor | float }}
@@ -88,11 +91,25 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
   }) -%}
 {%- endmacro %}
 
-{% macro with_columns(q, known, names, zero_division, shown, beta, confidence) -%}
+{#- A bound among `metrics` asks for its proportion, and for an interval. -#}
+{% macro unbounded(metrics, confidence) -%}
+  {%- if metrics is none %}{% do return((none, confidence)) %}{% endif -%}
+  {%- set formulas = hitmiss.formulas() -%}
+  {%- set names = [] -%}
+  {%- for name in hitmiss.listed(metrics) -%}
+    {%- set plain, _, ending = name.rpartition("_") -%}
+    {%- do hitmiss.require("no_proportion", ending not in formulas.staged_bounds or plain in formulas.summary.shares) -%}
+    {%- do names.append(plain if ending in formulas.staged_bounds else name) -%}
+  {%- endfor -%}
+  {%- do return((names, formulas.default_confidence if confidence is none and names != hitmiss.listed(metrics) else confidence)) -%}
+{%- endmacro %}
+
+{% macro with_columns(q, known, names, zero_division, shown, beta, confidence, weight_kind) -%}
   {%- set formulas = hitmiss.formulas() -%}
   {%- do hitmiss.one_of("zero_division", zero_division, [none, 0, 1, "skip"]) -%}
   {%- do hitmiss.one_of("confidence", confidence, [none] + formulas.quantiles | list) -%}
-  {%- do hitmiss.require("weighted_intervals", not (confidence and q.weight)) -%}
+  {%- do hitmiss.one_of("weight_kind", weight_kind, [none] + formulas.weight_kinds) -%}
+  {%- do hitmiss.require("weight_kind", q.weight or weight_kind is none) -%}
   {%- do hitmiss.require("beta", beta is number and beta >= 0 and beta * 0 == 0) -%}
   {%- set holes = {
     "undefined": "NULL" if shown in [none, "skip"] else shown,
@@ -100,18 +117,22 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
     "beta": beta | float,
     "z": formulas.quantiles.get(confidence),
   } -%}
-  {%- set columns = {} -%}
+  {%- set squares = confidence and q.weight and weight_kind != "frequency" -%}
+  {%- set columns, bounds, shares = {}, [], {} -%}
   {%- for asked in names -%}
-    {%- do hitmiss.one_of("metric", asked, known | list) -%}
-    {%- for name in [asked] + ([asked ~ "_low", asked ~ "_high"] if confidence and asked ~ "_low" in known else []) -%}
+    {%- do hitmiss.one_of("metric", asked, known.columns | list) -%}
+    {%- set has_bounds = confidence and asked in known.shares -%}
+    {%- for name in [asked] + ([asked ~ "_low", asked ~ "_high"] if has_bounds else []) -%}
       {%- if name in q.by %}{% do exceptions.raise_compiler_error("hitmiss: " ~ formulas.name_taken.format(name)) %}{% endif -%}
-      {%- set sql = known[name].sql.format(**holes) -%}
-      {%- set whole = known[name].type == "rows" or known[name].type == "amount" and not q.weight -%}
+      {%- set column = known.columns[name] -%}
+      {%- set sql = (formulas.staged_bounds[name.split("_")[-1]] if squares and name != asked else column.sql).format(name=asked, **holes) -%}
+      {%- set whole = column.type == "rows" or column.type == "amount" and not q.weight -%}
       {%- do columns.update({adapter.quote(name): q.d.bigint.format(sql) if whole else sql}) -%}
+      {%- if name != asked %}{% do bounds.append(adapter.quote(name)) %}{% do shares.update({asked: known.shares[asked]}) %}{% endif -%}
     {%- endfor -%}
   {%- endfor -%}
-  {%- do hitmiss.require("no_proportion", not confidence or columns | length > names | unique | list | length) -%}
-  {%- do return(dict(q, columns=columns)) -%}
+  {%- do hitmiss.require("no_proportion", not confidence or bounds) -%}
+  {%- do return(dict(q, columns=columns, squares=squares, bounds=bounds, shares=shares, wilson=formulas.wilson)) -%}
 {%- endmacro %}
 
 {% macro literal(d, value) -%}

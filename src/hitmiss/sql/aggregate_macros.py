@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from hitmiss.metrics import METRICS, Metric, needing, of_labels
 from hitmiss.metrics.algebra import Classes, Counts, Outcome, Pair, Pairs, Step, true_negatives
 from hitmiss.metrics.outputs import AVERAGES, Average, Calculator, Group, Output
-from hitmiss.metrics.proportions import BOUNDS, Share
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context
 
@@ -36,7 +35,6 @@ def context(metrics: Sequence[Metric]) -> Context:
     group = Group(classes, classes, classes)
     step = Step(*map(Sql, Step._fields))
     return {
-        "wilson": {b: Share(Sql("hits"), Sql("total")).bound(b, Sql("z"), OPS) for b in BOUNDS},
         "metrics": [_metric(metric) for metric in of_labels(metrics)],
         "means": {
             a: _CALCULATOR.of_group(Output(score, a), group) for a in AVERAGES if a != "micro"
@@ -68,13 +66,6 @@ def _averaged(name: str, average: Average, beta: str, in_mean: str) -> str:
     return f"hm__{average}([struct_insert(_c, score := {score}) FOR _c IN classes], {in_mean})"
 
 
-class _Parts:
-    """Stands in for `Ops`, to read a proportion's two terms off its formula."""
-
-    def ratio(self, hits: Sql, rows: Sql) -> str:
-        return f"{hits}, {rows}"
-
-
 def _described(metric: Metric, formula: Sql) -> Context:
     return {"name": metric.name, "meaning": metric.meaning, "formula": formula}
 
@@ -101,10 +92,7 @@ def _metric(metric: Metric) -> Context:
     if metric.needs == "pairs":
         calculator = _CALCULATOR._replace(beta=Sql(beta))
         return traits | {"of_rows": calculator.of_class(Output(metric), _row_pairs())}
-    traits |= {
-        "formula": _CALCULATOR.of_class(Output(metric), counts),
-        "parts": metric.proportion and _CALCULATOR.apply(metric, counts, _Parts()),
-    }
+    traits["formula"] = _CALCULATOR.of_class(Output(metric), counts)
     if metric.overall:
         return traits | {"of_rows": _of_rows(metric, beta)}
     cast = "" if metric.is_count else "::DOUBLE"

@@ -11,8 +11,16 @@ from typing import get_args
 from hitmiss import errors
 from hitmiss.metrics import METRICS, of_labels
 from hitmiss.metrics.outputs import Calculator, Output, averages_of, every_output, with_bounds
-from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize
-from hitmiss.sql import label_queries
+from hitmiss.metrics.proportions import BOUNDS
+from hitmiss.options import (
+    COUNT_OUTPUTS,
+    DEFAULT_CONFIDENCE,
+    ROW_COLUMNS,
+    MetricOptions,
+    Normalize,
+    WeightKind,
+)
+from hitmiss.sql import label_queries, wilson
 from hitmiss.sql.dialects import DIALECTS, Dialect, dialect_named
 from hitmiss.sql.macros import quantiles
 from hitmiss.sql.ops import OPS, Sql
@@ -44,6 +52,7 @@ def formulas() -> str:
             "always": ["label", *_names(COUNT_OUTPUTS)],
             "default": _names(MetricOptions().class_columns()),
             "columns": _typed(label_queries.class_columns(per_class, _CALCULATOR, str), per_class),
+            "shares": label_queries.shares(per_class, _CALCULATOR, label_queries.of_class),
         },
         "summary": {
             "always": list(ROW_COLUMNS),
@@ -61,6 +70,7 @@ def formulas() -> str:
             "columns": _typed(
                 label_queries.summary_columns(_UNCAST, summary, _CALCULATOR, str), summary
             ),
+            "shares": label_queries.shares(summary, _CALCULATOR, label_queries.of_group),
         },
         "confusion_matrix": {
             "always": list(label_queries.matrix_columns(str)),
@@ -71,7 +81,11 @@ def formulas() -> str:
             "plain": label_queries.tn_formula(weighted=False),
             "weighted": label_queries.tn_formula(weighted=True),
         },
+        "wilson": wilson.stages(),
+        "staged_bounds": {x: wilson.bound("{name}", x, _CALCULATOR.z) for x in BOUNDS},
         "quantiles": quantiles(),
+        "default_confidence": DEFAULT_CONFIDENCE,
+        "weight_kinds": list(get_args(WeightKind)),
         "faults": {
             **{f"{x}.nested": errors.not_labels(f"{{{x}}}") for x in ("truth", "prediction")},
             **{
@@ -85,7 +99,7 @@ def formulas() -> str:
         "name_taken": errors.name_taken("{0}"),
         "rules": {
             x: str(errors.broken(x))
-            for x in ("beta", "class", "labels", "no_proportion", "weighted_intervals")
+            for x in ("beta", "class", "labels", "no_proportion", "weight_kind")
         },
         "lower_is_better": _names(
             [c for c in every_output(metrics) if not c.metric.higher_is_better]

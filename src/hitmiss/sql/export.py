@@ -24,10 +24,11 @@ from hitmiss.sql.query import Query, as_score, as_sql
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
 _OF_METRICS = {"metrics", "zero_division", "beta"}
+_INTERVALS = {"confidence", "weight_kind"}
 _CURVE = {"positive", "bins", "thresholds", *_OF_METRICS}
 VERBS = {
-    "per_class": {"labels", "confidence", *_OF_METRICS, *_FROM_SCORE},
-    "summary": {"labels", "confidence", *_OF_METRICS, *_FROM_SCORE},
+    "per_class": {"labels", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
+    "summary": {"labels", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
     "confusion_matrix": {"normalize", *_FROM_SCORE},
     "threshold_curve": _CURVE,
     "best_threshold": {*_CURVE, "optimize", "min_precision", "min_recall", "fp_cost", "fn_cost"},
@@ -75,6 +76,8 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     if "prediction" in options and (is_score or has_class_scores(options["prediction"])):
         options = options | {"prediction": None, "score": options["prediction"]}
     request, d = Request(**options), dialect_named(dialect)
+    if request.weight_kind and request.weight is None:
+        raise broken("weight_kind")
     roles = Roles(
         _field(request.truth),
         by=[_group(name) for name in several(request.by)],

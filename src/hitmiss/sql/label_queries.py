@@ -8,13 +8,16 @@ from typing import NamedTuple
 from hitmiss import errors
 from hitmiss.fields import Field, quoted
 from hitmiss.metrics.algebra import true_negatives
-from hitmiss.metrics.outputs import Calculator, Group, Output
+from hitmiss.metrics.outputs import Calculator, Given, Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize
+from hitmiss.sql import wilson
 from hitmiss.sql.dialects import Dialect
-from hitmiss.sql.ops import COUNTS, OPS, Sql, classes_where, pairs_of, text
+from hitmiss.sql.ops import COUNTS, OPS, SQUARES, Sql, classes_where, counts, pairs_of, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render
 
 Cast = Callable[[str], str]
+# What a column's formula receives, from the counts or from their twins.
+Counted = Callable[[Output, str], Given[Sql]]
 
 
 class Predicted(NamedTuple):
@@ -45,9 +48,13 @@ def cells(query: Query, limit: int, *, squares: bool = True) -> str:
 
 
 def per_class(query: Query, prediction: Predicted, options: MetricOptions) -> str:
-    wanted = options.with_intervals(options.class_columns())
-    columns = class_columns(wanted, options.calculator(OPS), count_type(query))
-    return query.finish("labels", "per_class", _context(query, prediction, options), columns)
+    wanted, calculator = options.with_intervals(options.class_columns()), options.calculator(OPS)
+    columns = class_columns(wanted, calculator, count_type(query))
+    context = _context(query, prediction, options)
+    if options.needs_squares:
+        context |= _staged(query.dialect, shares(wanted, calculator, of_class), wanted)
+        columns |= staged_bounds(wanted, calculator)
+    return query.finish("labels", "per_class", context, columns)
 
 
 def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
@@ -57,6 +64,9 @@ def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
     wanted = options.with_intervals(options.summary_columns())
     columns = summary_columns(query.dialect, wanted, calculator, count_type(query))
     context = _context(query, prediction, options) | {"pair_sums": pair_sums(wanted, calculator)}
+    if options.needs_squares:
+        context |= _staged(query.dialect, shares(wanted, calculator, of_group), wanted)
+        columns |= staged_bounds(wanted, calculator)
     return query.finish("labels", "summary", context, columns)
 
 
@@ -88,10 +98,33 @@ def summary_columns(
     }
 
 
-def group_for(output: Output, sums: dict[str, str]) -> Group[Sql]:
+def group_for(output: Output, sums: dict[str, str], twin: str = "") -> Group[Sql]:
     """A group's rows of class counts. The sums over pairs that `output` takes go into `sums`."""
-    every, listed, positive = map(classes_where, (None, "listed", "is_positive"))
-    return Group(every, listed, positive, pairs_of(output.metric.name, sums))
+    every, listed, positive = (classes_where(x, twin) for x in (None, "listed", "is_positive"))
+    return Group(every, listed, positive, pairs_of(output.metric.name, sums, twin))
+
+
+def of_class(output: Output, twin: str) -> Given[Sql]:
+    return counts(twin)
+
+
+def of_group(output: Output, twin: str) -> Given[Sql]:
+    return group_for(output, {}, twin).given_to(output)
+
+
+def shares(outputs: Sequence[Output], calculator: Calculator[Sql], counted: Counted) -> Context:
+    """For each proportion, the columns from which its bounds are staged."""
+    return {
+        x.name: wilson.parts(
+            x.name, *(calculator.share(x.metric, counted(x, twin)) for twin in ("", SQUARES))
+        )
+        for x in outputs
+        if x.is_proportion and not x.bound
+    }
+
+
+def staged_bounds(outputs: Sequence[Output], calculator: Calculator[Sql]) -> dict[str, str]:
+    return {x.name: wilson.bound(x.metric.name, x.bound, calculator.z) for x in outputs if x.bound}
 
 
 def pair_sums(outputs: Iterable[Output], calculator: Calculator[Sql]) -> dict[str, str]:
@@ -127,12 +160,19 @@ def if_any_class(value: str) -> Sql:
 
 
 def tn_formula(*, weighted: bool) -> str:
-    """True negatives, with a hole for the window that spans a group."""
-    return str(true_negatives(COUNTS, lambda x: Sql(f"SUM({x}) {{0}}"), OPS, weighted=weighted))
+    """True negatives, with holes for the window that spans a group, and for a twin's ending."""
+    return str(
+        true_negatives(counts("{1}"), lambda x: Sql(f"SUM({x}) {{0}}"), OPS, weighted=weighted)
+    )
 
 
 def count_type(query: Query) -> Cast:
     return lambda x: x if query.roles.weight else query.dialect("bigint", x)
+
+
+def _staged(d: Dialect, parts: Context, outputs: Sequence[Output]) -> Context:
+    bounds = [d.identifier(x.name) for x in outputs if x.bound]
+    return {"squares": True, "shares": parts, "bounds": bounds, "wilson": wilson.stages()}
 
 
 def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:

@@ -81,10 +81,16 @@ class SqlOps:
 
 
 OPS = SqlOps()
+SQUARES = "_squares"
 COUNTS = Counts(*map(Sql, ("tp", "fp", "fn", "tn", "fn_abstained")))
 
 
-def pairs_of(metric: str, sums: dict[str, str]) -> Pairs[Sql]:
+def counts(twin: str) -> Counts[Sql]:
+    """A class's columns, or with `SQUARES` their twins, which add up squared weights."""
+    return Counts(*(Sql(f"{name}{twin}") for name in COUNTS))
+
+
+def pairs_of(metric: str, sums: dict[str, str], twin: str = "") -> Pairs[Sql]:
     """The pairs behind a table of class counts, which carries each of their `sums` by true class.
 
     The sums that a formula takes are added to `sums`, with holes for the truth and the prediction.
@@ -93,12 +99,12 @@ def pairs_of(metric: str, sums: dict[str, str]) -> Pairs[Sql]:
     def total(term: Sql) -> Sql:
         known = (name for name, x in sums.items() if x == str(term))
         sums[name := next(known, f"{metric}_sum_{len(sums) + 1}")] = str(term)
-        return Sql(f"COALESCE(SUM({name}), 0)")
+        return Sql(f"COALESCE(SUM({name}{twin}), 0)")
 
     return Pairs(OPS, Pair(Sql("{0}"), Sql("{1}")), total)
 
 
-def classes_where(condition: str | None) -> Classes[Sql]:
+def classes_where(condition: str | None, twin: str = "") -> Classes[Sql]:
     """The rows of a table of class counts that meet `condition`."""
 
     def aggregate(function: str) -> Callable[[Sql], Sql]:
@@ -106,4 +112,4 @@ def classes_where(condition: str | None) -> Classes[Sql]:
             return lambda x: Sql(f"{function}({x})")
         return lambda x: Sql(f"{function}(CASE WHEN {condition} THEN {x} END)")
 
-    return Classes(OPS, [COUNTS], aggregate("SUM"), aggregate("AVG"))
+    return Classes(OPS, [counts(twin)], aggregate("SUM"), aggregate("AVG"))

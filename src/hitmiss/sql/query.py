@@ -23,6 +23,7 @@ _LARGEST_SINGLE = 3.4028234663852886e38
 def environment() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.PackageLoader("hitmiss.sql"),
+        extensions=["jinja2.ext.do"],
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

@@ -15,24 +15,23 @@ from hitmiss.metrics.outputs import (
     Calculator,
     Output,
     every_output,
-    with_bounds,
 )
-from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize
+from hitmiss.metrics.proportions import BOUNDS
+from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize, WeightKind
 from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS, ScoreOptions, score_outputs
-from hitmiss.sql import label_queries, score_queries
+from hitmiss.sql import label_queries, score_queries, wilson
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context, render
 from hitmiss.sql.score_queries import sides
 
 _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
-_IS_BOUND = "name IN hm__bounds()"
 _SHARED = '"by" := NULL, weight := NULL'
 _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_1"], "sums": {}}
 # The rows that show whether scores repeat. No file of more rows than its square counts as distinct.
 _SAMPLE = 2**14
 _CUT = Cut(*map(Sql, Cut._fields))
-_PAIRS = {"pairs": 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight)'}
+_PAIRS = 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight, {})'
 
 
 def context(metrics: Sequence[Metric]) -> Context:
@@ -63,6 +62,7 @@ def context(metrics: Sequence[Metric]) -> Context:
     positive, _ = _CUT.classes()
     return {
         "row_columns": ROW_COLUMNS,
+        "weight_kinds": _list(get_args(WeightKind)),
         "row_totals": label_queries.row_totals(D),
         "cost": cost(positive.fp, positive.fn, Sql("fp_cost"), Sql("fn_cost")),
         "names": _name_lists(metrics),
@@ -71,7 +71,15 @@ def context(metrics: Sequence[Metric]) -> Context:
             "group": _group_patterns(metrics),
             "cut": _cut_patterns(metrics),
         },
-        "class_counts": _class_counts(metrics),
+        "class_counts": {
+            'confidence "NULL"': _class_counts(metrics, squares=False),
+            "confidence": _class_counts(metrics, squares=True),
+        },
+        "shares": {
+            "class": _shares(needing(metrics, "class"), label_queries.of_class, "options.{}"),
+            "group": _shares(of_labels(metrics), label_queries.of_group, "min(options.{})"),
+        },
+        "wilson": _wilson(),
         "cuts": _cuts(binary("thresholds")),
         "sums": _sums(),
         "sample": _SAMPLE,
@@ -99,7 +107,6 @@ def _name_lists(metrics: Sequence[Metric]) -> dict[str, list[str]]:
         "class_metrics": map(Output, needing(metrics, "class")),
         "counts": COUNT_OUTPUTS,
         "proportions": (c for c in every if c.is_proportion),
-        "bounds": (c for c in with_bounds(every) if c.bound),
         "lower_is_better": (c for c in every if not c.metric.higher_is_better),
         "class_defaults": MetricOptions().class_columns(),
         "summary_defaults": MetricOptions().summary_columns(),
@@ -119,7 +126,6 @@ def _class_patterns() -> dict[str, str]:
     counts = ", ".join(map(str, COUNTS))
     return {
         _IS_COUNT: _as_count(f"hm__?({counts}, 1)", "options.zero"),
-        _IS_BOUND: f"hm__?({counts}, options.beta, options.z)",
         "true": f"coalesce(hm__?({counts}, options.beta), options.undefined)",
     }
 
@@ -128,22 +134,16 @@ def _group_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
     """As aggregates. Inside one, an option is a column, and outside it needs an aggregate too."""
     undefined = label_queries.if_any_class("min(options.undefined)")
     inside = Calculator(OPS, undefined, Sql("options.in_mean"), Sql("options.beta"), 0)
-    outside = inside._replace(beta=Sql("min(options.beta)"), z=Sql("min(options.z)"))
+    outside = inside._replace(beta=Sql("min(options.beta)"))
 
     def of(calculator: Calculator[Sql], column: Output) -> str:
         return str(calculator.of_group(column, label_queries.group_for(column, {})))
 
     count, zero = _any_metric(outside.beta)._replace(is_count=True), "min(options.zero)"
     return {
-        **{
-            f"name = '{c.name}'": of(outside, c)
-            for c in with_bounds(Output(m) for m in metrics if m.overall)
-        },
+        **{f"name = '{m.name}'": of(outside, Output(m)) for m in metrics if m.overall},
         _IS_COUNT: _as_count(of(outside, Output(count)), zero),
         _IS_SUM: _as_count(of(outside, Output(count, "micro")), zero),
-        _IS_BOUND: of(
-            outside, Output(_any_metric(outside.beta, outside.z)._replace(is_count=True))
-        ),
         "ends_with(name, '_macro')": of(inside, Output(_any_metric(inside.beta), "macro")),
         "ends_with(name, '_weighted')": of(inside, Output(_any_metric(inside.beta), "weighted")),
         "ends_with(name, '_micro')": of(outside, Output(_any_metric(outside.beta), "micro")),
@@ -171,19 +171,47 @@ def _cut_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
     }
 
 
-def _any_metric(*options: Sql | float) -> Metric:
+def _shares(metrics: Sequence[Metric], counted: label_queries.Counted, option: str) -> Context:
+    """The columns that a proportion's bounds start from. `option` has a hole for a name."""
+    calculator = MetricOptions().calculator(OPS)._replace(beta=Sql(option.format("beta")))
+    shares = label_queries.shares([Output(m) for m in metrics], calculator, counted)
+    return {
+        "options": ", ".join(f"{option.format(x)} AS hm_{x}" for x in ("z", "sampled")),
+        "parts": {
+            name: ", ".join(f"{x} AS {k}" for k, x in parts) for name, parts in shares.items()
+        },
+    }
+
+
+def _wilson() -> dict[str, str]:
+    """The columns of each stage, with "?" for the proportion."""
+    stages = wilson.stages()
+    stages["row_weights"] = {
+        name: f"CASE WHEN hm_sampled THEN {x} ELSE 1 END"
+        for name, x in stages["row_weights"].items()
+    }
+    stages["bounds"] = {f'"?_{x}"': wilson.bound("?", x, Sql("hm_z")) for x in BOUNDS}
+    return {
+        stage: "".join(f", {x} AS {name}" for name, x in columns.items()).format("?")
+        for stage, columns in stages.items()
+    }
+
+
+def _any_metric(beta: Sql | float) -> Metric:
     """A call of the macro that has a per-class formula, with "?" for its name."""
-    return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, [*c, *options]))})"), "")
+    return Metric("?", lambda c, ops: Sql(f"hm__?({', '.join(map(str, [*c, beta]))})"), "")
 
 
 def _as_count(x: str, like: str) -> str:
     return f"cast_to_type(coalesce({x}, 0), {like})"
 
 
-def _class_counts(metrics: Sequence[Metric]) -> str:
+def _class_counts(metrics: Sequence[Metric], *, squares: bool) -> str:
     named = "list_append(labels, positive)"
     options = {
         "pair_sums": label_queries.pair_sums(map(Output, metrics), MetricOptions().calculator(OPS)),
+        "pairs": _PAIRS.format("confidence"),
+        "squares": squares,
         "named": True,
         "named_rows": f"SELECT unnest(range(1, len({named}) + 1)) AS item",
         "named_value": f"{named}[item]",
@@ -194,7 +222,7 @@ def _class_counts(metrics: Sequence[Metric]) -> str:
         },
         "tn": label_queries.tn_formula(weighted=True),
     }
-    return render("labels", "class_counts", _ONE_KEY | _PAIRS | options)
+    return render("labels", "class_counts", _ONE_KEY | options)
 
 
 def _cuts(binary: Context) -> str:
@@ -226,7 +254,7 @@ def _confusion_matrix() -> Context:
     columns = label_queries.matrix_columns(lambda x: f"hm__count({x}, {x})")
     columns["share"] = label_queries.share(D, f"key_1, {side}")
     known = f"hm__known([normalize], {_list(get_args(Normalize))}, 'normalize')"
-    return _table("labels", "confusion_matrix", _PAIRS, columns) | {
+    return _table("labels", "confusion_matrix", {"pairs": _PAIRS.format("NULL")}, columns) | {
         "meaning": "A row per group and pair that occurs. `normalize` adds its share.",
         "parameters": f"prediction_column, {_SHARED}, normalize := NULL",
         "names": f"{_list(columns)}[:3 + list_count({known})]",
