@@ -103,7 +103,8 @@ class ScoreReader:
             score = batch[names].to_numpy(order="fortran").ravel("F")
             weight = None if weight is None else np.tile(weight, len(names))
         actual = (place == narrowed(np.arange(len(names)))[:, None]).ravel()
-        return Rows(self._lanes(group), score.astype(np.float64, copy=False), actual, weight)
+        score = score.astype(np.float64, copy=False)
+        return Rows(self._lanes(group), score, actual, weight, self._sorter.sampled)
 
     def _lanes(self, group: Array) -> Array:
         """For each class in turn, the lane of each row."""

@@ -11,6 +11,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import renamed, tidy
 from hitmiss.frames.ops import OPS, aggregate
 from hitmiss.frames.score_rows import ScoreRows
+from hitmiss.metrics.delong import AUC_INTERVAL
 from hitmiss.metrics.outputs import Output, class_average
 from hitmiss.options import ROW_COLUMNS, key_names
 from hitmiss.score_options import CALIBRATION, ScoreOptions
@@ -68,6 +69,7 @@ def _measured(rows: ScoreRows, verb: str, options: ScoreOptions) -> pl.Schema:
         own, outputs = ["threshold", "abstained"], options.curve_columns
     costs = ["cost"] if options.goal and options.goal.costs else []
     names = [*own, *(x.name for x in outputs), *costs]
+    names += AUC_INTERVAL if options.has_auc_interval else ()
     for name, uses in Counter([*{"lane", "label", *ROW_COLUMNS}.difference(own), *names]).items():
         if uses > 1:
             raise HitmissError(f'A table of scores needs the name "{name}". Rename the metric.')

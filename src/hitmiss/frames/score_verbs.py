@@ -7,9 +7,10 @@ import polars as pl
 from hitmiss.fields import By, ClassScores, IntoColumn
 from hitmiss.forks import check_not_forked
 from hitmiss.frames.columns import Frame
+from hitmiss.frames.labels import check_weight_kind
 from hitmiss.frames.score_rows import ScoreRows, score_rows
 from hitmiss.frames.score_tables import schema_of
-from hitmiss.options import Label, Metrics
+from hitmiss.options import Label, Metrics, WeightKind
 from hitmiss.score_options import ScoreOptions, class_scores, score_columns
 
 
@@ -23,12 +24,15 @@ def score_summary(
     weight: IntoColumn | None = None,
     metrics: Metrics | None = None,
     bins: int | None = None,
+    confidence: float | None = None,
+    weight_kind: WeightKind | None = None,
 ) -> Frame:
     """A row per group with `roc_auc`, `average_precision`, `log_loss` and `brier`.
 
     `score` is one column, with `positive`, or a column per class, which gives the macro and
     weighted means of `score_per_class`. Exact ranking metrics sort the scores, on disk if need
-    be. `bins` keeps none, and reports how far off its AUC can be in `roc_auc_error`.
+    be. `bins` keeps none, and reports how far off its AUC can be in `roc_auc_error`. With one
+    column, `confidence` adds `roc_auc_se` (DeLong's), `roc_auc_low` and `roc_auc_high`.
 
     >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "s": [0.1, 0.4, 0.5, 0.9]})
     >>> hm.score_summary(df, "y", "s", positive=1, metrics="roc_auc").to_dicts()
@@ -36,8 +40,16 @@ def score_summary(
     """
     scores, per_class = score_columns(score, positive), positive is None
     rows = score_rows(frame, truth, scores, by, weight, per_class=per_class)
-    options = ScoreOptions.of(metrics, bins, per_class=per_class)
-    return score_table(frame, rows, "score_summary", options)
+    check_weight_kind(weight_kind, weighted=rows.weighted)
+    options = ScoreOptions.of(
+        metrics,
+        bins,
+        per_class=per_class,
+        confidence=confidence,
+        weighted=rows.weighted,
+        weight_kind=weight_kind,
+    )
+    return score_table(frame, rows, "score_summary", options.with_intervals("score_summary"))
 
 
 def score_per_class(
@@ -49,6 +61,8 @@ def score_per_class(
     weight: IntoColumn | None = None,
     metrics: Metrics | None = None,
     bins: int | None = None,
+    confidence: float | None = None,
+    weight_kind: WeightKind | None = None,
 ) -> Frame:
     """A row per group and class: the metrics of `score_summary`, that class against the rest.
 
@@ -59,8 +73,16 @@ def score_per_class(
     [('a', 1, 0.5), ('b', 2, 0.5)]
     """
     rows = score_rows(frame, truth, class_scores(score), by, weight, per_class=True)
-    options = ScoreOptions.of(metrics, bins, per_class=True)
-    return score_table(frame, rows, "score_per_class", options)
+    check_weight_kind(weight_kind, weighted=rows.weighted)
+    options = ScoreOptions.of(
+        metrics,
+        bins,
+        per_class=True,
+        confidence=confidence,
+        weighted=rows.weighted,
+        weight_kind=weight_kind,
+    )
+    return score_table(frame, rows, "score_per_class", options.with_intervals("score_per_class"))
 
 
 def score_table(frame: Frame, rows: ScoreRows, verb: str, options: ScoreOptions) -> Frame:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking.rows import Rows
-from hitmiss.ranking.steps import Steps, changes, narrowed, narrowest
+from hitmiss.ranking.steps import SQUARES, Steps, changes, narrowed, narrowest
 from hitmiss.score_options import Grid, are_probabilities
 
 # A bin is cut into a sliver for each value of a byte.
@@ -72,6 +72,9 @@ class Edges:
         sums = {"positives": amounts[:, 1], "negatives": amounts[:, 0]}
         if rows.weight is not None:
             sums["rows"] = counts.sum(1)
+        if rows.weight is not None and rows.sampled:
+            squares = sides(rows.weight * rows.weight)
+            sums |= {SQUARES["positives"]: squares[:, 1], SQUARES["negatives"]: squares[:, 0]}
         if self._expected:
             sums["expected"] = sides(rows.weighed(rows.score)).sum(1)
         return self._every(np.arange(size // len(self.values)), sums)[np.flatnonzero(counts.sum(1))]

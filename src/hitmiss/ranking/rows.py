@@ -8,21 +8,25 @@ from functools import cached_property
 import numpy as np
 
 from hitmiss.metrics.arrays import Array
-from hitmiss.ranking.steps import Steps, in_order
+from hitmiss.ranking.steps import SQUARES, Steps, in_order
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`actual` says whether a row is positive. A missing score is NaN."""
+    """`actual` says whether a row is positive. A missing score is NaN.
+
+    If `sampled`, the squares of the weights are added up too.
+    """
 
     lane: Array
     score: Array
     actual: Array
     weight: Array | None
+    sampled: bool = False
 
     def __getitem__(self, which: Array) -> Rows:
         weight = None if self.weight is None else self.weight[which]
-        return Rows(self.lane[which], self.score[which], self.actual[which], weight)
+        return Rows(self.lane[which], self.score[which], self.actual[which], weight, self.sampled)
 
     @cached_property
     def low(self) -> float:
@@ -38,7 +42,8 @@ class Rows:
 
     def sides(self) -> dict[str, Array]:
         positives, negatives = (self.weighed(x.view(np.int8)) for x in (self.actual, ~self.actual))
-        return {"positives": positives, "negatives": negatives}
+        sums = {"positives": positives, "negatives": negatives}
+        return sums | {SQUARES[side]: x * x for side, x in sums.items() if self.sampled}
 
     def in_order(self) -> Steps:
         rows = {} if self.weight is None else {"rows": np.ones(len(self.score), np.int8)}

@@ -27,8 +27,10 @@ class Sorter:
         self._losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
         self._edges, self._adding = self.edges(asked), threading.Lock()
         self._totals: dict[str, Array] = {}
+        self.sampled = any(options.needs_squares for options in asked.values())
         none = np.empty(0)
-        empty = Rows(none.astype(np.int8), none, none.astype(np.bool_), none if weighted else None)
+        weight = none if weighted else None
+        empty = Rows(none.astype(np.int8), none, none.astype(np.bool_), weight, self.sampled)
         self._binned = [self._edges.of_steps(empty.in_order())]
 
     def edges(self, asked: Asked) -> Edges:

@@ -15,6 +15,7 @@ from hitmiss.ranking.order import Order
 # For each side, the name of its sum at or above a step, and of its sum below.
 SIDES = {"positives": "tp", "negatives": "fp"}
 BELOW = {side: f"{side}_below" for side in SIDES}
+SQUARES = {side: f"{side}_squares" for side in SIDES}
 _LONG_LANE = 128
 
 
@@ -23,7 +24,7 @@ class Steps:
     """In ascending order of lane, and then of score.
 
     `sums` has the `positives` and `negatives`: integers for rows, and floats for their weights.
-    With weights it also has `rows`.
+    With weights it also has `rows`, and for bounds of sampling weights their `SQUARES`.
     """
 
     lane: Array
@@ -50,6 +51,12 @@ class Steps:
         """The rows, or their weight."""
         positives, negatives = (self.sums[x].astype(np.float64, copy=False) for x in SIDES)
         return positives + negatives
+
+    @property
+    def squares(self) -> tuple[Array, Array]:
+        """How much each side counts in a variance."""
+        positives, negatives = (self.sums.get(x, self.sums[side]) for side, x in SQUARES.items())
+        return positives, negatives
 
     @cached_property
     def starts(self) -> Array:

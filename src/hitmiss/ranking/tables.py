@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hitmiss.metrics import Metric, needing
+from hitmiss.metrics import needing
 from hitmiss.metrics.algebra import Step
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.cuts import Bin, Cut, cost
+from hitmiss.metrics.delong import AUC, Placements, delong, placements
 from hitmiss.metrics.outputs import Output
 from hitmiss.ranking.edges import Edges, rounded
 from hitmiss.ranking.sorter import Sorter
-from hitmiss.ranking.steps import BELOW, SIDES, Steps, changes, end_to_end, merged
+from hitmiss.ranking.steps import BELOW, SIDES, SQUARES, Steps, changes, end_to_end, merged
 from hitmiss.score_options import Asked, Goal, Grid, ScoreOptions
 
 # A table's columns, among them the `lane` of each row. NaN stands for null.
@@ -113,13 +114,13 @@ class Tables:
         pieces = [block[i : i + _PIECE] for i in range(0, len(block), _PIECE)]
         of_verb = {}
         for verb, options in self._asked.items():
-            if ranked := options.exact_metrics:
-                of_verb[verb] = [self._terms(x, ranked) for x in pieces]
+            if options.exact_metrics:
+                of_verb[verb] = [self._terms(x, options) for x in pieces]
             elif verb == "best_threshold" and not any(options.grid):
                 of_verb[verb] = [self._best(x, options) for x in pieces]
             elif verb == "threshold_curve" and not any(options.grid):
                 of_verb[verb] = [block]
-        own = {name: x for name, x in block.sums.items() if name in (*SIDES, "rows")}
+        own = {k: x for k, x in block.sums.items() if k in (*SIDES, *SQUARES.values(), "rows")}
         return _Found(self._edges.of_steps(Steps(block.lane, block.score, own)), of_verb)
 
     def _walked(self, verb: str) -> list[Steps]:
@@ -130,21 +131,29 @@ class Tables:
             return {}
         if options.grid.bins:
             binned = Edges([options.grid], self._sorter.precision).of_steps(self._binned)
-            parts = [self._terms(binned.running(), metrics)]
+            parts = [self._terms(binned.running(), options)]
         # The rows with no score are one more step, below all the others.
-        last = Step[Any](*self._unscored.values(), *self._all.values())
-        terms = _terms(metrics, last, last.fp)
-        steps = end_to_end([Steps(np.arange(self._size), np.zeros(self._size), terms), *parts])
+        sides = [*SIDES, *(SQUARES.values() if self._sorter.sampled else ())]
+        own = {name: self._total(f"{name}_unscored") for name in sides}
+        own |= {above: self._all[side] for side, above in SIDES.items()}
+        last = Steps(np.arange(self._size), np.zeros(self._size), own)
+        steps = end_to_end([_terms(last, options, self._all.__getitem__), *parts])
         sums = {name: self._by_lane(steps, x) for name, x in steps.sums.items()}
-        positives = np.where(last.fp > 0, sums["positives"], 0)
-        return {x.name: OPS.ratio(sums[f"{x.name} sum"], positives) for x in metrics}
+        positives = np.where(self._all["negatives"] > 0, sums["positives"], 0)
+        columns = {x.name: OPS.ratio(sums[f"{x.name} sum"], positives) for x in metrics}
+        if options.has_auc_interval:
+            both = (Placements(*(sums[f"{s} {x}"] for x in Placements._fields)) for s in SIDES)
+            estimate = delong(columns[AUC], next(both), next(both), OPS)
+            error = columns[f"{AUC}_error"] if options.grid.bins else None
+            columns |= estimate.interval(options.z(OPS), OPS, error)
+        return columns
 
-    def _terms(self, steps: Steps, metrics: Sequence[Metric]) -> Steps:
-        """For each lane among `steps`, what its ranking metrics add up."""
-        step = Step(*(np.asarray(steps.sums[name], np.float64) for name in Step._fields))
-        below = steps.sums["negatives_below"] + steps.of_lanes(self._unscored["negatives"])
-        terms = _terms(metrics, step, step.fp + below)
-        return Steps(steps.lane, steps.score, terms).added(steps.starts)
+    def _terms(self, steps: Steps, options: ScoreOptions) -> Steps:
+        def total(side: str) -> Array:
+            below = steps.sums[BELOW[side]] + steps.of_lanes(self._unscored[side])
+            return np.asarray(steps.sums[SIDES[side]] + below)
+
+        return _terms(steps, options, total)
 
     def _at(self, thresholds: Sequence[float]) -> Steps:
         """The running sums at each of the `thresholds`, in every lane that has rows."""
@@ -190,7 +199,17 @@ class Tables:
         return np.bincount(steps.lane, x, self._size)
 
 
-def _terms(metrics: Sequence[Metric], step: Step[Any], all_negatives: Array) -> Columns:
-    """A ranking metric is the mean of its formula over the positive rows."""
-    terms = {f"{x.name} sum": step.positives * x.formula(step, all_negatives, OPS) for x in metrics}
-    return {"positives": step.positives} | {name: OPS.fill(x, 0) for name, x in terms.items()}
+def _terms(steps: Steps, options: ScoreOptions, total: Callable[[str], Array]) -> Steps:
+    """For each lane among `steps`, what its ranking metrics add up. `total` is that of a side.
+
+    A ranking metric is the mean of its formula over the positive rows.
+    """
+    step = Step(*(np.asarray(steps.sums[name], np.float64) for name in Step._fields))
+    terms, all_negatives = {"positives": step.positives}, total("negatives")
+    for x in needing(options.metrics, "ranking"):
+        terms[f"{x.name} sum"] = OPS.fill(step.positives * x.formula(step, all_negatives, OPS), 0)
+    if options.has_auc_interval:
+        both = placements(step, steps.squares, (total("positives"), all_negatives), OPS)
+        for side, sums in zip(SIDES, both, strict=True):
+            terms |= {f"{side} {k}": x.astype(np.float64) for k, x in sums._asdict().items()}
+    return Steps(steps.lane, steps.score, terms).added(steps.starts)
