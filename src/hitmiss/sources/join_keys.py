@@ -51,14 +51,23 @@ class Key(NamedTuple):
 
     def _as_written(self, x: str, other: Key) -> str:
         """7 in one file is 7.0 in another, but 007 is a different key."""
-        x = rf"regexp_replace(trim(CAST({x} AS TEXT)), '^(-?\d+)\.0+$', '\1')"
+        raw, kind = f"CAST({x} AS TEXT)", _kind(other.dtype)
+        plain = rf"regexp_replace(trim({raw}), '^(-?\d+)\.0+$', '\1')"
+        x = f"CASE WHEN contains({raw}, '.') THEN {plain} ELSE trim({raw}) END"
         x = unless_missing(x, self.nulls or ())
-        if not (target := _TYPES.get(_kind(other.dtype))):
+        if not (target := _NARROWER.get(other.dtype.base_type()) or _TYPES.get(kind)):
             return x
-        value = f"TRY_CAST({x} AS {'FLOAT' if other.dtype == pl.Float32 else target})"
-        if target in ("HUGEINT", "DATE"):  # to which DuckDB would round, or cut, what does not fit
-            value = f"CASE WHEN CAST({value} AS TEXT) = {x} THEN {value} END"
-        elif target == "DOUBLE":
+
+        def exactly(text: str) -> str:
+            value = f"TRY_CAST({text} AS {target})"
+            return f"CASE WHEN CAST({value} AS TEXT) = {text} THEN {value} END"
+
+        if kind in ("whole", "Date"):  # to which DuckDB would round, or cut, what does not fit
+            # Most keys need no tidying, which takes far longer than the cast.
+            untidied = exactly(unless_missing(raw, self.nulls or ()))
+            return f"coalesce({untidied}, {self._or_error(exactly(x), x, other)})"
+        value = f"TRY_CAST({x} AS {target})"
+        if kind == "float":
             value = (
                 f"CASE WHEN NOT regexp_matches({x}, '^-?0[0-9]|^-?[0-9]{{16}}') THEN {value} END"
             )
@@ -98,6 +107,7 @@ _TYPES = {
     "Date": "DATE",
     "time": "TIMESTAMPTZ",
 }
+_NARROWER: dict[object, str] = {pl.Float32: "FLOAT", pl.Int32: "BIGINT", pl.Int64: "BIGINT"}
 
 
 class Keys:
