@@ -994,7 +994,7 @@ CREATE OR REPLACE TEMP MACRO hm__bounded(shares, first, names, confidence "NULL"
 -- `amount` is a count of rows, or a weight.
 CREATE OR REPLACE TEMP MACRO hm__is_weight_kind(weight_kind "NULL", amount) AS true,
   (weight_kind, amount) AS CASE WHEN hm__known([weight_kind], ['sampling', 'frequency'], 'weight_kind')[1] IS NULL THEN true
-    ELSE hm__require(typeof(amount) = 'DOUBLE', 'weight_kind says what the weights mean, so it needs `weight`.')
+    ELSE hm__require(typeof(amount) = 'DOUBLE', '`weight_kind` says what the weights mean. Give a `weight` too.')
   END;
 
 CREATE OR REPLACE TEMP MACRO hm__is_sampled(weight_kind, amount) AS typeof(amount) = 'DOUBLE' AND weight_kind IS DISTINCT FROM 'frequency';

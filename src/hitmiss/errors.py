@@ -25,7 +25,7 @@ RULES = {
     "both_costs": "For the least cost give both fp_cost and fn_cost, and no metric",
     "costs": "fp_cost and fn_cost must be finite, and 0 or more",
     "quoted": 'In a macro, write a column without single quotes: y or "y"',
-    "weight_kind": "weight_kind says what the weights mean, so it needs `weight`",
+    "weight_kind": "`weight_kind` says what the weights mean. Give a `weight` too",
     "no_proportion": (
         "Here only proportions, such as accuracy and one class's recall, have an interval. "
         "For the others, use hm.evaluate or hitmiss report"

@@ -149,8 +149,8 @@ def test_a_proportion_of_ones_own(duck, kind):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"weight_kind": "frequency"}, "weight_kind.*needs `?weight"),
-        ({"weight_kind": "sampling", "confidence": 0.9}, "weight_kind.*needs `?weight"),
+        ({"weight_kind": "frequency"}, "Give a `weight` too"),
+        ({"weight_kind": "sampling", "confidence": 0.9}, "Give a `weight` too"),
         ({"weight": "w", "weight_kind": "survey"}, 'no weight_kind "survey"'),
     ],
 )

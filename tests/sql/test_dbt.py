@@ -102,7 +102,7 @@ def test_bad_options_and_a_misspelt_class_stop_the_build(project):
     messages = {
         "beta=-1": "beta must be",
         "labels='a'": "labels must name",
-        "weight_kind='frequency'": "needs `weight`",
+        "weight_kind='frequency'": "Give a `weight` too",
         "weight='w', weight_kind='survey'": 'no weight_kind "survey"',
     }
     for options, message in messages.items():

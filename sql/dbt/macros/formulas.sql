@@ -202,7 +202,7 @@
     'class': 'A class is text, a whole number or a boolean.',
     'labels': 'labels must name at least one class, all as text or all as numbers.',
     'no_proportion': "Here only proportions, such as accuracy and one class's recall, have an interval. For the others, use hm.evaluate or hitmiss report.",
-    'weight_kind': 'weight_kind says what the weights mean, so it needs `weight`.',
+    'weight_kind': '`weight_kind` says what the weights mean. Give a `weight` too.',
   },
   'lower_is_better': ['fp', 'fp_micro', 'fn', 'fn_micro', 'false_positive_rate', 'false_positive_rate_macro', 'false_positive_rate_micro', 'false_positive_rate_weighted', 'false_negative_rate', 'false_negative_rate_macro', 'false_negative_rate_micro', 'false_negative_rate_weighted'],
   'adapters': {
