@@ -79,6 +79,14 @@ def test_a_side_needs_two_rows(truth, weight):
     assert interval(frame, weight=weight).select(INTERVAL[1:]).row(0) == (None,) * 3
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e-161, 1e-130, 1e130, 1e152, 1e200])
+def test_weights_that_cannot_be_squared_give_nulls(scale):
+    usual, found = (
+        interval(rows(), weight=pl.col("w") * x).select(INTERVAL[1:]).row(0) for x in (1, scale)
+    )
+    assert found == (pytest.approx(usual) if 1e-140 < scale < 1e140 else (None,) * 3)
+
+
 def test_many_rows_give_the_normal_interval():
     random = np.random.default_rng(0)
     y = random.integers(0, 2, 200_000)
@@ -110,5 +118,5 @@ def test_a_verb_refuses_bounds_that_it_lacks():
         hm.score_summary(rows(), "y", {0: "w", 1: "s"}, confidence=0.95)
     with pytest.raises(hm.HitmissError, match="between 0 and 1"):
         interval(rows(), confidence=95)
-    with pytest.raises(hm.HitmissError, match="Give a `weight` too"):
+    with pytest.raises(hm.HitmissError, match="weight_kind"):
         interval(rows(), weight_kind="frequency")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple
 
 from hitmiss.metrics.algebra import N, Ops, Step
@@ -9,6 +10,14 @@ from hitmiss.metrics.proportions import BOUNDS, Bound, Share
 
 AUC = "roc_auc"
 AUC_INTERVAL = tuple(f"{AUC}_{end}" for end in ("se", *BOUNDS))
+# The squares of smaller weights have lost their digits.
+_LEAST_SQUARE = 1e-280
+# Is handed each step of a formula, with a name for it. SQL gives the step a column of its own.
+Named = Callable[[str, Any], Any]
+
+
+def _inline(name: str, step: N) -> N:
+    return step
 
 
 class Estimate(NamedTuple, Generic[N]):
@@ -18,27 +27,30 @@ class Estimate(NamedTuple, Generic[N]):
     variance: N
     row_share: N
 
-    def bound(self, bound: Bound, z: Any, ops: Ops[N]) -> N:
+    def bound(self, bound: Bound, z: Any, ops: Ops[N], named: Named = _inline) -> N:
         """Wilson's bound for the proportion that has this variance, with two changes for few rows.
 
         A sample may have missed the rare rows that would move it far. So an eighth of a row that
         scores half the value joins it, and `z` grows with the room that there is to fall.
         """
         if bound == "high":
-            return 1 - self._replace(value=1 - self.value).bound("low", z, ops)
-        room = ops.least(ops.greatest(self.value, 0), 1)
+            mirrored = self._replace(value=1 - self.value)
+            return 1 - mirrored.bound("low", z, ops, lambda name, x: named(f"mirrored_{name}", x))
+        room = named("room", ops.least(ops.greatest(self.value, 0), 1))
         fall = 0.5 * room * self.row_share
-        value = room - 0.125 * fall
-        rows = ops.ratio(value * (1 - value), self.variance + 0.125 * fall * fall)
-        leaning = z * (1 + ops.sqrt(self.row_share) * (1.5 * room - 0.5))
+        value = named("value", room - 0.125 * fall)
+        rows = named("rows", ops.ratio(value * (1 - value), self.variance + 0.125 * fall * fall))
+        leaning = named("z", z * (1 + ops.sqrt(self.row_share) * (1.5 * room - 0.5)))
         return ops.fill(Share(value * rows, rows).bound("low", leaning, ops), 0 * self.variance)
 
-    def interval(self, z: Any, ops: Ops[N], error: N | None = None) -> dict[str, N]:
+    def interval(
+        self, z: Any, ops: Ops[N], error: N | None = None, named: Named = _inline
+    ) -> dict[str, N]:
         """The columns `AUC_INTERVAL`, of an AUC that may be off by `error` because it is binned."""
         low = self if error is None else self._replace(value=self.value - error)
         high = self if error is None else self._replace(value=self.value + error)
-        found = ops.sqrt(self.variance), low.bound("low", z, ops), high.bound("high", z, ops)
-        return dict(zip(AUC_INTERVAL, found, strict=True))
+        bounds = low.bound("low", z, ops, named), high.bound("high", z, ops, named)
+        return dict(zip(AUC_INTERVAL, (ops.sqrt(self.variance), *bounds), strict=True))
 
 
 class Placements(NamedTuple, Generic[N]):
@@ -61,7 +73,7 @@ class Placements(NamedTuple, Generic[N]):
     def variance(self, miss: N, ops: Ops[N]) -> N:
         """That of the mean `miss`. It is null with fewer than two rows."""
         spread = self.squared_misses - miss * (2 * self.misses - miss * self.squares)
-        pairs = self.amount * self.amount - self.squares
+        pairs = self.amount * self.amount - self.squares - _LEAST_SQUARE
         return ops.ratio(ops.greatest(spread, 0), ops.greatest(pairs, 0))
 
     def row_share(self, ops: Ops[N]) -> N:

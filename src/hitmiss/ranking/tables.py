@@ -143,7 +143,8 @@ class Tables:
         columns = {x.name: OPS.ratio(sums[f"{x.name} sum"], positives) for x in metrics}
         if options.has_auc_interval:
             both = (Placements(*(sums[f"{s} {x}"] for x in Placements._fields)) for s in SIDES)
-            estimate = delong(columns[AUC], next(both), next(both), OPS)
+            fits = np.isfinite(np.square(sum(self._all.values())))
+            estimate = delong(np.where(fits, columns[AUC], np.nan), next(both), next(both), OPS)
             error = columns[f"{AUC}_error"] if options.grid.bins else None
             columns |= estimate.interval(options.z(OPS), OPS, error)
         return columns
