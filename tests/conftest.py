@@ -112,6 +112,7 @@ def _door(request):
 door = pytest.fixture(_door, name="door", params=_params(*_TABLES, *_AGGREGATES))
 tables = pytest.fixture(_door, name="tables", params=_params(*_TABLES))
 verbs = pytest.fixture(_door, name="verbs", params=_params(*_VERBS))
+ranker = pytest.fixture(_door, name="ranker", params=_params(*_VERBS, "parquet_macro", *_BATCH))
 scorer = pytest.fixture(_door, name="scorer", params=_params(*_VERBS, *_AGGREGATES))
 
 

@@ -55,24 +55,31 @@ def macro_arguments(options):
     return "".join(f", {k} := {special.get(k, literal)(v)}" for k, v in given.items())
 
 
-def table_macro(database):
+def table_macro(database, load=None):
     def door(verb, frame, truth, prediction, **options):
         if isinstance(prediction, dict):
             verb, options["labels"] = verb.replace("summary", "averages"), list(prediction)
             second = f"[{', '.join(map(quoted, prediction.values()))}]"
         else:
             second = quoted(prediction)
-        arguments = f"'{database.load(frame)}', {quoted(truth)}, {second}{macro_arguments(options)}"
+        source = (load or database.load)(frame)
+        arguments = f"'{source}', {quoted(truth)}, {second}{macro_arguments(options)}"
         return database.query(f"FROM hm_{verb}({arguments})")
 
     return door
 
 
+def parquet_macro(database):
+    """The scores of a table are grouped, and those of a small Parquet file are not."""
+    return table_macro(database, database.parquet)
+
+
 def batch(source, **fixed):
     def door(verb, frame, truth, prediction, **options):
         options["matrix"] = verb == "confusion_matrix"
-        given = {"truth": truth, "prediction": prediction, **source(frame), **fixed, **options}
-        return getattr(hm.evaluate(**given), verb)
+        role = "score" if verb.startswith("score_") else "prediction"
+        given = {"truth": truth, role: prediction, **source(frame), **fixed, **options}
+        return getattr(hm.evaluate(**given), verb.removeprefix("score_"))
 
     return door
 

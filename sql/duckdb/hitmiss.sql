@@ -1198,6 +1198,11 @@ CREATE OR REPLACE TEMP MACRO hm__follows(x BIGINT, place, step) AS
 CREATE OR REPLACE TEMP MACRO hm__if_sorted(follows, value) AS CASE WHEN follows THEN value
   ELSE error('DuckDB did not keep the scores in order, as happens when a call uses a column of an outer query. Use by := instead, or add weight := 1, which is slower and needs no such order.')
 END;
+-- A sampling weight's square, for an interval. Other amounts stand for their own, and give NULL.
+CREATE OR REPLACE TEMP MACRO hm__sampled(amount BIGINT, weight_kind) AS NULL::DOUBLE,
+  (amount DOUBLE, weight_kind) AS CASE WHEN hm__is_sampled(weight_kind, amount) THEN amount * amount END;
+CREATE OR REPLACE TEMP MACRO hm__square_if(is_counted, amount, weight_kind, confidence "NULL") AS NULL::DOUBLE,
+  (is_counted, amount, weight_kind, confidence) AS hm__sampled(if(is_counted, amount, 0), weight_kind);
 -- A key to sort by. The windows over weights sort for themselves.
 CREATE OR REPLACE TEMP MACRO hm__if_counts(x BIGINT, key) AS key, (x DOUBLE, key) AS NULL;
 -- The weight of the steps further down. A count is had by subtraction.
@@ -1411,6 +1416,15 @@ CREATE OR REPLACE TEMP MACRO hm__of_one_class(metrics, bins) AS
     THEN hm__score_metrics(metrics, bins)
   END;
 
+CREATE OR REPLACE TEMP MACRO hm__with_auc_interval(names, confidence "NULL") AS names,
+  (names, confidence) AS [
+    CASE WHEN hm__z(confidence) IS NULL THEN _all
+      WHEN 'roc_auc' IN _all THEN flatten([if(name = 'roc_auc', ['roc_auc', 'roc_auc_se', 'roc_auc_low', 'roc_auc_high'], [name]) FOR name IN _all])
+      ELSE error('Here only the roc_auc of one class has an interval. Use evaluate for the others, and for averages over classes.')
+    END
+    FOR _all IN [names]
+  ][1];
+
 -- A row per group and pair that occurs. `normalize` adds its share.
 CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, prediction_column, "by" := NULL, weight := NULL, normalize := NULL) AS TABLE
   WITH hm_all AS (
@@ -1492,7 +1506,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
   FROM hm__tidy(source, "by", ', low ASC', ['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece']);
 
 -- A row per group with roc_auc, average_precision, log_loss and brier.
-CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS NOT MATERIALIZED (
       FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL), true)
@@ -1522,6 +1536,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         key_1, step,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
+        SUM(hm__square_if(actual = 1, amount, weight_kind, confidence)) AS positive_squares,
+        SUM(hm__square_if(actual = 0, amount, weight_kind, confidence)) AS negative_squares,
         hm__positives(actual, amount) AS positives,
         hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n, COUNT(*) AS size
@@ -1533,6 +1549,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         key_1, step,
         CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END AS log_loss_sum,
         CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END AS brier_sum,
+        hm__square_if(actual = 1, amount, weight_kind, confidence) AS positive_squares,
+        hm__square_if(actual = 0, amount, weight_kind, confidence) AS negative_squares,
         coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n, 1 AS size
       FROM placed, (FROM route WHERE are_distinct)
     ),
@@ -1560,19 +1578,20 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       FROM (SELECT unnest(list(few), max_depth := 2) FROM (SELECT key_1, positive_total, negative_total FROM totals) AS few)
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
+    -- An interval needs them all.
     down_steps AS (
-      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
+      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far, positive_squares, negative_squares
       FROM (
         SELECT *, hm__running(negatives, place, step) AS fp_so_far
         FROM (
-          SELECT place, step, positives, negatives
+          SELECT place, step, positives, negatives, positive_squares, negative_squares
           FROM (
-            SELECT key_1, step, positives, negatives FROM steps
-            UNION ALL SELECT NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+            SELECT key_1, step, positives, negatives, positive_squares, negative_squares FROM steps
+            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
-        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0)
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0 OR confidence IS NOT NULL)
       )
       QUALIFY hm__if_sorted(hm__follows(positives, place, step), true)
     ),
@@ -1588,18 +1607,19 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
-        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie)
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie OR confidence IS NOT NULL)
       )
       QUALIFY hm__if_sorted(rows_so_far > lag(rows_so_far, 1, 0) OVER (), true)
     ),
     down_either AS (
       FROM down_steps
-      UNION ALL SELECT place, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
-      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far)
+      UNION ALL SELECT place, positives, 1 - positives, tp_so_far, fp_so_far, NULL, NULL FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far), NULL, NULL
       FROM numbered WHERE may_tie GROUP BY place, step
     ),
     ranked AS (
-      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives,
+        all_positives, coalesce(positive_squares, positives) AS positive_squares, coalesce(negative_squares, negatives) AS negative_squares
       FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) JOIN starts USING (place)
     ),
     means AS (
@@ -1607,12 +1627,70 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        NULL::DOUBLE AS roc_auc_se,
+        NULL::DOUBLE AS roc_auc_low,
+        NULL::DOUBLE AS roc_auc_high,
         place
       FROM ranked
       GROUP BY place
     ),
+    summed AS (
+      SELECT
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        CAST(SUM(positives) AS DOUBLE) AS positive_amount_sum,
+        CAST(SUM(positive_squares) AS DOUBLE) AS positive_squares_sum,
+        CAST(SUM(positive_squares * ((fp - 0.5e0 * negatives) / NULLIF(all_negatives, 0))) AS DOUBLE) AS positive_misses_sum,
+        CAST(SUM(positive_squares * ((fp - 0.5e0 * negatives) / NULLIF(all_negatives, 0)) * ((fp - 0.5e0 * negatives) / NULLIF(all_negatives, 0))) AS DOUBLE) AS positive_squared_misses_sum,
+        CAST(SUM(negatives) AS DOUBLE) AS negative_amount_sum,
+        CAST(SUM(negative_squares) AS DOUBLE) AS negative_squares_sum,
+        CAST(SUM(negative_squares * ((all_positives - tp + 0.5e0 * positives) / NULLIF(all_positives, 0))) AS DOUBLE) AS negative_misses_sum,
+        CAST(SUM(negative_squares * ((all_positives - tp + 0.5e0 * positives) / NULLIF(all_positives, 0)) * ((all_positives - tp + 0.5e0 * positives) / NULLIF(all_positives, 0))) AS DOUBLE) AS negative_squared_misses_sum,
+        hm__z(confidence) AS quantile,
+        place
+      FROM ranked
+      GROUP BY place
+    ),
+    -- DeLong's variance of the AUC and, stage by stage, its bounds.
+    auc_stage_1 AS (
+      SELECT
+        *,
+        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN GREATEST(positive_squared_misses_sum - (1 - roc_auc) * (2 * positive_misses_sum - (1 - roc_auc) * positive_squares_sum), 0) / NULLIF(GREATEST(positive_amount_sum * positive_amount_sum - positive_squares_sum - 1e-280, 0), 0) + GREATEST(negative_squared_misses_sum - (1 - roc_auc) * (2 * negative_misses_sum - (1 - roc_auc) * negative_squares_sum), 0) / NULLIF(GREATEST(negative_amount_sum * negative_amount_sum - negative_squares_sum - 1e-280, 0), 0) END AS auc_variance,
+        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN positive_squares_sum / NULLIF(positive_amount_sum * positive_amount_sum, 0) + negative_squares_sum / NULLIF(negative_amount_sum * negative_amount_sum, 0) END AS auc_row_share,
+        LEAST(GREATEST(roc_auc - if(bins IS NULL, 0, roc_auc_error), 0), 1) AS auc_room,
+        LEAST(GREATEST(1 - (roc_auc + if(bins IS NULL, 0, roc_auc_error)), 0), 1) AS auc_mirrored_room
+      FROM summed
+    ),
+    auc_stage_2 AS (
+      SELECT
+        *,
+        auc_room - 0.125e0 * (0.5e0 * auc_room * auc_row_share) AS auc_value,
+        quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_room - 0.5e0)) AS auc_z,
+        auc_mirrored_room - 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) AS auc_mirrored_value,
+        quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_mirrored_room - 0.5e0)) AS auc_mirrored_z
+      FROM auc_stage_1
+    ),
+    auc_stage_3 AS (
+      SELECT
+        *,
+        auc_value * (1 - auc_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_room * auc_row_share) * (0.5e0 * auc_room * auc_row_share), 0) AS auc_rows,
+        auc_mirrored_value * (1 - auc_mirrored_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) * (0.5e0 * auc_mirrored_room * auc_row_share), 0) AS auc_mirrored_rows
+      FROM auc_stage_2
+    ),
+    bounded AS (
+      SELECT
+        *,
+        SQRT(auc_variance) AS roc_auc_se,
+        COALESCE(2 * (auc_value * auc_rows) * (auc_value * auc_rows) / NULLIF(auc_rows * (2 * (auc_value * auc_rows) + auc_z * auc_z + auc_z * SQRT(auc_z * auc_z + 4 * (auc_value * auc_rows) * (auc_rows - auc_value * auc_rows) / NULLIF(auc_rows, 0))), 0), 0 * auc_variance) AS roc_auc_low,
+        1 - COALESCE(2 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows * (2 * (auc_mirrored_value * auc_mirrored_rows) + auc_mirrored_z * auc_mirrored_z + auc_mirrored_z * SQRT(auc_mirrored_z * auc_mirrored_z + 4 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_rows - auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows, 0))), 0), 0 * auc_variance) AS roc_auc_high
+      FROM auc_stage_3
+    ),
     scored AS (
-      SELECT own.*, means.* FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 LEFT JOIN means USING (place)
+      SELECT own.*, means.*
+      FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1
+        LEFT JOIN query_table(if(confidence IS NULL, 'means', 'bounded')) AS means USING (place)
+      WHERE hm__is_weight_kind(weight_kind, own.members)
     )
     SELECT
       key_1 AS key_1,
@@ -1620,6 +1698,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       CAST(ignored AS BIGINT) AS "unlabelled",
       CAST(unanswered AS BIGINT) AS "abstained",
       roc_auc AS "roc_auc",
+      roc_auc_se AS "roc_auc_se",
+      roc_auc_low AS "roc_auc_low",
+      roc_auc_high AS "roc_auc_high",
       roc_auc_error AS "roc_auc_error",
       average_precision AS "average_precision",
       log_loss AS "log_loss",
@@ -1627,12 +1708,12 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     FROM scored
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence), '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__of_one_class(metrics, bins));
+  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence));
 
 -- The same for each of `labels` against the rest, from a list of scores.
-CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS NOT MATERIALIZED (
       FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
@@ -1662,6 +1743,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         key_1, label, step,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
+        SUM(hm__square_if(actual = 1, amount, weight_kind, confidence)) AS positive_squares,
+        SUM(hm__square_if(actual = 0, amount, weight_kind, confidence)) AS negative_squares,
         hm__positives(actual, amount) AS positives,
         hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n, COUNT(*) AS size
@@ -1673,6 +1756,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         key_1, label, step,
         CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END AS log_loss_sum,
         CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END AS brier_sum,
+        hm__square_if(actual = 1, amount, weight_kind, confidence) AS positive_squares,
+        hm__square_if(actual = 0, amount, weight_kind, confidence) AS negative_squares,
         coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n, 1 AS size
       FROM placed, (FROM route WHERE are_distinct)
     ),
@@ -1700,19 +1785,20 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       FROM (SELECT unnest(list(few), max_depth := 2) FROM (SELECT key_1, label, positive_total, negative_total FROM totals) AS few)
     ),
     -- A ranking metric is a mean over the positive rows, so the other steps only add to fp.
+    -- An interval needs them all.
     down_steps AS (
-      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far
+      SELECT place, positives, negatives, hm__running(positives, place, step) AS tp_so_far, fp_so_far, positive_squares, negative_squares
       FROM (
         SELECT *, hm__running(negatives, place, step) AS fp_so_far
         FROM (
-          SELECT place, step, positives, negatives
+          SELECT place, step, positives, negatives, positive_squares, negative_squares
           FROM (
-            SELECT key_1, label, step, positives, negatives FROM steps
-            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
+            SELECT key_1, label, step, positives, negatives, positive_squares, negative_squares FROM steps
+            UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM range(1000) WHERE range % 2 = 2
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
-        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0)
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives > 0 OR confidence IS NOT NULL)
       )
       QUALIFY hm__if_sorted(hm__follows(positives, place, step), true)
     ),
@@ -1728,18 +1814,19 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
           ) AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
           ORDER BY hm__if_counts(positives, place) ASC, hm__if_counts(positives, step) DESC NULLS LAST
         )
-        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie)
+        QUALIFY hm__if_sorted(hm__follows(positives, place, step), positives = 1 OR may_tie OR confidence IS NOT NULL)
       )
       QUALIFY hm__if_sorted(rows_so_far > lag(rows_so_far, 1, 0) OVER (), true)
     ),
     down_either AS (
       FROM down_steps
-      UNION ALL SELECT place, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
-      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far)
+      UNION ALL SELECT place, positives, 1 - positives, tp_so_far, fp_so_far, NULL, NULL FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far), NULL, NULL
       FROM numbered WHERE may_tie GROUP BY place, step
     ),
     ranked AS (
-      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives
+      SELECT place, positives, negatives, tp_so_far - tp_before AS tp, fp_so_far - fp_before AS fp, all_negatives,
+        all_positives, coalesce(positive_squares, positives) AS positive_squares, coalesce(negative_squares, negatives) AS negative_squares
       FROM query_table(if(hm__is_parquet(source) AND bins IS NULL AND (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])), 'down_either', 'down_steps')) JOIN starts USING (place)
     ),
     means AS (
@@ -1747,12 +1834,70 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
         CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        NULL::DOUBLE AS roc_auc_se,
+        NULL::DOUBLE AS roc_auc_low,
+        NULL::DOUBLE AS roc_auc_high,
         place
       FROM ranked
       GROUP BY place
     ),
+    summed AS (
+      SELECT
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * ((all_negatives - fp + 0.5e0 * negatives) / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (0.5e0 * negatives / NULLIF(all_negatives, 0))) / NULLIF(SUM(positives), 0) END AS roc_auc_error,
+        CASE WHEN MAX(all_negatives) > 0 THEN SUM(positives * (tp / NULLIF(tp + fp, 0))) / NULLIF(SUM(positives), 0) END AS average_precision,
+        CAST(SUM(positives) AS DOUBLE) AS positive_amount_sum,
+        CAST(SUM(positive_squares) AS DOUBLE) AS positive_squares_sum,
+        CAST(SUM(positive_squares * ((fp - 0.5e0 * negatives) / NULLIF(all_negatives, 0))) AS DOUBLE) AS positive_misses_sum,
+        CAST(SUM(positive_squares * ((fp - 0.5e0 * negatives) / NULLIF(all_negatives, 0)) * ((fp - 0.5e0 * negatives) / NULLIF(all_negatives, 0))) AS DOUBLE) AS positive_squared_misses_sum,
+        CAST(SUM(negatives) AS DOUBLE) AS negative_amount_sum,
+        CAST(SUM(negative_squares) AS DOUBLE) AS negative_squares_sum,
+        CAST(SUM(negative_squares * ((all_positives - tp + 0.5e0 * positives) / NULLIF(all_positives, 0))) AS DOUBLE) AS negative_misses_sum,
+        CAST(SUM(negative_squares * ((all_positives - tp + 0.5e0 * positives) / NULLIF(all_positives, 0)) * ((all_positives - tp + 0.5e0 * positives) / NULLIF(all_positives, 0))) AS DOUBLE) AS negative_squared_misses_sum,
+        hm__z(confidence) AS quantile,
+        place
+      FROM ranked
+      GROUP BY place
+    ),
+    -- DeLong's variance of the AUC and, stage by stage, its bounds.
+    auc_stage_1 AS (
+      SELECT
+        *,
+        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN GREATEST(positive_squared_misses_sum - (1 - roc_auc) * (2 * positive_misses_sum - (1 - roc_auc) * positive_squares_sum), 0) / NULLIF(GREATEST(positive_amount_sum * positive_amount_sum - positive_squares_sum - 1e-280, 0), 0) + GREATEST(negative_squared_misses_sum - (1 - roc_auc) * (2 * negative_misses_sum - (1 - roc_auc) * negative_squares_sum), 0) / NULLIF(GREATEST(negative_amount_sum * negative_amount_sum - negative_squares_sum - 1e-280, 0), 0) END AS auc_variance,
+        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN positive_squares_sum / NULLIF(positive_amount_sum * positive_amount_sum, 0) + negative_squares_sum / NULLIF(negative_amount_sum * negative_amount_sum, 0) END AS auc_row_share,
+        LEAST(GREATEST(roc_auc - if(bins IS NULL, 0, roc_auc_error), 0), 1) AS auc_room,
+        LEAST(GREATEST(1 - (roc_auc + if(bins IS NULL, 0, roc_auc_error)), 0), 1) AS auc_mirrored_room
+      FROM summed
+    ),
+    auc_stage_2 AS (
+      SELECT
+        *,
+        auc_room - 0.125e0 * (0.5e0 * auc_room * auc_row_share) AS auc_value,
+        quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_room - 0.5e0)) AS auc_z,
+        auc_mirrored_room - 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) AS auc_mirrored_value,
+        quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_mirrored_room - 0.5e0)) AS auc_mirrored_z
+      FROM auc_stage_1
+    ),
+    auc_stage_3 AS (
+      SELECT
+        *,
+        auc_value * (1 - auc_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_room * auc_row_share) * (0.5e0 * auc_room * auc_row_share), 0) AS auc_rows,
+        auc_mirrored_value * (1 - auc_mirrored_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) * (0.5e0 * auc_mirrored_room * auc_row_share), 0) AS auc_mirrored_rows
+      FROM auc_stage_2
+    ),
+    bounded AS (
+      SELECT
+        *,
+        SQRT(auc_variance) AS roc_auc_se,
+        COALESCE(2 * (auc_value * auc_rows) * (auc_value * auc_rows) / NULLIF(auc_rows * (2 * (auc_value * auc_rows) + auc_z * auc_z + auc_z * SQRT(auc_z * auc_z + 4 * (auc_value * auc_rows) * (auc_rows - auc_value * auc_rows) / NULLIF(auc_rows, 0))), 0), 0 * auc_variance) AS roc_auc_low,
+        1 - COALESCE(2 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows * (2 * (auc_mirrored_value * auc_mirrored_rows) + auc_mirrored_z * auc_mirrored_z + auc_mirrored_z * SQRT(auc_mirrored_z * auc_mirrored_z + 4 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_rows - auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows, 0))), 0), 0 * auc_variance) AS roc_auc_high
+      FROM auc_stage_3
+    ),
     scored AS (
-      SELECT own.*, means.* FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label LEFT JOIN means USING (place)
+      SELECT own.*, means.*
+      FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+        LEFT JOIN query_table(if(confidence IS NULL, 'means', 'bounded')) AS means USING (place)
+      WHERE hm__is_weight_kind(weight_kind, own.members)
     )
     SELECT
       key_1 AS key_1,
@@ -1760,6 +1905,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       hm__count(members, members) AS "support",
       CAST(unanswered AS BIGINT) AS "abstained",
       roc_auc AS "roc_auc",
+      roc_auc_se AS "roc_auc_se",
+      roc_auc_low AS "roc_auc_low",
+      roc_auc_high AS "roc_auc_high",
       roc_auc_error AS "roc_auc_error",
       average_precision AS "average_precision",
       log_loss AS "log_loss",
@@ -1768,9 +1916,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
     WHERE labelled > 0
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || hm__join(['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins), '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['label', 'support', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence), '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__of_one_class(metrics, bins));
+  FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence));
 
 -- The macro and weighted means of hm_score_per_class.
 CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
@@ -1875,7 +2023,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     ),
     down_either AS (
       FROM down_steps
-      UNION ALL SELECT place, 1, 0, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
+      UNION ALL SELECT place, positives, 1 - positives, tp_so_far, fp_so_far FROM numbered WHERE NOT may_tie
       UNION ALL SELECT place, sum(positives)::BIGINT, sum(1 - positives)::BIGINT, max(tp_so_far), max(fp_so_far)
       FROM numbered WHERE may_tie GROUP BY place, step
     ),
@@ -1893,7 +2041,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       GROUP BY place
     ),
     scored AS (
-      SELECT own.*, means.* FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label LEFT JOIN means USING (place)
+      SELECT own.*, means.*
+      FROM totals AS own JOIN starts ON own.key_1 IS NOT DISTINCT FROM starts.key_1 AND own.label IS NOT DISTINCT FROM starts.label
+        LEFT JOIN means USING (place)
     )
     SELECT
       key_1 AS key_1,

@@ -30,6 +30,10 @@ RULES = {
         "Here only proportions, such as accuracy and one class's recall, have an interval. "
         "For the others, use hm.evaluate or hitmiss report"
     ),
+    "no_auc": (
+        "Here only the roc_auc of one class has an interval. Use evaluate for the others, "
+        "and for averages over classes"
+    ),
     "weighted_intervals": (
         "Intervals and tests need unweighted rows: a sample weight says how much a row matters, "
         "not how many rows were seen, so sums of weights do not tell how certain a score is"

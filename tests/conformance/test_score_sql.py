@@ -42,12 +42,9 @@ def awkward(seed, rows=400):
     )
 
 
-@pytest.fixture(params=["table", "parquet"])
-def macro(request, duck, monkeypatch):
-    """The scores of a table are grouped, and those of a small Parquet file are not."""
-    if request.param == "parquet":
-        monkeypatch.setattr(duck, "load", lambda frame: str(duck.parquet(frame)))
-    return doors.table_macro(duck)
+@pytest.fixture(params=[doors.table_macro, doors.parquet_macro], ids=["table", "parquet"])
+def macro(request, duck):
+    return request.param(duck)
 
 
 @pytest.mark.parametrize("weight", [None, "w"])

@@ -33,8 +33,8 @@ VERBS = {
     "threshold_curve": _CURVE,
     "best_threshold": {*_CURVE, "optimize", "min_precision", "min_recall", "fp_cost", "fn_cost"},
     "calibration": {"positive", "bins"},
-    "score_summary": {"positive", "metrics", "bins"},
-    "score_per_class": {"metrics", "bins"},
+    "score_summary": {"positive", "metrics", "bins", *_INTERVALS},
+    "score_per_class": {"metrics", "bins", *_INTERVALS},
     "top_k_accuracy": {"top_k"},
 }
 _OF_EVERY_VERB = {"truth", "prediction", "score", "by", "weight"}
@@ -108,8 +108,15 @@ def _score_options(verb: str, request: Request) -> ScoreOptions:
     if verb == "top_k_accuracy" and not request.top_k:
         raise broken("k")
     if "thresholds" not in VERBS[verb]:
-        options = ScoreOptions.of(request.metrics, request.bins, per_class=per_class)
-        return options._replace(k=request.top_k)
+        options = ScoreOptions.of(
+            request.metrics,
+            request.bins,
+            per_class=per_class,
+            confidence=request.confidence,
+            weighted=request.weight is not None,
+            weight_kind=request.weight_kind,
+        )
+        return options.with_intervals(verb)._replace(k=request.top_k)
     of_curve = MetricOptions.of(
         metrics=request.metrics, zero_division=request.zero_division, beta=request.beta
     )

@@ -36,9 +36,12 @@ def render(template: str, macro: str, context: Context) -> str:
     Templates indent what they nest, and a line break inside a name or a label must not be
     indented, so such breaks travel as private-use characters.
     """
-    module = environment().get_template(f"{template}.sql.jinja").module
-    text = re.sub(r"\n\s*\n", "\n", str(getattr(module, macro)(_recode(context, _HIDE)))).strip()
+    text = re.sub(r"\n\s*\n", "\n", str(_macro(template, macro)(_recode(context, _HIDE)))).strip()
     return text.translate(_SHOW)
+
+
+def _macro(template: str, name: str) -> Any:
+    return getattr(environment().get_template(f"{template}.sql.jinja").module, name)
 
 
 _BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
@@ -126,6 +129,10 @@ def as_score(d: Dialect, column: str) -> str:
     """A score as a double, with NaN as NULL."""
     score = d("double", column)
     return f"CASE WHEN {d('not_nan', score)} THEN {score} END"
+
+
+def squared(d: Dialect, weight: str) -> str:
+    return str(_macro("labels", "squared")(dict(d.fragments), weight))
 
 
 def in_precision(d: Dialect, threshold: float, is_single: str) -> str:

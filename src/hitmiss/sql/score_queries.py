@@ -12,10 +12,11 @@ from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.outputs import Calculator, Output, class_average
 from hitmiss.options import ROW_COLUMNS
 from hitmiss.score_options import CALIBRATION, Goal, Grid, ScoreOptions, curve_columns
+from hitmiss.sql import auc_interval
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.label_queries import Cast, count_type
 from hitmiss.sql.ops import OPS, Sql, text
-from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision, render
+from hitmiss.sql.query import Context, Query, as_score, as_sql, in_precision, render, squared
 
 NOT_PROBABILITY = "(score < 0 OR score > 1)"
 ONE_STEP = "CASE WHEN score IS NOT NULL THEN 0 END"
@@ -252,4 +253,20 @@ def _context(query: Query, options: ScoreOptions) -> Context:
 
 def _summary_context(query: Query, options: ScoreOptions) -> Context:
     context = _context(query, options) | metric_context(options.metrics)
+    if options.has_auc_interval:
+        context |= _interval_context(query.dialect, options, context)
     return context if context["ranking"] else context | {"step": ONE_STEP}
+
+
+def _interval_context(d: Dialect, options: ScoreOptions, context: Context) -> Context:
+    square = squared(d, "amount")
+    squares = {
+        k: f"CASE WHEN {x} THEN {square} ELSE 0 END" for k, x in auc_interval.SQUARES.items()
+    }
+    return {
+        "sums": context["sums"] | (squares if options.needs_squares else {}),
+        "ranking": context["ranking"] | auc_interval.sums(d, squares=options.needs_squares),
+        "stages": auc_interval.stages(
+            options.z(OPS), auc_interval.ERROR if options.grid.bins else None
+        ),
+    }

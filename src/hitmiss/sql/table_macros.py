@@ -8,6 +8,7 @@ from typing import get_args
 from hitmiss.errors import not_probabilities
 from hitmiss.metrics import METRICS, OF_SCORES, Metric, needing, of_labels
 from hitmiss.metrics.cuts import Cut, cost
+from hitmiss.metrics.delong import AUC, AUC_INTERVAL
 from hitmiss.metrics.outputs import (
     AVERAGES,
     SCORE_AVERAGES,
@@ -17,9 +18,16 @@ from hitmiss.metrics.outputs import (
     every_output,
 )
 from hitmiss.metrics.proportions import BOUNDS
-from hitmiss.options import COUNT_OUTPUTS, ROW_COLUMNS, MetricOptions, Normalize, WeightKind
+from hitmiss.options import (
+    COUNT_OUTPUTS,
+    DEFAULT_CONFIDENCE,
+    ROW_COLUMNS,
+    MetricOptions,
+    Normalize,
+    WeightKind,
+)
 from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS, ScoreOptions, score_outputs
-from hitmiss.sql import label_queries, score_queries, wilson
+from hitmiss.sql import auc_interval, label_queries, score_queries, wilson
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context, render
@@ -27,6 +35,7 @@ from hitmiss.sql.score_queries import sides
 
 _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
 _SHARED = '"by" := NULL, weight := NULL'
+_INTERVAL = "confidence := NULL, weight_kind := NULL"
 _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_1"], "sums": {}}
 # The rows that show whether scores repeat. No file of more rows than its square counts as distinct.
 _SAMPLE = 2**14
@@ -80,6 +89,7 @@ def context(metrics: Sequence[Metric]) -> Context:
             "group": _shares(of_labels(metrics), label_queries.of_group, "min(options.{})"),
         },
         "wilson": _wilson(),
+        "auc": [AUC, *AUC_INTERVAL],
         "cuts": _cuts(binary("thresholds")),
         "sums": _sums(),
         "sample": _SAMPLE,
@@ -273,45 +283,63 @@ def _calibration(binary: Context) -> Context:
     }
 
 
+def _auc_interval(sums: Mapping[str, str]) -> Context:
+    square = "hm__square_if({}, amount, weight_kind, confidence)"
+    error = Sql(f"if(bins IS NULL, 0, {auc_interval.ERROR})")
+    return {
+        "sums": {**sums, **{k: square.format(x) for k, x in auc_interval.SQUARES.items()}},
+        "placements": auc_interval.sums(D, squares=True) | {"quantile": "hm__z(confidence)"},
+        "stages": auc_interval.stages(Sql("quantile"), error),
+    }
+
+
 def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Context) -> list[Context]:
     ranked = [x for m in needing(metrics, "ranking") for x in (m, m.binning_error) if x]
     losses = needing(metrics, "losses")
     every = ScoreOptions(tuple(map(Output, [*ranked, *losses])))
-    names = every.names()
+    bounded = every._replace(confidence=DEFAULT_CONFIDENCE)
+    names = bounded.names()
 
     def asks_for(kind: list[Metric]) -> str:
         """It stands in every row's way, so it has no lambda, which DuckDB would not fold."""
         return f"(metrics IS NULL OR list_has_any(metrics, {_list(every_output(kind))}))"
 
-    scored = score_queries.metric_context(every.metrics) | {
+    scored: Context = score_queries.metric_context(every.metrics) | {
         "step": f"CASE WHEN {asks_for(ranked)} THEN hm__step(score, is_single, bins, NULL) "
         f"ELSE {score_queries.ONE_STEP} END",
         "is_exact": f"bins IS NULL AND {asks_for(ranked)}",
         "probabilities": f"{asks_for(losses)} AND {score_queries.NOT_PROBABILITY}",
     }
 
-    def of(rows: Context) -> Context:
-        return rows | {"scored": render("duckdb_scores", "scored", _ONE_KEY | rows | scored)}
+    interval = _auc_interval(scored["sums"])
+
+    def of(rows: Context, **more: object) -> Context:
+        return rows | {"scored": render("duckdb_scores", "scored", _ONE_KEY | rows | scored | more)}
 
     options = f"{_SHARED}, metrics := NULL, bins := NULL"
-    per_class = score_queries.one_vs_rest_columns(D, every, lambda x: f"hm__count({x}, {x})")
+    per_class = score_queries.one_vs_rest_columns(D, bounded, lambda x: f"hm__count({x}, {x})")
     averages = score_queries.averaged_columns(D, every)
-    plain = "hm__of_one_class(metrics, bins)"
+    plain = "hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence)"
     having = "[x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_{}')]"
     each = f"hm__score_metrics({having}, bins)"
     means = " || ".join(f"[x || '_{a}' FOR x IN {each.format(a)}]" for a in SCORE_AVERAGES)
     return [
-        _table("scores", "score_summary", of(binary), score_queries.binary_columns(D, every))
+        _table(
+            "scores",
+            "score_summary",
+            of(binary, **interval),
+            score_queries.binary_columns(D, bounded),
+        )
         | {
             "meaning": "A row per group with roc_auc, average_precision, log_loss and brier.",
-            "parameters": f"score_column, positive, {options}",
+            "parameters": f"score_column, positive, {options}, {_INTERVAL}",
             "names": f"{_list(ROW_COLUMNS)} || {plain}",
             "is_summary": True,
         },
-        _table("scores", "score_per_class", of(each_class), per_class)
+        _table("scores", "score_per_class", of(each_class, **interval), per_class)
         | {
             "meaning": "The same for each of `labels` against the rest, from a list of scores.",
-            "parameters": f"score_column, labels, {options}",
+            "parameters": f"score_column, labels, {options}, {_INTERVAL}",
             "names": f"{_list(x for x in per_class if x not in names)} || {plain}",
             "ordering": ", label ASC",
         },

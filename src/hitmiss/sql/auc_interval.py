@@ -1,0 +1,59 @@
+"""The AUC's standard error and bounds, as sums over the steps, then stages that name results."""
+
+from __future__ import annotations
+
+import re
+
+from hitmiss.metrics.algebra import Step
+from hitmiss.metrics.delong import AUC, Estimate, Placements, delong, placements
+from hitmiss.sql.dialects import Dialect
+from hitmiss.sql.ops import OPS, Sql
+
+ERROR = Sql(f"{AUC}_error")
+# A step's sums of squared weights, and the rows that each takes.
+SQUARES = {"positive_squares": "actual = 1", "negative_squares": "actual = 0"}
+_SUMS = [
+    Placements(*(Sql(f"{side}_{x}_sum") for x in Placements._fields))
+    for side in ("positive", "negative")
+]
+
+
+class _Stages:
+    """Named columns, each in the first SELECT that has all that it mentions."""
+
+    def __init__(self) -> None:
+        self.selects: list[dict[str, str]] = []
+
+    def add(self, name: str, value: Sql) -> Sql:
+        mentioned = set(re.findall(r"\w+", str(value)))
+        needs = (i + 1 for i, columns in enumerate(self.selects) if mentioned & columns.keys())
+        if (place := max(needs, default=0)) == len(self.selects):
+            self.selects.append({})
+        self.selects[place][column := f"auc_{name}"] = str(value)
+        return Sql(column)
+
+
+def sums(d: Dialect, *, squares: bool) -> dict[str, str]:
+    """Aggregates of the ranked steps, which with `squares` also have `SQUARES`."""
+    step = Step(*map(Sql, Step._fields))
+    of_positives, of_negatives = map(Sql, SQUARES) if squares else step[:2]
+    terms = placements(
+        step, (of_positives, of_negatives), (Sql("all_positives"), Sql("all_negatives")), OPS
+    )
+    return {
+        str(name): d("double", f"SUM({term})")
+        for names, side in zip(_SUMS, terms, strict=True)
+        for name, term in zip(names, side, strict=True)
+    }
+
+
+def stages(z: Sql | float, error: Sql | None) -> list[dict[str, str]]:
+    """From the AUC and `sums` to the interval, which is NULL for weights that cannot be squared."""
+    staged, found = _Stages(), delong(Sql(AUC), _SUMS[0], _SUMS[1], OPS)
+    in_range = " AND ".join(f"{side.squares} BETWEEN 1e-300 AND 1e280" for side in _SUMS)
+    variance, row_share = (
+        staged.add(name, Sql(f"CASE WHEN {in_range} THEN {getattr(found, name)} END"))
+        for name in ("variance", "row_share")
+    )
+    interval = Estimate(found.value, variance, row_share).interval(z, OPS, error, staged.add)
+    return [*staged.selects, {name: str(x) for name, x in interval.items()}]
