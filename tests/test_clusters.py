@@ -5,8 +5,6 @@ import polars as pl
 import pytest
 
 import hitmiss as hm
-from hitmiss import jobs
-from hitmiss.request import Request
 from tests import oracle
 from tests.conformance import routes
 from tests.oracle import assert_same
@@ -53,11 +51,14 @@ def test_every_engine(source, weight):
     assert_same(counts.by_class().table, plain.by_class().table)
 
 
+def test_some_of_the_cells():
+    counts = hm.count(FRAME, by=["g", "h"], cluster="user").roll_up(["g"])
+    assert_units(counts.where(counts.cells["key_1"] == "south"), FRAME.filter(g="south"))
+
+
 def test_two_predictions(source):
-    options = source(FRAME)
-    given = options.pop("source")
-    request = Request("y", baseline="p", candidate="q", by="h", cluster="user", **options)
-    assert_units(jobs._run(given, request).tally, labels=("y", "p", "q"))
+    counts = hm.count(**source(FRAME), baseline="p", candidate="q", by="h", cluster="user")
+    assert_units(counts, labels=("y", "p", "q"))
 
 
 @pytest.mark.parametrize("kind", [*routes.FILES, *routes.IN_MEMORY])

@@ -12,7 +12,7 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.metrics.arrays import Array
 from hitmiss.tally import spelling
-from hitmiss.tally.ranks import Ranks, ranked_rows, taken
+from hitmiss.tally.ranks import Ranks, added, ranked_rows, taken
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -54,7 +54,7 @@ class Clusters:
         of_cells = Ranks(order.places[self.cell_rows][self.cell], order.size)
         entries, examples = Ranks(self.cluster, len(self.ids)).within(of_cells).packed()
         named = cells[self.cell_rows[self.cell[examples]]]
-        sums = {name: _added(x, entries) for name, x in self.amounts.items()}
+        sums = {name: pl.Series(added(x, *entries)) for name, x in self.amounts.items()}
         table = named.with_columns(cluster=taken(self.ids, self.cluster[examples]), **sums)
         weights, is_scored = sums.keys() - {"rows"}, pl.col("truth").is_not_null()
         return table.with_columns(pl.when(is_scored).then(x).otherwise(0) for x in weights)
@@ -65,6 +65,16 @@ class Clusters:
         """`cells` with each combination of the `names` once, and these clusters for that table."""
         summed, places = _summed(cells, names)
         return summed, replace(self, cell_rows=places[self.cell_rows])
+
+    def of_cells(self, is_kept: Array) -> Clusters:
+        """For the table that has only some of the present one's rows."""
+        kept = is_kept[self.cell_rows][self.cell]
+        amounts = {name: x[kept] for name, x in self.amounts.items()}
+        cell = self.cell_rows[self.cell[kept]]
+        places = np.cumsum(is_kept) - 1
+        return Clusters(
+            self.ids, self.cluster[kept], places[cell], np.arange(is_kept.sum()), amounts
+        )
 
     def with_amounts(self, names: Iterable[str]) -> Clusters:
         return replace(self, amounts={name: self.amounts[name] for name in names})
@@ -130,17 +140,12 @@ def _distinct(ids: pl.Series) -> tuple[pl.Series, Array]:
 def _summed(counts: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Array]:
     """A row for each combination of the `names`, in order, and the one that each row went to."""
     ranks, examples = _ranked(counts[list(names)])
-    sums = {x: _added(_amounts(counts[x]), ranks) for x in counts.columns if x not in names}
+    sums = {
+        x: pl.Series(added(_amounts(counts[x]), *ranks)) for x in counts.columns if x not in names
+    }
     return counts[list(names)][examples].with_columns(**sums), ranks.places.astype(np.int32)
 
 
 def _amounts(column: pl.Series) -> Array:
     """A sum of weights that is null becomes NaN, which the rules refuse."""
     return column.cast(pl.Int64 if column.name == "rows" else pl.Float64).to_numpy()
-
-
-@np.errstate(over="ignore")  # as Polars adds weights
-def _added(amounts: Array, into: Ranks) -> pl.Series:
-    sums = np.zeros(into.size, amounts.dtype)
-    np.add.at(sums, into.places, amounts)
-    return pl.Series(sums)

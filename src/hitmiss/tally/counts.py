@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -23,6 +23,7 @@ from hitmiss.writing import write_whole
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from hitmiss.tally.arrays import ClassArrays, Codes
     from hitmiss.tally.clusters import Clusters
 
 
@@ -41,6 +42,12 @@ class Tally:
     inputs: tuple[str, ...] = ()
     # They point to rows of `cells`, so only the methods below may reorder or drop those.
     clusters: Clusters | None = None
+    codes: Codes | None = None
+    _arrays: dict[tuple[Label, ...], ClassArrays] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if self.codes and self.codes.cells is not self.cells:
+            object.__setattr__(self, "codes", None)
 
     def __repr__(self) -> str:
         return f"Tally of {self.cells['rows'].sum():,} rows\n{self.table}"
@@ -71,6 +78,8 @@ class Tally:
     @property
     def classes(self) -> pl.Series:
         """The classes of the scored rows, in order."""
+        if self.codes:
+            return self.arrays().classes().alias("truth")
         return rules.classes_in(_scored(self.cells), self.how.labels)
 
     @property
@@ -80,6 +89,14 @@ class Tally:
     @property
     def scored_rows(self) -> int:
         return int(self.cells.drop_nulls(self.how.labels[0])["rows"].sum())
+
+    def arrays(self, named: Sequence[Label] = ()) -> ClassArrays:
+        """The classes of each group, and the `named` ones, worked out once. Do not change them."""
+        if (named := tuple(named)) not in self._arrays:
+            from hitmiss.tally.arrays import ClassArrays
+
+            self._arrays[named] = ClassArrays(self.cells, self.how, named, self.codes)
+        return self._arrays[named]
 
     def units(self) -> csr_array:
         """With clusters: a row for each cluster of each group, and a column for each of `cells`.
@@ -111,6 +128,12 @@ class Tally:
         keys = (pl.col(old).alias(new) for old, new in zip(kept, how.keys, strict=True))
         return self._summed(self.cells.select(*keys, pl.exclude(self.how.keys)), how)
 
+    def where(self, is_kept: pl.Series) -> Tally:
+        """Only some of the `cells`."""
+        is_kept = is_kept.fill_null(value=False)
+        clusters = self.clusters and self.clusters.of_cells(is_kept.to_numpy())
+        return Tally(self.cells.filter(is_kept), self.how, self.inputs, clusters)
+
     def named(self, label: Label, *, ignore_case: bool = False) -> Label:
         """A class that the caller named, spelled as these counts spell it."""
         text = self.how.from_text
@@ -125,7 +148,8 @@ class Tally:
         return replace(self, how=self.how._replace(cutoff=cutoff))
 
     def as_type(self, dtype: pl.DataType) -> Tally:
-        return replace(self, cells=_cast(self.cells, dict.fromkeys(self.how.labels, dtype)))
+        cells = _cast(self.cells, dict.fromkeys(self.how.labels, dtype))
+        return self if cells is self.cells else replace(self, cells=cells)
 
     def without_squares(self) -> Tally:
         how = self.how._replace(has_squares=False)
@@ -174,10 +198,8 @@ class Tally:
         if self.how.layout == "paired":
             raise HitmissError("Counts of two predictions keep their pairs. Leave out --no-matrix.")
         pairs = self.decided()
-        if suits_arrays(pairs.cells, pairs.how):
-            from hitmiss.tally.arrays import ClassArrays
-
-            cells = ClassArrays(pairs.cells, pairs.how).frame()
+        if pairs.codes or () in pairs._arrays or suits_arrays(pairs.cells, pairs.how):
+            cells = pairs.arrays().frame()
         else:
             classes = fold(pairs.cells.lazy(), self.how.keys, self.how.weights)
             cells = collected(classes, len(pairs.cells))

@@ -21,6 +21,9 @@ class Ranks(NamedTuple):
     places: Array
     size: int
 
+    def at(self, indices: Array) -> Ranks:
+        return Ranks(self.places.take(indices), self.size)
+
     def within(self, outer: Ranks) -> Ranks:
         """The order by `outer` first, and then by these."""
         places = outer.places * self.size
@@ -69,12 +72,42 @@ def ranked(values: pl.Series) -> Ranks:
 
 def ranked_rows(columns: Sequence[pl.Series], rows: int) -> tuple[Ranks, Array]:
     """Rows in the order of their columns, `packed`."""
+    return combined(list(map(ranked, columns)), rows)
+
+
+def combined(columns: Sequence[Ranks], rows: int) -> tuple[Ranks, Array]:
+    """`ranked_rows`, from the ranks of each column."""
     if not columns:
         return Ranks(np.zeros(rows, np.int64), 1), np.zeros(1, np.int64)
-    ranks = ranked(columns[0])
-    for inner in map(ranked, columns[1:]):
+    ranks = columns[0]
+    for inner in columns[1:]:
         ranks = inner.within(ranks if _is_narrow(ranks.size, rows) else ranks.packed()[0])
     return ranks.packed()
+
+
+def packed_together(parts: Sequence[Array], size: int) -> tuple[Array, list[Array]]:
+    """Those of `size` places that any part has, in order, and the parts as places among those."""
+    if not _is_narrow(size, sum(map(len, parts))):
+        ranks, examples = Ranks(every := np.concatenate(parts), size).packed()
+        return every[examples], np.split(
+            ranks.places, np.cumsum([len(x) for x in parts[:-1]], dtype=int)
+        )
+    is_used = np.zeros(size, bool)
+    for part in parts:
+        is_used[part] = True
+    used = is_used.nonzero()[0]
+    if not len(used) or used[-1] == len(used) - 1:
+        return used, list(parts)
+    places = is_used.cumsum() - 1
+    return used, [places.take(part) for part in parts]
+
+
+@np.errstate(over="ignore")  # as Polars adds weights
+def added(amounts: Array, places: Array, size: int) -> Array:
+    """The sum of the amounts in each place."""
+    sums = np.zeros(size, amounts.dtype)
+    np.add.at(sums, places, amounts)
+    return sums
 
 
 def taken(values: pl.Series, at: Array) -> pl.Series:
