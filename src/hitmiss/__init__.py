@@ -20,20 +20,31 @@ _LAZY = {
     "Comparison": "results.comparison",
     "Evaluation": "results.evaluation",
     "GateFailure": "gates",
+    "Leaderboard": "results.leaderboard",
     "Tally": "tally.counts",
     "compare": "api",
     "compare_in_detail": "api",
     "count": "api",
     "evaluate": "api",
     "install": "sql.macros",
+    "leaderboard": "api",
+    "leaderboard_in_detail": "api",
     "to_sql": "sql.export",
 }
 
 if _TYPE_CHECKING:
-    from hitmiss.api import compare, compare_in_detail, count, evaluate
+    from hitmiss.api import (
+        compare,
+        compare_in_detail,
+        count,
+        evaluate,
+        leaderboard,
+        leaderboard_in_detail,
+    )
     from hitmiss.gates import GateFailure
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
+    from hitmiss.results.leaderboard import Leaderboard
     from hitmiss.sql.export import to_sql
     from hitmiss.sql.macros import install
     from hitmiss.tally.counts import Tally
@@ -56,6 +67,7 @@ __all__ = [
     "Evaluation",
     "GateFailure",
     "HitmissError",
+    "Leaderboard",
     "Metric",
     "Ops",
     "Tally",
@@ -70,6 +82,8 @@ __all__ = [
     "evaluate",
     "expression",
     "install",
+    "leaderboard",
+    "leaderboard_in_detail",
     "metric",
     "per_class",
     "score_per_class",

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from hitmiss import jobs
 from hitmiss.fields import IntoColumn
-from hitmiss.request import CompareKeywords, CountKeywords, EvaluateKeywords, Request
+from hitmiss.options import ROW_COLUMNS
+from hitmiss.request import (
+    DEFAULT_METRIC,
+    CompareKeywords,
+    CountKeywords,
+    EvaluateKeywords,
+    LeaderboardKeywords,
+    Request,
+)
 
 if TYPE_CHECKING:
     import polars as pl
 
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
+    from hitmiss.results.leaderboard import Leaderboard
     from hitmiss.tally.counts import Tally
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -116,3 +125,43 @@ def compare_in_detail(
     """
     columns = {"truth": truth, "baseline": baseline, "candidate": candidate}
     return jobs.compare(source, Request.of(CompareKeywords, options, **columns))
+
+
+@_listing(LeaderboardKeywords, metric=DEFAULT_METRIC, confidence=0.95)
+def leaderboard(
+    source: Any,
+    truth: IntoColumn | None = None,
+    predictions: IntoColumn | Sequence[IntoColumn] | None = None,
+    **options: Unpack[LeaderboardKeywords],
+) -> pl.DataFrame:
+    """A row per group and model, best first, with its interval and a test against the best.
+
+    `predictions` has a column for each model. In a table with a row for each model and key, it is
+    one column, and `model` and `on` name those two. For a metric of scores, the columns are scores.
+
+    >>> table = hm.leaderboard("data/digits.parquet", "label", "predicted", model="model", on="id")
+    >>> table.select("model", "rank", "tied_with_best").rows()
+    [('logistic', 1, True), ('naive_bayes', 2, False)]
+    """
+    detail = leaderboard_in_detail(source, truth, predictions, **options)
+    return detail.summary.drop(*ROW_COLUMNS, "p_value")
+
+
+@_listing(LeaderboardKeywords, metric=DEFAULT_METRIC, confidence=0.95)
+def leaderboard_in_detail(
+    source: Any,
+    truth: IntoColumn | None = None,
+    predictions: IntoColumn | Sequence[IntoColumn] | None = None,
+    **options: Unpack[LeaderboardKeywords],
+) -> Leaderboard:
+    """`leaderboard`, with row counts, notes, reports and gates.
+
+    >>> both = "data/digits_side_by_side.parquet"
+    >>> result = hm.leaderboard_in_detail(both, "label", ["naive_bayes", "logistic"])
+    >>> result.require("rank[logistic]<=1", "accuracy_low>=0.8")
+    """
+    from hitmiss.jobs.leaderboard import rank
+
+    if options.get("metric") is None:
+        options["metric"] = DEFAULT_METRIC
+    return rank(source, Request.of(LeaderboardKeywords, options, truth=truth, models=predictions))

@@ -4,8 +4,9 @@ To add an option, give `Request` a field, and name it in the keywords of the job
 Its flag follows from the field's type.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, get_args
 
@@ -26,6 +27,7 @@ from hitmiss.options import (
     ZeroDivision,
     check_normalize,
     one_of,
+    output_named,
     outputs_named,
     several,
 )
@@ -41,6 +43,8 @@ from hitmiss.score_options import (
 )
 
 DEFAULT_THRESHOLD = 0.5
+DEFAULT_METRIC = "accuracy"
+MOST_MODELS = 300
 _COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 Engine = Literal["auto", "polars", "duckdb"]
 Matrix = bool | Literal["few"] | None
@@ -73,6 +77,12 @@ class Request:
     candidate: Annotated[IntoColumn | None, _column("The new prediction.")] = None
     baseline_score: Annotated[IntoColumn | None, _column("The score to beat.")] = None
     candidate_score: Annotated[IntoColumn | None, _column("The new score.")] = None
+    models: Annotated[
+        By, _column("A model's predictions or, for a score metric, its scores.", "--prediction")
+    ] = None
+    model: Annotated[
+        str | None, _column("In a row for each model and key, the model's name.", metavar="COLUMN")
+    ] = None
     by: Annotated[By, _column("A group. COLUMN:hour, :day, :week or :month buckets a time.")] = None
     weight: Annotated[IntoColumn | None, _column("Each row's weight.")] = None
     weight_kind: Annotated[
@@ -101,6 +111,7 @@ class Request:
     max_distinct: Annotated[int, _reading("Refuse a label or group with more values.")] = 1_000_000
 
     metrics: Annotated[Metrics | None, _metric("Such as accuracy, recall or f1_macro.")] = None
+    metric: Annotated[MetricLike | None, _metric("What to rank by: accuracy by default.")] = None
     labels: Annotated[Iterable[Label] | None, _metric("The classes to list and average.")] = None
     positive: Annotated[Label | None, _metric("The class of interest.")] = None
     zero_division: Annotated[ZeroDivision, _metric("What 0/0 counts as.")] = None
@@ -161,11 +172,67 @@ class Request:
             raise HitmissError("top_k needs a score column for each class.")
         if self.paired_scores:
             needs_positive(self.positive)
-        if self.on and not self.other_tables:
+        if self.metric is not None:
+            self._check_leaderboard()
+        elif self.on and not self.other_tables:
             raise HitmissError(
                 "--on joins a second table. Name it with --truth-from or, to compare two tables, "
                 "--candidate-from."
             )
+
+    def _check_leaderboard(self) -> None:
+        ranked, count = self.ranked_by, len(several(self.models))
+        if ranked.bound or ranked.metric.is_count:
+            raise HitmissError(f"{ranked.name} has no interval or test to rank by. Name a metric.")
+        if ranked.metric.is_of_scores:
+            if ranked.average:
+                raise HitmissError(f"{ranked.name} needs a score for each class. A model has one.")
+            needs_positive(self.positive)
+        elif ranked.is_of_one_class and self.positive is None:
+            raise HitmissError(
+                f"{ranked.name} is a per-class metric. Use {ranked.name}_macro, or give `positive`."
+            )
+        if self.model is None and (count < 2 or (self.on and not self.other_tables)):
+            raise HitmissError(
+                "Name a column for each of two or more models, with --prediction. If the table has "
+                "a row for each model and key, give --model and --on."
+            )
+        if self.model is not None and not self.on:
+            raise HitmissError("Name the key that pairs the models' rows, with --on.")
+        if self.model is not None and (count > 1 or (ranked.metric.is_of_scores and not count)):
+            raise HitmissError(
+                "With --model, name the one column that holds every model's answers."
+            )
+        check_model_count(count)
+
+    @cached_property
+    def ranked_by(self) -> Output:
+        """A leaderboard's metric."""
+        if len(several(self.metric)) != 1:
+            raise HitmissError("A leaderboard ranks by one metric.")
+        return output_named(several(self.metric)[0])
+
+    @property
+    def pairing(self) -> list[str]:
+        """In a long table, the columns that tell its rows apart: the model, then the key."""
+        return [] if self.model is None else [self.model, *several(self.on)]
+
+    def of_models(self, *names: str) -> Self:
+        """A leaderboard's request for one model's evaluation, or for a comparison of two."""
+        roles = ["prediction"] if len(names) == 1 else ["baseline", "candidate"]
+        changes: dict[str, Any] = dict.fromkeys(("models", "model", "metric", "on", "truth_from"))
+        if self.ranked_by.metric.is_of_scores:
+            roles = ["score"] if len(names) == 1 else ["baseline_score", "candidate_score"]
+            changes |= {"threshold": -math.inf} if len(names) == 1 else {}
+        changes |= dict(zip(roles, names, strict=True))
+        changes |= {"labels": self.of_labels.labels, "confidence": self.of_labels.confidence}
+        return replace(self, metrics=[self.ranked_by], **changes)
+
+    def _models(self, *, of_scores: bool) -> dict[Any, Any]:
+        """A leaderboard's columns, if they are of this kind. None stands for a usual name."""
+        columns = several(self.models) or [None]
+        is_of_kind = self.ranked_by.metric.is_of_scores == of_scores
+        return {f"model {i}": x for i, x in enumerate(columns, 1) if is_of_kind}
 
     def check_paired(self) -> None:
         """Refuse a comparison that lacks one of its two models."""
@@ -186,6 +253,8 @@ class Request:
     @property
     def predictions(self) -> dict[str, IntoColumn | None]:
         """The prediction columns by role."""
+        if self.metric is not None:
+            return self._models(of_scores=False)
         given = (self.baseline, self.candidate, self.candidate_from, *self.paired_scores)
         if all(x is None for x in given):
             return {"prediction": self.prediction}
@@ -210,6 +279,8 @@ class Request:
     @cached_property
     def scores(self) -> dict[Label, IntoColumn]:
         """The score columns, by the class that each points to or, in a comparison, by role."""
+        if self.metric is not None:
+            return self._models(of_scores=True)
         if self.score is None:
             return self.paired_scores
         return score_columns(self.score, None if self.has_class_scores else self.positive)
@@ -228,7 +299,7 @@ class Request:
     def named_columns(self) -> list[str]:
         """The columns that were given by name, by which a text file's header is found."""
         given = (self.truth, *self.predictions.values(), self.weight, self.cluster)
-        given += (*self.scores.values(),)
+        given += (*self.scores.values(), self.model)
         groups = (split_unit(x)[0] for x in several(self.by) if isinstance(x, str))
         names = [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
         return list(dict.fromkeys(names))
@@ -254,7 +325,8 @@ class Request:
         if "baseline" in self.predictions:
             chosen = () if self.positive is None else ("precision", "recall", "f1")
             metrics = [*_COMPARED, *chosen] if self.metrics is None else metrics
-        if confidence is None and ("baseline" in self.predictions or self._names_a_bound):
+        has_tests = "baseline" in self.predictions or self.metric is not None
+        if confidence is None and (has_tests or self._names_a_bound):
             confidence = DEFAULT_CONFIDENCE
         return MetricOptions.of(
             labels=self.labels,
@@ -297,6 +369,14 @@ class Request:
         return bool(self.scores) and (self.metrics is None or self.names_a_score_table)
 
 
+def check_model_count(count: int) -> None:
+    if count > MOST_MODELS:
+        raise HitmissError(
+            f"A leaderboard takes up to {MOST_MODELS} models, and here are more. Choose among "
+            "them first: to score any number, evaluate a long table with `by`."
+        )
+
+
 class _ColumnKeywords(TypedDict, total=False):
     by: By
     weight: IntoColumn | None
@@ -323,12 +403,15 @@ class _ReadingKeywords(TypedDict, total=False):
     max_distinct: int
 
 
-class _MetricKeywords(TypedDict, total=False):
-    metrics: Metrics | None
+class _ScoringKeywords(TypedDict, total=False):
     labels: Iterable[Label] | None
     zero_division: ZeroDivision
     beta: float | None
     confidence: float | None
+
+
+class _MetricKeywords(_ScoringKeywords, total=False):
+    metrics: Metrics | None
 
 
 class _ResamplingKeywords(TypedDict, total=False):
@@ -373,6 +456,13 @@ class CompareKeywords(
     baseline_score: IntoColumn | None
     candidate_score: IntoColumn | None
     candidate_from: object
+
+
+class LeaderboardKeywords(
+    _BatchColumnKeywords, _ScoringKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+):
+    metric: MetricLike
+    model: str | None
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

@@ -18,13 +18,22 @@ from hitmiss.errors import HitmissError
 from hitmiss.gates import Gate, GateFailure
 from hitmiss.report import formats
 from hitmiss.report.shown import printable
-from hitmiss.request import CompareKeywords, CountKeywords, EvaluateKeywords, Request, SqlKeywords
+from hitmiss.request import (
+    DEFAULT_METRIC,
+    CompareKeywords,
+    CountKeywords,
+    EvaluateKeywords,
+    LeaderboardKeywords,
+    Request,
+    SqlKeywords,
+)
 from hitmiss.tally import spelling
 from hitmiss.writing import check_output, write_whole
 
 if TYPE_CHECKING:
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
+    from hitmiss.results.leaderboard import Leaderboard
 
 app = typer.Typer(
     help="Classification metrics where the data already is. "
@@ -135,6 +144,27 @@ def compare(
     _deliver(result, require, kind, output)
 
 
+@_command("truth", "models", *LeaderboardKeywords.__annotations__)
+def leaderboard(
+    given: Given,
+    files: Files,
+    require: Annotated[list[str] | None, _gates("tied_with_best[new]>=1")] = None,
+    format: Format = None,
+    output: Output = None,
+    explain: Explain = False,
+) -> None:
+    """Rank many models, and test which of them are really behind the best."""
+    from hitmiss.jobs import leaderboard as job
+
+    kind = _output_format(format, output, files)
+    request = _request({"metric": DEFAULT_METRIC} | given)
+    if explain:
+        return _explain(lambda: job.explain(files, request), require)
+    result = patiently(lambda: job.rank(files, request))
+    _check_case(result.classes, request)
+    _deliver(result, require, kind, output)
+
+
 @_command("truth", "prediction", "score", "top_k", "optimize", *SqlKeywords.__annotations__)
 def sql(
     given: Given,
@@ -186,7 +216,7 @@ def _check_case(classes: pl.Series, request: Request) -> None:
 
 
 def _deliver(
-    result: "Evaluation | Comparison",
+    result: "Evaluation | Comparison | Leaderboard",
     gates: list[str] | None,
     kind: formats.Format,
     output: Path | None,

@@ -32,6 +32,7 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
     roles, where = finder.roles(request), request.where
     if finder.computed or isinstance(where, pl.Expr):
         kept = [x for x in roles.scan().fields if x.path[0] not in finder.computed]
+        kept += (find(x, source.schema) for x in request.pairing)
         source, where = with_expressions(source, kept, finder.computed, where), None
     if not source.is_text:
         _check_types(roles, source.schema)
@@ -56,6 +57,7 @@ class _Finder:
         }
         by = [group for x in several(request.by) for group in self._groups(x)]
         taken = [field.name for field in (*fields.values(), *scores.values()) if field]
+        taken += request.pairing
         truth = fields["truth"] or self._usual("truth", taken)
         if scores:  # so a prediction is optional, and no column that has another role is one
             read = (name for x in self.computed.values() for name in x.meta.root_names())

@@ -24,6 +24,9 @@ _INK = "#2563eb"
 def charts(findings: Findings) -> dict[str, alt.TopLevelMixin]:
     by, tables = list(findings.by), findings.tables
     found: dict[str, Any] = {}
+    if findings.ranked_by:
+        chart = _intervals(tables["summary"], [*by, "model"], findings.ranked_by)
+        return {} if chart is None else {"Models": chart}
     if findings.is_comparison:
         classes = tables["per_class"].drop_nulls("difference")
         classes = classes.filter(metric="f1") if "f1" in classes["metric"] else classes

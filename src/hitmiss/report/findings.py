@@ -20,6 +20,8 @@ class Findings(NamedTuple):
     inputs: Sequence[str] = ()
     notes: Sequence[str] = ()
     lists_matrix: bool = False
+    # The metric, if the summary is a leaderboard.
+    ranked_by: str | None = None
 
     @property
     def listed(self) -> Mapping[str, pl.DataFrame]:

@@ -37,6 +37,8 @@ class Section(NamedTuple):
 
 def facts(findings: Findings) -> str:
     counts = findings.tables["changes" if findings.is_comparison else "summary"]
+    if findings.ranked_by:  # where every model has the same rows, and its own abstentions
+        counts = counts.filter(model=counts["model"].first()).drop("abstained")
     counts = _filled(counts.drop(findings.by), "rows")
     parts = [f"{counts[x].sum():,} {words}" for x, words in _FACTS.items() if x in counts]
     if findings.confidence:
@@ -53,6 +55,8 @@ def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Se
     """No table has more than `most` rows."""
     if findings.is_comparison:
         return _comparison(findings, most)
+    if findings.ranked_by:
+        return _leaderboard(findings, most)
     by, tables = list(findings.by), findings.tables
     found = [_summary(tables["summary"], by, most), _per_class(tables["per_class"], by, most)]
     if findings.matrix:
@@ -163,9 +167,24 @@ def _slices(slices: pl.DataFrame, gap: pl.DataFrame, by: list[str]) -> Section:
     return _section("Worst groups", slices, by, _TOP // 2, note)
 
 
+def _leaderboard(findings: Findings, most: int) -> list[Section]:
+    by, table = list(findings.by), findings.tables["summary"]
+    hidden = ["p_value", "unlabelled", *([] if by else ["rows"])]
+    section = _section("Leaderboard", table.drop(hidden), [*by, "model"], most)
+    note = (
+        f"A model is tied unless it differs from the best at {_level(findings):.3g}, corrected for "
+        f"every pair of models{' in every group' * bool(by)}."
+    )
+    return [section._replace(note=f"{section.note} {note}".strip())] if section.rows else []
+
+
+def _level(findings: Findings) -> float:
+    return 1 - (findings.confidence or DEFAULT_CONFIDENCE)
+
+
 def _comparison(findings: Findings, most: int) -> list[Section]:
     by, tables = list(findings.by), findings.tables
-    level = 1 - (findings.confidence or DEFAULT_CONFIDENCE)
+    level = _level(findings)
 
     def section(title: str, table: pl.DataFrame, keys: list[str], rows: int) -> Section:
         found = _section(title, table.drop("p_value"), [*by, *keys], rows)

@@ -30,7 +30,7 @@ def as_html(findings: Findings) -> str:
     from hitmiss.report.charts import charts
 
     found = sections(findings, _PAGE_ROWS, matrices=False)
-    is_single = bool(found) and not findings.by and not findings.is_comparison
+    is_single = bool(found) and not (findings.by or findings.is_comparison or findings.ranked_by)
     version = ".".join(altair.SCHEMA_VERSION.split(".")[:2])
     return _render(
         "page",

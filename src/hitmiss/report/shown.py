@@ -28,6 +28,8 @@ def name(value: object) -> str:
 def number(value: float | None, column: str = "") -> str:
     if value is None:
         return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
     if column == "threshold":  # in full, so that applying it gives the same scores

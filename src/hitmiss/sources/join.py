@@ -120,6 +120,9 @@ class Joined(Source):
         tables = {side: self._store(side, scan, owners, condition) for side in self.sides}
         return self._join(tables, scan, owners, condition)
 
+    def joinable(self, scan: Scan) -> Table:
+        return self.table(scan)
+
     def _owners(self, scan: Scan, tested: Sequence[Field] = ()) -> Owners:
         def among(field: Field, sides: Sequence[str]) -> dict[str, Field]:
             having = [x for x in sides if lookup(field.name, self.sides[x].schema)]

@@ -1,0 +1,179 @@
+"""A leaderboard: each model's evaluation, and then its comparison with the best.
+
+No job counts more than two models together, since their combinations could be as many as the rows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, cast
+
+import polars as pl
+
+from hitmiss.engines.binding import bind
+from hitmiss.errors import HitmissError, listing
+from hitmiss.fields import Field, Passes, Roles
+from hitmiss.frames.ops import joined
+from hitmiss.jobs.steps import Outcome, blaming, measured, opened
+from hitmiss.metrics.proportions import BOUNDS
+from hitmiss.options import ROW_COLUMNS, check_group_names, several
+from hitmiss.request import Request
+from hitmiss.results.comparison import Comparison
+from hitmiss.results.evaluation import Evaluation
+from hitmiss.results.leaderboard import Leaderboard, Rounds
+from hitmiss.sources.copies import Copy, needs_copy
+from hitmiss.sources.kinds.counts import SavedCounts
+from hitmiss.sources.pivot import Pivoted
+from hitmiss.sources.source import Source
+from hitmiss.stats import leaderboard
+
+_OWN_COLUMNS = ("model", "rank", "p_value", "p_adjusted", "tied_with_best")
+
+
+def rank(given: Any, request: Request) -> Leaderboard:
+    with _rows(given, request) as source:
+        return _ranked(source, request)
+
+
+def explain(given: Any, request: Request) -> Rounds:
+    with _rows(given, request) as source:
+        return _planned(source, request)[1]
+
+
+@contextmanager
+def _rows(given: Any, request: Request) -> Iterator[Source]:
+    with opened(given, request) as source:
+        if isinstance(source, SavedCounts):
+            raise HitmissError(
+                "A leaderboard needs rows, not saved counts: its tests pair the best model's "
+                "answer on each row with every other's, and counts do not keep those pairs."
+            )
+        with blaming(source, request, _ranked):
+            yield source
+
+
+def _planned(given: Source, request: Request) -> tuple[Source, Rounds]:
+    source, roles, where = bind(request, given)
+    names = [*_OWN_COLUMNS, *ROW_COLUMNS]
+    if (metric := request.ranked_by.name) in names:
+        raise HitmissError(f'Two output columns would be called "{metric}". Rename the metric.')
+    check_group_names([x.name for x in roles.by], [*names, metric])
+    is_copied = bool(request.pairing) or needs_copy(source, where)
+    return source, Rounds(str(given), roles, where, request.pairing, is_copied)
+
+
+def _ranked(given: Source, request: Request) -> Leaderboard:
+    source, plan = _planned(given, request)
+    contest, keys, metric = _Contest(source, plan, request), plan.roles.keys, request.ranked_by
+    table = pl.concat(map(contest.evaluated, contest.models))
+    table = leaderboard.ranked(table, keys, metric.name, higher=metric.metric.higher_is_better)
+
+    # A pair is compared once, whichever of the two is the best in a group.
+    model, best = pl.col("model"), leaderboard.against(keys)
+    pair = {"hm_one": pl.min_horizontal(model, best), "hm_other": pl.max_horizontal(model, best)}
+    table = table.with_columns(**pair)
+    pairs = table.filter(best.is_not_null()).group_by(*pair, maintain_order=True)
+    if tests := [contest.compared(*names, groups=rows.select(keys)) for names, rows in pairs]:
+        table = joined(table, pl.concat(tests), [*keys, *pair])
+    else:
+        table = table.with_columns(p_value=pl.lit(None, pl.Float64))
+
+    assert request.of_labels.confidence
+    table = leaderboard.corrected(table.drop(*pair), keys, request.of_labels.confidence)
+    plan = plan._replace(engines=contest.engines)
+    return Leaderboard(table, request, plan, contest.classes(), contest.notes(), given.files)
+
+
+class _Contest:
+    """The jobs on one table with a column for each model. Their groups are `key_1` and so on."""
+
+    def __init__(self, source: Source, plan: Rounds, request: Request) -> None:
+        self._request, self._roles = request, plan.roles
+        self._notes: dict[str, list[str]] = {}
+        self._classes: list[pl.Series] = []
+        self.engines: list[str] = []
+
+        roles, scan = plan.roles, plan.roles.scan(plan.where)
+        columns = cast(list[Field], [*(roles.scores or roles.predictions).values()])
+        if plan.pairing:
+            ignore_case = bool(request.ignore_case)
+            source = Pivoted(source, scan, columns[0], plan.pairing, ignore_case=ignore_case)
+            self.models = source.models
+            scan = self._with(self.models).scan()
+            for name, keys in source.lacking().items():
+                note = f"No row for {keys:,} of the keys. With a truth, each is an abstention."
+                self._notes.setdefault(note, []).append(name)
+        else:
+            self.models = _named(columns, several(request.models))
+        self._source = Copy(source, scan) if plan.is_copied else source
+        self._where = None if plan.is_copied else plan.where
+
+    def evaluated(self, name: str) -> pl.DataFrame:
+        request, found = self._measured(name)
+        result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided)
+        self._classes.append(result.classes)
+        metric = self._request.ranked_by.name
+        columns = [*ROW_COLUMNS, metric, *(f"{metric}_{bound}" for bound in BOUNDS)]
+        return self._summary(result, name, pl.lit(name).alias("model"), *columns)
+
+    def compared(self, one: str, other: str, *, groups: pl.DataFrame) -> pl.DataFrame:
+        """The p-values of at least these groups."""
+        request, found = self._measured(one, other)
+        tally = found.tally
+        # A class that the caller named may be in none of them, and would seem misspelt.
+        if groups.width and request.positive is None:
+            marked = joined(tally.cells, groups.with_columns(hm_tested=True), groups.columns)
+            tally = tally.where(marked["hm_tested"].is_not_null())
+        result = Comparison(tally, request, found.plan, found.ranked)
+        pair = pl.lit(one).alias("hm_one"), pl.lit(other).alias("hm_other")
+        return self._summary(result, f"{one} against {other}", *pair, "p_value")
+
+    def classes(self) -> pl.Series:
+        """Of all the models."""
+        frames = (x.to_frame("label") for x in self._classes)
+        return pl.concat(frames, how="vertical_relaxed").to_series().unique().sort()
+
+    def notes(self) -> list[str]:
+        """Each starts with the models that it is about, unless it is about them all."""
+        return [
+            note if set(names) >= set(self.models) else f"{listing(names)}: {note}"
+            for note, names in self._notes.items()
+        ]
+
+    def _with(self, columns: Mapping[Any, Field]) -> Roles:
+        """The shared roles, with these models' columns."""
+        if not self._roles.scores:
+            return self._roles._replace(predictions=columns)
+        # With no labels, the counts say who has a score.
+        has_score = {role: Passes(x, -math.inf) for role, x in columns.items()}
+        return self._roles._replace(predictions=has_score, scores=columns)
+
+    def _measured(self, *names: str) -> tuple[Request, Outcome]:
+        request, columns = self._request.of_models(*names), [self.models[x] for x in names]
+        roles = self._with(dict(zip(request.predictions, columns, strict=True)))
+        roles = roles._replace(scores=dict(zip(request.scores, columns, strict=False)))
+        found = measured(self._source, roles, self._where, request)
+        self.engines.append(found.plan.engine)
+        return request, found
+
+    def _summary(
+        self, result: Evaluation | Comparison, about: str, *columns: str | pl.Expr
+    ) -> pl.DataFrame:
+        keys = (pl.nth(i).alias(key) for i, key in enumerate(self._roles.keys))
+        table = result.summary.select(*keys, *columns)
+        for note in result.notes:
+            self._notes.setdefault(note, []).append(about)
+        return table
+
+
+def _named(columns: list[Field], given: list[str | pl.Expr]) -> dict[str, Field]:
+    """A model goes by its column's name, or by its expression's."""
+    names = [
+        x.meta.output_name() if isinstance(x, pl.Expr) else field.name
+        for field, x in zip(columns, given, strict=True)
+    ]
+    if len(set(names)) < len(names):
+        raise HitmissError(f'Two models are called "{max(names, key=names.count)}".')
+    return dict(zip(names, columns, strict=True))

@@ -1,0 +1,256 @@
+"""Many models, ranked and tested against the best."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import hitmiss as hm
+from tests.stats.ties import detections, false_alarms
+
+RANDOM, N = np.random.default_rng(5), 400
+TRUTH = RANDOM.integers(3, size=N)
+SKILLS = {"weak": 0.4, "good": 0.76, "new": 0.8, "fair": 0.7}
+MODELS = list(SKILLS)
+WIDE = pl.DataFrame(
+    {
+        "id": np.arange(N),
+        "region": RANDOM.choice(["north", "south", "west"], N),
+        "user": np.arange(N) % 100,
+        "w": RANDOM.integers(1, 4, N),
+        "y": TRUTH,
+        **{
+            name: np.where(RANDOM.random(N) < skill, TRUTH, RANDOM.integers(3, size=N))
+            for name, skill in SKILLS.items()
+        },
+    }
+)
+
+
+def long(wide, models=MODELS):
+    index = [x for x in wide.columns if x not in models]
+    return wide.unpivot(models, index=index, variable_name="model", value_name="p")
+
+
+def of_long(table, **options):
+    return hm.leaderboard_in_detail(table, **{"model": "model", "on": "id"} | options)
+
+
+def assert_built_on_the_jobs(table, columns, metric, is_of_scores=False, **options):
+    """Values are `evaluate`'s, and p-values are `compare`'s with the best, after Holm."""
+    board = hm.leaderboard_in_detail(table, "y", columns, metric=metric, **options).summary
+    by, options = options.get("by"), options | {"metrics": [metric], "confidence": 0.95}
+    roles = ("score", "baseline_score", "candidate_score")
+    one, *two = roles if is_of_scores else ("prediction", "baseline", "candidate")
+    name = getattr(metric, "name", metric)
+    for group in board.partition_by(by) if by else [board]:
+        here, best = {by: group[by][0]} if by else {}, group["model"][0]
+        for row in group.iter_rows(named=True):
+            alone = hm.evaluate(table, "y", **{one: row["model"]}, **options).summary
+            for x in (name, f"{name}_low", f"{name}_high"):
+                assert row[x] == pytest.approx(alone.filter(True, **here)[x].item())
+            if row["model"] != best:
+                pair = dict(zip(two, sorted([best, row["model"]]), strict=True))
+                tested = hm.compare(table, "y", **pair, **options).filter(True, **here)
+                assert row["p_value"] == pytest.approx(tested["p_value"].item())
+    p = board.drop_nulls("p_value").sort("p_value")
+    pairs = len(board) * (len(columns) - 1) / 2
+    holm = np.maximum.accumulate(p["p_value"].to_numpy() * (pairs - np.arange(len(p))))
+    assert p["p_adjusted"].to_list() == pytest.approx(holm.clip(max=1))
+    return board
+
+
+def test_the_table(source):
+    board = hm.leaderboard(**source(WIDE), truth="y", predictions=MODELS)
+    assert board.columns == [
+        *("model", "accuracy", "accuracy_low", "accuracy_high"),
+        *("rank", "p_adjusted", "tied_with_best"),
+    ]
+    right = {name: (WIDE[name] == WIDE["y"]).mean() for name in MODELS}
+    assert board["model"].to_list() == sorted(right, key=right.get, reverse=True)
+    assert board["accuracy"].to_list() == pytest.approx(sorted(right.values(), reverse=True))
+    assert board["rank"].to_list() == [1, 2, 3, 4]
+    assert board["p_adjusted"].is_null().to_list() == [True, False, False, False]
+    assert board["tied_with_best"].gather([0, 1, 3]).to_list() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [
+        ("accuracy", {"by": "region"}),
+        ("f1_macro", {"where": "id > 10"}),
+        ("recall", {"positive": 1, "by": "region"}),
+        ("recall_macro", {"labels": [0, 1]}),
+    ],
+)
+def test_it_agrees_with_evaluate_and_compare(metric, options):
+    stray = WIDE.with_columns(new=pl.when(pl.col("id") == 20).then(7).otherwise("new"))
+    assert_built_on_the_jobs(stray, MODELS[:3], metric, **options)
+
+
+def test_a_metric_of_one_s_own_ranks_by_its_direction():
+    @hm.metric(higher_is_better=False)
+    def misses(c, ops):
+        return ops.ratio(c.fn, c.support)
+
+    board = assert_built_on_the_jobs(WIDE, ["weak", "new"], misses, positive=0)
+    assert board["model"].to_list() == ["new", "weak"]
+
+
+def test_equal_values_share_a_rank():
+    columns = ["weak", pl.col("new").alias("twin"), "new"]
+    board = hm.leaderboard(WIDE, "y", columns)
+    assert board.select("model", "rank", "p_adjusted", "tied_with_best").rows()[:2] == [
+        ("twin", 1, None, True),
+        ("new", 1, 1.0, True),
+    ]
+    assert board["rank"][2] == 3
+
+
+def test_a_group_with_no_scored_rows_has_no_best():
+    table = WIDE.with_columns(y=pl.when(pl.col("region") != "west").then("y"))
+    result = hm.leaderboard_in_detail(table, "y", MODELS, by="region")
+    west = result.summary.filter(region="west").select("rank", "p_adjusted", "tied_with_best")
+    assert west.rows() == [(None, None, None)] * 4
+    with pytest.raises(hm.GateFailure, match="null for region=west, model=new"):
+        result.require("rank[new]<=4")
+
+
+@pytest.mark.parametrize("kind", ["frame", "lazy", "stream", "csv", "parquet"])
+def test_every_source_gives_one_result_in_either_shape(kind, tmp_path):
+    def stored(frame):
+        if kind in ("csv", "parquet"):
+            getattr(frame, f"write_{kind}")(path := tmp_path / f"{len(frame)}.{kind}")
+            return path
+        if kind == "stream":
+            return frame.to_arrow().to_reader()
+        return frame.lazy() if kind == "lazy" else frame
+
+    expected = hm.leaderboard_in_detail(WIDE, "y", sorted(MODELS), by="region")
+    wide = hm.leaderboard_in_detail(stored(WIDE), "y", sorted(MODELS), by="region")
+    assert wide.plan.is_copied == (kind not in ("frame", "parquet"))
+    assert_frame_equal(wide.summary, expected.summary)
+    shuffled = long(WIDE).sample(fraction=1, shuffle=True, seed=0)
+    assert_frame_equal(of_long(stored(shuffled), by="region").summary, expected.summary)
+
+
+def test_a_model_with_no_row_has_abstained():
+    rows = long(WIDE).filter((pl.col("model") != "new") | (pl.col("p") == pl.col("y")))
+    result, lacking = of_long(rows), (WIDE["new"] != WIDE["y"]).sum()
+    new = result.summary.filter(model="new").row(0, named=True)
+    assert (new["rows"], new["abstained"], new["accuracy"]) == (N, lacking, (N - lacking) / N)
+    assert result.notes[0].startswith(f"new: No row for {lacking} of the keys.")
+
+
+def test_a_long_table_takes_the_truth_from_another():
+    rows = long(WIDE[1:]).drop("y").with_columns(day=pl.col("id") // 300)
+    options = {"truth_from": WIDE.select("id", "y"), "where": "day = 0 AND model <> 'weak'"}
+    found = of_long(rows, **options).summary
+    assert found.select("rows", "abstained").rows() == [(300, 1)] * 3
+
+
+def test_a_long_table_takes_expressions_and_several_keys():
+    rows = long(WIDE).with_columns(id=pl.col("id") // 2, half=pl.col("id") % 2)
+    options = {"on": ["id", "half"], "where": pl.col("model") != "weak", "by": pl.col("w") > 1}
+    expected = hm.leaderboard_in_detail(WIDE, "y", sorted(MODELS[1:]), by=pl.col("w") > 1)
+    assert_frame_equal(of_long(rows, **options).summary, expected.summary)
+
+
+def csv(tmp_path, rows):
+    (path := tmp_path / "long.csv").write_text("id,model,y,p,g\n" + "\n".join(rows.split()))
+    return path
+
+
+def test_the_truths_of_a_key_may_be_spelled_differently(tmp_path):
+    path = csv(tmp_path, "1,a,1,1,x 1.0,b,1.0,0,x 1,c,NA,1, 2,a,Cat,cat,x 2,b,cat,cat,x")
+    found = of_long(path, nulls="NA", ignore_case=True, by="g").summary
+    assert found.select("model", "accuracy").rows() == [("a", 1), ("b", 0.5), ("c", 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,a,1,1,x 1,b,1,1,x 1,b,1,0,x", 'Duplicate key for the model "b": id = 1'),
+        ("1,a,1,1,x 1,b,0,1,x", 'id = 1: "0" in the row of "b", and "1" in the row of "a"'),
+        ("1,a,1,1,x 1,b,1,1,z", 'rows for id = 1 differ in "g": "x" and "z"'),
+        ("1,a,1,1,x 2,,1,1,x", 'no model name in "model": id = 2'),
+        ("1,a,1,1,x 1,b,1,1,x ,b,1,1,x", "Some rows have no id"),
+        ("1,a,1,1,x 1,b,1,1,x 2,c,1,1,x", '"c" has no key in common with any other'),
+        ("1,a,1,1,x 1,b,1,1,x 07,a,1,1,x 7,b,1,1,x", "differ only in spelling"),
+        (" ".join(f"1,{i},1,1,x" for i in range(301)), "up to 300 models"),
+        ("", "no models to rank"),
+    ],
+    ids=range(9),
+)
+def test_a_long_table_that_cannot_be_paired(tmp_path, rows, message):
+    with pytest.raises(hm.HitmissError, match=message):
+        of_long(csv(tmp_path, rows), by="g")
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ("new", {}, "give --model and --on"),
+        (MODELS, {"on": "id"}, "give --model and --on"),
+        ("new", {"model": "region"}, "with --on"),
+        (MODELS, {"model": "region", "on": "id"}, "name the one column"),
+        (["new", "NEW"], {}, 'Two models are called "new"'),
+        (["new"] * 301, {}, "up to 300 models"),
+        (MODELS, {"metric": "f1"}, "Use f1_macro"),
+        (MODELS, {"metric": "accuracy_low"}, "no interval or test"),
+        (MODELS, {"metric": ["accuracy", "mcc"]}, "one metric"),
+        (MODELS, {"metric": "roc_auc"}, "positive"),
+        (MODELS, {"cluster": "new"}, "is also a prediction"),
+        (MODELS, {"by": pl.col("w").alias("rank")}, '"rank"'),
+    ],
+)
+def test_a_request_that_makes_no_leaderboard(columns, options, message):
+    with pytest.raises(hm.HitmissError, match=message):
+        hm.leaderboard(WIDE, "y", columns, **options)
+
+
+def test_saved_counts_are_refused():
+    with pytest.raises(hm.HitmissError, match="needs rows, not saved counts"):
+        hm.leaderboard(hm.count(WIDE, "y", "new"), "y", MODELS)
+
+
+def test_gates():
+    result = hm.leaderboard_in_detail(WIDE, "y", MODELS)
+    result.require("accuracy_low[new]>=0.7", "rank[new]<=2", "tied_with_best[new]>=1", "rank<=4")
+    with pytest.raises(hm.GateFailure) as failure:
+        result.require("accuracy>=0.7", "tied_with_best[weak]>=1", "abstained[*]<=0")
+    assert [x.rpartition(" for ")[2] for x in failure.value.failures] == ["model=weak"] * 2
+    for gate, message in {"rank[nwe]<=1": 'Did you mean "new"', "mcc>0": "no column"}.items():
+        with pytest.raises(hm.HitmissError, match=message):
+            result.require(gate)
+
+
+def test_the_command(cli):
+    command = ("leaderboard", "-", "--model=model", "--on=id", "--metric=f1_macro")
+    rows = long(WIDE).write_csv()
+    result = cli(*command, "--require=rank[weak]<=1", "--output=board.json", input=rows)
+    assert (result.exit_code, result.stderr) == (1, "Gate rank[weak]<=1 failed: 4 for model=weak\n")
+    assert json.loads(Path("board.json").read_text())["summary"][3]["tied_with_best"] is False
+    assert "p for each model, paired on id" in cli(*command, "--explain", input=rows).stdout
+    WIDE.write_csv("wide.csv")
+    flags = ("--prediction=new", "--prediction=weak")
+    assert "400 rows scored" in cli("leaderboard", "wide.csv", *flags).stdout
+
+
+@pytest.mark.parametrize("kind", ["table", "json", "csv", "markdown", "html"])
+def test_reports(kind):
+    result = of_long(long(WIDE)[1:], by="region")
+    assert all(x in result.report(kind) for x in (*MODELS, "tied_with_best", "No row for 1"))
+    assert list(result.charts()) == ["Models"]
+
+
+@pytest.mark.parametrize(("models", "trials"), [(2, 500), (5, 100), (20, 10)])
+def test_equal_models_are_tied(models, trials):
+    assert false_alarms(models, 300, trials) <= 0.06
+
+
+def test_a_worse_model_is_found():
+    assert detections(5, 1000, 50) >= 0.9
