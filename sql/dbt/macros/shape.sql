@@ -227,7 +227,7 @@ SELECT
 {% set carried = q.columns | reject("in", q.bounds) | list -%}
 {{ hitmiss.shape_class_counts(q) }},
 -- The metrics, and the top and the bottom of each proportion, in weights and in squared weights.
-shares AS (
+shares AS {{ q.d.once }}(
   SELECT
 {%- for key in q.group_keys %}
     {{ key }},
@@ -242,11 +242,11 @@ shares AS (
   {{ clause }}
 ),
 -- How much weight tells as much as one unweighted row does.
-row_weights AS (
+row_weights AS {{ q.d.once }}(
   {{ hitmiss.shape_for_each(q.shares, q.wilson.row_weights, "shares") }}
 ),
 -- Each proportion in such rows, which is what Wilson's interval takes.
-effective AS (
+effective AS {{ q.d.once }}(
   {{ hitmiss.shape_for_each(q.shares, q.wilson.effective, "row_weights") }}
 )
 {{ hitmiss.shape_outputs(q, carried) }}

@@ -122,8 +122,8 @@ def _typed(sql: Mapping[str, str], columns: Sequence[Output]) -> Context:
 
 
 def _dialect(d: Dialect) -> dict[str, str]:
-    used = ("double", "bigint", "as_number", "infinity", "not_nan", "alike", "fail", "ending")
-    tests = ("is_finite", "is_float", "is_text", "is_nested")
+    used = ("double", "bigint", "as_number", "infinity", "alike", "fail", "once", "ending")
+    tests = ("not_nan", "is_finite", "is_float", "is_text", "is_nested")
     escapes = {"backslash": "\\", "quote": "'", "newline": "\n"}
     fragments = {name: d.fragments[name] for name in (*used, *tests)}
     return fragments | {name: d.literal(text)[1:-1] for name, text in escapes.items()}

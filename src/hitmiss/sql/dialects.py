@@ -54,7 +54,8 @@ _PORTABLE = {
 # fault {2}, so that it is not evaluated early. `alike` makes the label {0} a float if the other
 # label column is one ({1}), where the two have no common type. `is_text` is needed only where
 # text and numbers compare without an error. `series` is a table of `i` from 0 to {0}.
-# `utc` is a timestamp without a zone.
+# `utc` is a timestamp without a zone. `once` keeps a CTE's columns from being computed anew
+# wherever they are mentioned.
 _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "duckdb": {
         "as_number": "TRY_CAST({0} AS DOUBLE)",
@@ -78,6 +79,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_single": "pg_typeof({0}) = CAST('real' AS regtype)",
         "is_nested": "CAST(pg_typeof({0}) AS TEXT) LIKE '%]'",
         "fail": "CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS BOOLEAN)",
+        # Inlined, the stages of an interval take its JIT compiler many seconds.
+        "once": "MATERIALIZED ",
         "series": "generate_series(0, {0}) AS series(i)",
         "utc": "TIMESTAMP 'epoch' + FLOOR(EXTRACT(EPOCH FROM {0})) * INTERVAL '1 second'",
     },
@@ -208,7 +211,8 @@ def dialect_named(name: str) -> Dialect:
     one_of("dialect", found, DIALECTS)
     specific = _SPECIFIC[found]
     portable = {key: _translate(x, found) for key, x in _PORTABLE.items() if key not in specific}
-    return Dialect(found, {"is_text": "", "alike": "{0}", "ending": "", **portable, **specific})
+    defaults = {"is_text": "", "alike": "{0}", "once": "", "ending": ""}
+    return Dialect(found, defaults | portable | specific)
 
 
 def _translate(fragment: str, dialect: DialectName) -> str:
