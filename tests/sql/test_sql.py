@@ -98,6 +98,29 @@ def test_one_select_with_one_scan_in_which_text_stays_text(dialect, verb):
     assert label in {text.this for text in query.find_all(sqlglot.exp.Literal)}
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("verb", ["summary", "per_class", "score_summary", "score_per_class"])
+def test_an_interval_adds_no_scan_and_no_endless_line(dialect, verb):
+    second = ["a", "b"] if verb == "score_per_class" else "p"
+    options = {"positive": 1} if "summary" in verb else {}
+    options |= {"by": "g", "weight": "w", "confidence": 0.95}
+    sql = hm.to_sql(verb, "t", "y", second, dialect=dialect, **options)
+    [query] = sqlglot.parse(sql, dialect)
+    assert [table.name for table in query.find_all(sqlglot.exp.Table)].count("t") == 1
+    assert max(map(len, sql.splitlines())) < 2000
+
+
+def test_macros_take_their_options_by_position(duck):
+    frame = FRAME.with_columns(s=pl.col("w") / 3)
+    calls = {
+        "summary('{}', y, p, g, w, NULL, NULL, ['accuracy'], NULL, 1, 0.9)": "accuracy_high",
+        "per_class('{}', y, p, g, w, NULL, ['recall'], NULL, 1, 0.9)": "recall_high",
+        "score_summary('{}', y, s, -4, g, w, ['roc_auc'], 4)": "roc_auc_error",
+    }
+    for call, last in calls.items():
+        assert duck.query(f"FROM hm_{call.format(duck.load(frame))}").columns[-1] == last
+
+
 @pytest.mark.parametrize("table", ["t; DROP TABLE t", "t WHERE 1 = 1", "SELECT 1; SELECT 2", ""])
 def test_a_table_is_a_name_or_one_query(table):
     with pytest.raises(hm.HitmissError, match="neither a table's name nor a single query"):
