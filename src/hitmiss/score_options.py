@@ -199,6 +199,7 @@ class ScoreOptions(NamedTuple):
 
     `per_class` says that there is a score column for each class. `sampled` says that there are
     weights, and that a row does not stand for that many rows. `bounds` were asked for by name.
+    `has_spreads` asks for the sums that the bounds of the `spread_metrics` need.
     """
 
     outputs: tuple[Output, ...] = ()
@@ -210,6 +211,7 @@ class ScoreOptions(NamedTuple):
     confidence: float | None = None
     sampled: bool = False
     bounds: tuple[Output, ...] = ()
+    has_spreads: bool = False
 
     @classmethod
     def of(
@@ -243,6 +245,16 @@ class ScoreOptions(NamedTuple):
         return bool(self.confidence) and METRICS[AUC] in self.metrics
 
     @property
+    def bounded(self) -> list[Metric]:
+        """The metrics that `confidence` gives bounds in a batch job."""
+        errors = [x.binning_error for x in self.metrics]
+        return [x for x in self.metrics if self.confidence and x not in errors]
+
+    @property
+    def spread_metrics(self) -> list[Metric]:
+        return [x for x in self.bounded if self.has_spreads and x is not METRICS[AUC]]
+
+    @property
     def needs_squares(self) -> bool:
         """Whether there are bounds that need sums of squared weights."""
         return self.sampled and self.confidence is not None
@@ -255,10 +267,7 @@ class ScoreOptions(NamedTuple):
         is_averaged = self.per_class and verb == "score_summary"
         lacks_one = any(Output(x.metric, x.average).name != AUC for x in self.bounds)
         if self.confidence and (is_averaged or lacks_one or not self.has_auc_interval):
-            raise HitmissError(
-                "Here only the roc_auc of one class has an interval. Use evaluate for the others, "
-                "and for averages over classes."
-            )
+            raise broken("no_auc")
         return self
 
     def columns_of(self, metric: Metric) -> list[str]:

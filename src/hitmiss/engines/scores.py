@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import polars as pl
 
 from hitmiss.engines.batch_counts import BatchCounts
+from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Plan
 from hitmiss.engines.polars import standard_rows
+from hitmiss.engines.score_sql import InSql
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Roles, Value
 from hitmiss.frames import score_tables
@@ -19,21 +21,34 @@ from hitmiss.frames.columns import Selection
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.frames.predictions import score_roles
 from hitmiss.frames.score_rows import of_selection
-from hitmiss.metrics import Metric
+from hitmiss.metrics import Metric, needing
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
-from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions, are_probabilities
+from hitmiss.score_options import (
+    CALIBRATION_BINS,
+    Asked,
+    Grid,
+    ScoreOptions,
+    are_probabilities,
+    needs_positive,
+)
 from hitmiss.sources.kinds.frames import InMemory
-from hitmiss.sources.source import Source, Table
+from hitmiss.sources.source import Source
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
+
+if TYPE_CHECKING:
+    from hitmiss.frames.score_reader import ScoreReader
 
 _CURVE_BINS = 100
 
 
 class ScoreTables(NamedTuple):
-    """Each table has the groups under their standard names, `key_1` and so on."""
+    """Each table has the groups under their standard names, `key_1` and so on.
+
+    A comparison has only a `summary`, with a row for each group and metric.
+    """
 
     metrics: list[Metric]
     summary: pl.DataFrame
@@ -41,6 +56,7 @@ class ScoreTables(NamedTuple):
     curve: pl.DataFrame | None = None
     calibration: pl.DataFrame | None = None
     best_threshold: pl.DataFrame | None = None
+    notes: Sequence[str] = ()
 
 
 class Ranker(Protocol):
@@ -51,6 +67,9 @@ class Ranker(Protocol):
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """The verbs' tables, which start with the groups."""
 
+    def with_rows(self) -> ScoreReader | str:
+        """What has read the rows themselves, or the reason why nothing has."""
+
 
 def count_and_read(source: Source, plan: Plan, request: Request) -> tuple[pl.DataFrame, Ranker]:
     """The raw counts and the scores, in one read of a source whose labels need no respelling."""
@@ -58,7 +77,7 @@ def count_and_read(source: Source, plan: Plan, request: Request) -> tuple[pl.Dat
     rows = _rows(source, plan, roles.counted)
     counts, dtype = BatchCounts(rows.collect_schema(), plan), rows.collect_schema()["truth"]
     named = partial(spelling.resolve, dtype=dtype, inferred=False)
-    ranker = _read(source, rows, _with_classes(roles, named), request, counts.add)
+    ranker = _read(source, roles, request, named, rows, counts.add)
     return counts.cells(), ranker
 
 
@@ -66,37 +85,112 @@ def read_again(
     source: Source, plan: Plan, request: Request, tally: Tally, spellings: spelling.Spellings
 ) -> Ranker:
     """`tally` and `spellings` are what counting found: they say how the classes are spelled."""
-    roles = _with_classes(plan.roles, partial(tally.named, ignore_case=bool(request.ignore_case)))
-    if plan.ranking == "in the warehouse" and not spellings:
-        return _InSql(source.table(plan.taken.scan), roles)
-    values = {**roles.groups, "truth": roles.truth}
+    roles, named = plan.roles, partial(tally.named, ignore_case=bool(request.ignore_case))
+    values = {name: x for name, x in roles.counted.items() if name not in roles.predictions}
     respelled = spelling.apply({name: x for name, x in spellings.items() if name in values})
-    return _read(source, _rows(source, plan, values).with_columns(respelled), roles, request)
+    if roles.cluster and source.is_text:
+        as_text = pl.col("cluster").cast(pl.String)
+        respelled.append(as_text.map_batches(_as_cluster, pl.String, is_elementwise=True))
+
+    def read(rows: pl.LazyFrame) -> ScoreReader:
+        return _read(source, roles, request, named, rows.with_columns(respelled))
+
+    if plan.ranking == "in the warehouse" and (request.paired_scores or not spellings):
+        table, classes = source.table(plan.taken.scan), _with_classes(roles, request, named)
+        return InSql(table, classes, int(tally.cells["rows"].sum()), read)
+    return read(_rows(source, plan, values))
 
 
 def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
+    if request.paired_scores:
+        return _compared(ranker, request, tally)
     keys, low, high = tally.how.keys, *ranker.extent
-    options, tables = _of_summary(request, low, high), {}
-    for verb, found in ranker.tables(_asked(request, low, high)).items():
-        found = found.rename(dict(zip(found.columns, keys, strict=False)))
-        tables[verb] = found.cast({key: tally.cells.schema[key] for key in keys})
+    options = _of_summary(request, low, high)
+    tables = {k: _keyed(x, tally) for k, x in ranker.tables(_asked(request, low, high)).items()}
+    named = partial(tally.named, ignore_case=bool(request.ignore_case))
+    classes = request.of_labels.resolved(named)
     if options.per_class:
-        named = partial(tally.named, ignore_case=bool(request.ignore_case))
-        return _of_each_class(tables, options, keys, request.of_labels.resolved(named))
-    if tables["score_summary"]["rows"].sum() != tally.scored_rows:
-        raise HitmissError("The source changed between one reading and the next. Run again.")
-    return ScoreTables(
-        options.metrics,
-        tables["score_summary"].drop(ROW_COLUMNS),
-        curve=tables["threshold_curve"],
-        calibration=tables.get("calibration"),
-        best_threshold=tables.get("best_threshold"),
+        found = _of_each_class(tables, options, keys, classes)
+    else:
+        _check_unchanged(int(tables["score_summary"]["rows"].sum()), tally)
+        found = ScoreTables(
+            options.metrics,
+            tables["score_summary"].drop(ROW_COLUMNS),
+            curve=tables["threshold_curve"],
+            calibration=tables.get("calibration"),
+            best_threshold=tables.get("best_threshold"),
+        )
+    if options.confidence:
+        found = _with_bounds(found, ranker, options._replace(k=request.top_k), tally, classes)
+    return _with_positive(found, options, keys, classes.positive)
+
+
+def _with_bounds(
+    found: ScoreTables, ranker: Ranker, options: ScoreOptions, tally: Tally, classes: MetricOptions
+) -> ScoreTables:
+    from hitmiss.engines import score_bounds
+    from hitmiss.frames.score_reader import ScoreReader
+
+    of_classes, of_groups, notes, keys = None, None, [], tally.how.keys
+    if options.has_spreads and isinstance(ranker, ScoreReader):
+        of_classes = _keyed(score_bounds.from_sums(ranker, options), tally)
+    elif options.spread_metrics or not options.has_spreads:
+        if not isinstance(reader := ranker.with_rows(), str):
+            _check_unchanged(len(reader.kept), tally)
+            both = score_bounds.from_rows(reader, options, classes.labels)
+            of_classes, of_groups = (_keyed(x, tally) for x in both)
+        elif tally.how.cluster:
+            raise _refusal(reader)
+        else:
+            notes = [f"Of the scores' metrics, only one class's roc_auc has bounds: {reader}."]
+    bounds = score_bounds.Bounds(options, keys, notes)
+    if found.per_class is None:
+        return found._replace(summary=bounds.added(found.summary, of_classes), notes=bounds.notes)
+    summary, per_class = (
+        bounds.added(found.summary, of_groups),
+        bounds.added(found.per_class, of_classes),
     )
+    return found._replace(summary=summary, per_class=per_class, notes=bounds.notes)
 
 
-def _of_summary(request: Request, low: float, high: float) -> ScoreOptions:
-    per_class = request.has_class_scores
-    options = ScoreOptions.of(request.score_metrics, request.bins, per_class=per_class)
+def _compared(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
+    from hitmiss.engines import score_bounds
+
+    if isinstance(reader := ranker.with_rows(), str):
+        raise _refusal(reader)
+    _check_unchanged(len(reader.kept), tally)
+    options = _of_summary(request, *reader.extent)
+    if needing(options.metrics, "losses"):
+        reader.check_probabilities()
+    summary, notes = score_bounds.compared(reader, options)
+    return ScoreTables(options.metrics, _keyed(summary, tally), notes=notes)
+
+
+def _refusal(reason: str) -> OverLimit:
+    return OverLimit(f"Clusters and paired tests of scores need every row, but {reason}.")
+
+
+def _check_unchanged(rows: int, tally: Tally) -> None:
+    if rows != tally.scored_rows:
+        raise HitmissError("The source changed between one reading and the next. Run again.")
+
+
+def _keyed(table: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+    keys = tally.how.keys
+    table = table.rename(dict(zip(table.columns, keys, strict=False)))
+    return table.cast({key: tally.cells.schema[key] for key in keys})
+
+
+def _of_summary(request: Request, low: float = 0, high: float = 1) -> ScoreOptions:
+    options = ScoreOptions.of(
+        request.score_metrics,
+        request.bins,
+        per_class=request.has_class_scores,
+        confidence=request.of_labels.confidence,
+        weighted=request.weight is not None,
+        weight_kind=request.weight_kind,
+    )
+    options = options._replace(has_spreads=not options.per_class and request.cluster is None)
     if request.metrics is not None or are_probabilities(low, high):
         return options
     return options._replace(outputs=tuple(x for x in options.outputs if x.metric.needs != "losses"))
@@ -129,25 +223,40 @@ def _of_each_class(
     tables: dict[str, pl.DataFrame], options: ScoreOptions, keys: list[str], named: MetricOptions
 ) -> ScoreTables:
     per_class = tables["score_per_class"]
-
-    def among(labels: Sequence[Label]) -> pl.DataFrame:
-        return per_class.filter(
-            pl.Series([x in labels for x in per_class["label"]], dtype=pl.Boolean)
-        )
-
-    classes = among(named.labels) if named.labels else per_class
+    classes = _among(per_class, named.labels) if named.labels else per_class
     totals = classes.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
     summary = score_tables.averages(totals, keys, options).drop(ROW_COLUMNS).collect()
-    if named.positive is not None and (bare := [x.name for x in options.outputs if not x.average]):
-        own = aggregate(among([named.positive]).lazy(), keys, pl.col(bare).first())
-        summary = joined(summary, own.collect(), keys)
     if "top_k_accuracy" in tables:
         summary = joined(summary, tables["top_k_accuracy"], keys)
     return ScoreTables(options.metrics, summary, per_class.drop("support", "abstained"))
 
 
-def _with_classes(roles: Roles, named: Callable[[Label], Label]) -> Roles:
+def _with_positive(
+    found: ScoreTables, options: ScoreOptions, keys: list[str], positive: Label | None
+) -> ScoreTables:
+    """A summary over classes also shows the positive class's own values, before top-k accuracy."""
+    bare = [x.name for x in options.outputs if not x.average]
+    if found.per_class is None or positive is None or not bare:
+        return found
+    names = {f"{name}{end}" for name in bare for end in ("", "_se", "_low", "_high")}
+    columns = pl.col([name for name in found.per_class.columns if name in names])
+    own = aggregate(_among(found.per_class, [positive]).lazy(), keys, columns.first())
+    summary, top = joined(found.summary, own.collect(), keys), r"^top_\d+_accuracy.*$"
+    return found._replace(summary=summary.select(pl.exclude(top), top))
+
+
+def _among(per_class: pl.DataFrame, labels: Sequence[Label]) -> pl.DataFrame:
+    return per_class.filter(pl.Series([x in labels for x in per_class["label"]], dtype=pl.Boolean))
+
+
+def _with_classes(roles: Roles, request: Request, named: Callable[[Label], Label]) -> Roles:
+    if request.paired_scores:
+        return roles
     return roles._replace(scores={named(label): x for label, x in roles.scores.items()})
+
+
+def _as_cluster(text: pl.Series) -> pl.Series:
+    return spelling.as_group(text, ()).cast(pl.String)
 
 
 def _rows(source: Source, plan: Plan, values: Mapping[str, Value]) -> pl.LazyFrame:
@@ -159,44 +268,32 @@ def _rows(source: Source, plan: Plan, values: Mapping[str, Value]) -> pl.LazyFra
 
 def _read(
     source: Source,
-    rows: pl.LazyFrame,
     roles: Roles,
     request: Request,
+    named: Callable[[Label], Label],
+    rows: pl.LazyFrame,
     also: Callable[[pl.DataFrame], object] | None = None,
-) -> Ranker:
-    from hitmiss.frames.score_reader import ScoreReader
+) -> ScoreReader:
+    from hitmiss.frames.score_reader import Keeping, ScoreReader
     from hitmiss.ranking.scratch import Scratch
 
+    is_paired, is_fetched = bool(request.paired_scores), source.home == "warehouse"
+    scores = _with_classes(roles, request, named).scores
     scored = of_selection(
         Selection.of(rows, rows.collect_schema(), roles.keys),
         roles.truth.name,
-        {label: field.name for label, field in roles.scores.items()},
+        {label: field.name for label, field in scores.items()},
         roles.weight and roles.weight.name,
         per_class=request.has_class_scores,
+        positive=named(needs_positive(request.positive)) if is_paired else None,
     )
-    reader = ScoreReader(source.work.enter_context(Scratch()), scored, _asked(request))
-    reader.read(also, in_memory=isinstance(source, InMemory))
+    options, keeping = _of_summary(request), None
+    if is_paired:
+        options.names()  # which refuses an average before a row is read
+    if options.confidence and (is_paired or is_fetched or not options.has_spreads):
+        refusal = _refusal if is_paired or roles.cluster else None
+        keeping = Keeping(roles.cluster is not None, request.top_k, refusal)
+    asked = {} if is_paired or is_fetched else _asked(request)
+    reader = ScoreReader(source.work.enter_context(Scratch()), scored, asked, keeping)
+    reader.read(also, in_memory=is_fetched or isinstance(source, InMemory))
     return reader
-
-
-class _InSql(NamedTuple):
-    """A query for each table."""
-
-    table: Table
-    roles: Roles
-
-    @property
-    def extent(self) -> tuple[float, float]:
-        ends = [x for x in self._run("extent", ScoreOptions()).row(0) if x is not None] or [0]
-        return min(ends), max(ends)
-
-    def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
-        return {verb: self._run(verb, options) for verb, options in asked.items()}
-
-    def _run(self, verb: str, options: ScoreOptions) -> pl.DataFrame:
-        from hitmiss.sql import score_queries
-        from hitmiss.sql.query import Query
-
-        query = Query(self.table.dialect, self.table.source, self.roles)
-        found = self.table.run(score_queries.TABLES[verb](query, options))
-        return found.cast({pl.Null: pl.Float64})  # a driver gives nulls no type

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,9 @@ from hitmiss.frames.score_tables import finished, schema_of
 from hitmiss.metrics import needing
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking import runs
+from hitmiss.ranking.influence import Spread
+from hitmiss.ranking.kept import KeptRows, too_many
+from hitmiss.ranking.row_influence import Sample
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.sorter import Sorter
@@ -25,16 +29,36 @@ from hitmiss.ranking.threads import Workers
 from hitmiss.score_options import Asked, are_probabilities
 
 
-class ScoreReader:
-    """Lanes run through the classes of the first group, then those of the next."""
+class Keeping(NamedTuple):
+    """How to keep rows. Too many raise the `refusal` of that reason, if there is one."""
 
-    def __init__(self, scratch: Scratch, source: ScoreRows, asked: Asked) -> None:
+    has_clusters: bool
+    top_k: int | None
+    refusal: Callable[[str], HitmissError] | None
+
+
+class ScoreReader:
+    """Lanes run through the classes of the first group, then those of the next.
+
+    It sorts the scores if a table is `asked` for, and keeps the rows whole if it is `keeping` them.
+    """
+
+    def __init__(
+        self, scratch: Scratch, source: ScoreRows, asked: Asked, keeping: Keeping | None = None
+    ) -> None:
         for verb, options in asked.items():
             schema_of(source, verb, options)  # which refuses bad names before a row is read
         self._source, self._groups = source, GroupNumbers(source.keys)
         precision = str(source.dtype).lower()
         self._sorter = Sorter(scratch, asked, precision, weighted=source.weighted)
         self._top_k = asked["top_k_accuracy"].k if "top_k_accuracy" in asked else None
+        self._sorts, self._keeping, self.kept = bool(asked), keeping, KeptRows(scratch)
+        self._clusters, self.classes = None, source.classes.to_list()
+        if keeping:
+            self._top_k = keeping.top_k
+        if keeping and keeping.has_clusters:
+            cluster = source.rows.collect_schema()["cluster"]
+            self._clusters = GroupNumbers(pl.Schema({**source.keys, "cluster": cluster}))
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -52,7 +76,7 @@ class ScoreReader:
         size = max(runs.RUN_STEPS // len(source.scores), 1)
         latest: list[pl.DataFrame] = []
 
-        def prepared() -> Rows:
+        def prepared() -> Rows | None:
             if also:
                 also(latest[0])
             return self._rows(latest.pop(0))
@@ -62,7 +86,7 @@ class ScoreReader:
                 workers.give(prepared())
             latest.append(batch)
 
-        with plain_errors(), Workers(self._sorter.add) as workers:
+        with plain_errors(), Workers(self._sort) as workers:
             if in_memory:
                 for batch in rows.collect(engine="in-memory").iter_slices(size):
                     take(batch)
@@ -74,16 +98,43 @@ class ScoreReader:
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """Those that were read for, or fewer. If every score was kept, a grid may differ too."""
         losses = (x for options in asked.values() for x in needing(options.metrics, "losses"))
-        if ("calibration" in asked or any(losses)) and not are_probabilities(*self.extent):
-            raise HitmissError(not_probabilities(self._source.name))
-        tables = Tables(self._sorter, asked, len(self._groups) * len(self._source.scores))
+        if "calibration" in asked or any(losses):
+            self.check_probabilities()
+        self._tables = tables = Tables(self._sorter, asked, len(self._groups) * len(self.classes))
         ranks = self._groups.ranks()
         return {
             verb: finished(self._keyed(tables.of(verb), ranks), self._source, verb, options)
             for verb, options in asked.items()
         }
 
-    def _rows(self, batch: pl.DataFrame) -> Rows:
+    def with_rows(self) -> ScoreReader | str:
+        return too_many() if self.kept.is_full else self
+
+    def check_probabilities(self) -> None:
+        if not are_probabilities(*self.extent):
+            raise HitmissError(not_probabilities(self._source.name))
+
+    def spreads(self) -> dict[str, Spread]:
+        """Those of the summary among the last `tables`."""
+        return self._tables.spreads()
+
+    def sample(self, *, sampled: bool) -> Sample:
+        return Sample(self.kept, len(self._groups), sampled=sampled)
+
+    def by_group(self, columns: Columns) -> pl.DataFrame:
+        """The groups' keys, and columns that have a value for each group."""
+        return pl.DataFrame([*self._groups.groups, *_series(columns).values()])
+
+    def by_class(self, columns: Columns) -> pl.DataFrame:
+        """The same with a `label`, for columns that have a value for each lane."""
+        lanes = {"lane": np.arange(len(self._groups) * len(self.classes))}
+        return pl.DataFrame(self._keyed(lanes | columns, self._groups.ranks(), has_labels=True))
+
+    def _sort(self, rows: Rows | None) -> None:
+        if rows:
+            self._sorter.add(rows)
+
+    def _rows(self, batch: pl.DataFrame) -> Rows | None:
         """The labelled rows, once for each class. The others are only counted."""
         if self._source.checks:
             batch.select(pl.all_horizontal(self._source.checks))
@@ -94,6 +145,10 @@ class ScoreReader:
             batch, group = batch.filter(is_labelled), group[is_labelled.to_numpy()]
         place = batch["place"].to_numpy()
         weight = batch["weight"].to_numpy() if self._source.weighted else None
+        if self._keeping:
+            self._keep(batch, self._keeping, group=group, place=narrowed(place), weight=weight)
+        if not self._sorts:
+            return None
         if self._top_k:
             hits = batch["hit"].to_numpy() * (1.0 if weight is None else weight)
             self._sorter.add_totals(group * np.int64(len(names)), hits=hits)
@@ -106,6 +161,20 @@ class ScoreReader:
         score = score.astype(np.float64, copy=False)
         return Rows(self._lanes(group), score, actual, weight, self._sorter.sampled)
 
+    def _keep(self, batch: pl.DataFrame, how: Keeping, **columns: Array | None) -> None:
+        if self.kept.is_full or batch.is_empty():
+            return
+        scores = {name: batch[name].to_numpy() for name in self._source.scores}
+        for x in () if self._sorts else scores.values():
+            self._sorter.widen(
+                np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
+            )
+        columns["hit"] = batch["hit"].to_numpy() if self._top_k else None
+        columns["cluster"] = None if self._clusters is None else self._clusters.of(batch)
+        self.kept.add(len(batch), **columns, **scores)
+        if self.kept.is_full and how.refusal:
+            raise how.refusal(too_many())
+
     def _lanes(self, group: Array) -> Array:
         """For each class in turn, the lane of each row."""
         if (classes := len(self._source.scores)) == 1:
@@ -114,7 +183,9 @@ class ScoreReader:
         lanes: Array = group.astype(dtype) * classes + np.arange(classes, dtype=dtype)[:, None]
         return lanes.ravel()
 
-    def _keyed(self, columns: Columns, ranks: Array) -> dict[str, pl.Series]:
+    def _keyed(
+        self, columns: Columns, ranks: Array, *, has_labels: bool = False
+    ) -> dict[str, pl.Series]:
         """In the order of the groups, with their keys and maybe a `label` in place of the lane."""
         classes = self._source.classes
         rank = ranks[columns["lane"] // np.int32(len(classes))]
@@ -123,5 +194,9 @@ class ScoreReader:
             columns = {name: x[order] for name, x in columns.items()}
         group, place = np.divmod(columns.pop("lane"), np.int32(len(classes)))
         keys = {x.name: x.gather(group) for x in self._groups.groups}
-        label = {"label": classes.gather(place)} if "support" in columns else {}
-        return keys | label | {k: pl.Series(x, nan_to_null=True) for k, x in columns.items()}
+        label = {"label": classes.gather(place)} if has_labels or "support" in columns else {}
+        return keys | label | _series(columns)
+
+
+def _series(columns: Columns) -> dict[str, pl.Series]:
+    return {name: pl.Series(name, x, nan_to_null=True) for name, x in columns.items()}

@@ -57,15 +57,20 @@ def of_selection(
     weight: IntoColumn | None,
     *,
     per_class: bool,
+    positive: Label | None = None,
 ) -> ScoreRows:
-    """The columns have their standard names. Those that are given are for errors."""
+    """The columns have their standard names. Those that are given are for errors.
+
+    `scores` are by class, unless they are several models' scores for the `positive` one.
+    """
     schema, roles = selection.schema, score_roles(scores)
+    classes = list(scores) if positive is None else [positive]
     copied = selection._replace(
         rows=selection.rows.with_columns(label="truth"),
         schema=pl.Schema({**schema, "label": schema["truth"]}),
     )
     weight_name = None if weight is None else described(weight)
-    source = labelled(copied, {"label": described(truth)}, weight_name, list(scores))
+    source = labelled(copied, {"label": described(truth)}, weight_name, classes)
     for role, name in roles.items():
         rules.check_number(schema[role], described(name), "scores")
     first, *others = {schema[role] for role in roles}
@@ -73,17 +78,17 @@ def of_selection(
 
     checks = _checks(source)
     if per_class:
-        place = class_place(_label, list(scores), source.dtype)
+        place = class_place(_label, classes, source.dtype)
         taken = [x for label, x in scores.items() if isinstance(x, str) and x == label]
         unscored = (_label.is_not_null() & pl.col("place").is_null()).any()
         checks.append(guard(unscored, errors.unscored_class(described(truth), taken)))
     else:
-        place = (_label != rules.literal(next(iter(scores)), source.dtype)).cast(pl.Int8)
+        place = (_label != rules.literal(classes[0], source.dtype)).cast(pl.Int8)
     return ScoreRows(
         source.rows.drop("rows").with_columns(pl.col(list(roles)).cast(dtype), place=place),
         selection.by,
         pl.Schema({key: schema[key] for key in selection.keys}),
-        rules.series(list(scores), source.dtype),
+        rules.series(classes, source.dtype),
         list(roles),
         dtype,
         " or ".join(described(name) for name in list(scores.values())[:3]),

@@ -1,4 +1,4 @@
-"""Steps put aside: in memory up to a budget, and then in a file."""
+"""Steps and arrays put aside: in memory up to a budget, and then in a file."""
 
 from __future__ import annotations
 
@@ -25,6 +25,14 @@ class InFile(NamedTuple):
     page: np.dtype[Any]
 
 
+class Stored(NamedTuple):
+    """An array, or its offset in the file."""
+
+    held: Array | int
+    dtype: np.dtype[Any]
+    size: int
+
+
 class Scratch(ExitStack):
     """The file has no name, so it is gone however the process ends."""
 
@@ -34,11 +42,8 @@ class Scratch(ExitStack):
 
     def keep(self, steps: Steps) -> Steps | InFile:
         columns = {"score": steps.score, "lane": steps.lane, **steps.sums}
-        size = sum(x.nbytes for x in columns.values())
-        with self._lock:
-            if self._held + size <= MOST_BYTES_IN_MEMORY:
-                self._held += size
-                return steps
+        if self._holds(sum(x.nbytes for x in columns.values())):
+            return steps
         full, left = divmod(len(steps), _PAGE)
         pages = np.empty(full + 1, [(name, x.dtype, _PAGE) for name, x in columns.items()])
         for name, x in columns.items():
@@ -56,6 +61,32 @@ class Scratch(ExitStack):
             else:
                 of_page.setdefault(kept.page, []).append((kept.offset, start, stop))
         return end_to_end(parts + [self._read(x, *np.array(at).T) for x, at in of_page.items()])
+
+    def put(self, x: Array) -> Stored:
+        x = np.ascontiguousarray(x)
+        return Stored(
+            x if self._holds(x.nbytes) else self._write(x.view(np.uint8)), x.dtype, len(x)
+        )
+
+    def get(self, stored: Stored) -> Array:
+        if not isinstance(stored.held, int):
+            return stored.held
+        x = np.empty(stored.size, stored.dtype)
+        with self._lock:
+            self._read_into(x.view(np.uint8).data, stored.held)
+        return x
+
+    def _holds(self, size: int) -> bool:
+        """Whether so many more bytes may stay in memory. If so, they are counted."""
+        with self._lock:
+            if fits := self._held + size <= MOST_BYTES_IN_MEMORY:
+                self._held += size
+        return fits
+
+    def _read_into(self, room: memoryview, offset: int) -> None:
+        self._file.seek(offset)
+        if self._file.readinto(room) != len(room):
+            raise OSError("A scratch file was cut short.")
 
     def _write(self, data: Array) -> int:
         try:
@@ -75,9 +106,7 @@ class Scratch(ExitStack):
             for at, size in zip(
                 (offsets + first * page.itemsize).tolist(), sizes.tolist(), strict=True
             ):
-                self._file.seek(at)
-                if self._file.readinto(left[:size]) != size:
-                    raise OSError("A scratch file was cut short.")
+                self._read_into(left[:size], at)
                 left = left[size:]
         lengths = np.column_stack([before, stops - starts, _PAGE - within]).ravel()
         is_wanted = np.tile([False, True, False], len(starts)).repeat(lengths)

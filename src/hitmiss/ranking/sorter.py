@@ -10,7 +10,7 @@ import numpy as np
 from hitmiss.metrics import needing
 from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.ranking import runs
+from hitmiss.ranking import runs, step_spreads
 from hitmiss.ranking.edges import Edges
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
@@ -25,6 +25,7 @@ class Sorter:
         self.precision, self.low, self.high = precision, math.inf, -math.inf
         self.runs = runs.Runs(scratch) if needs_every_score(asked) else None
         self._losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
+        self._spread = [x for options in asked.values() for x in options.spread_metrics]
         self._edges, self._adding = self.edges(asked), threading.Lock()
         self._totals: dict[str, Array] = {}
         self.sampled = any(options.needs_squares for options in asked.values())
@@ -47,17 +48,22 @@ class Sorter:
             self.add_totals(missing.lane, abstained=None, **sides)
         if not len(rows.score):
             return
-        with self._adding:
-            self.low, self.high = min(self.low, rows.low), max(self.high, rows.high)
+        self.widen(rows.low, rows.high)
         if self._losses and are_probabilities(self.low, self.high):
             outcome = Outcome(rows.actual.astype(np.float64), rows.score)
             for metric in self._losses:
                 loss = np.broadcast_to(metric.formula(outcome, OPS), len(rows.score))
                 self.add_totals(rows.lane, **{f"{metric.name} sum": rows.weighed(loss)})
+                if metric in self._spread:
+                    self.add_totals(rows.lane, **step_spreads.loss_terms(metric, rows, loss))
         if self.runs:
             self.runs.add(rows.in_order())
         else:
             self._add_binned(self._edges.of_rows(rows))
+
+    def widen(self, low: float, high: float) -> None:
+        with self._adding:
+            self.low, self.high = min(self.low, low), max(self.high, high)
 
     def _add_binned(self, binned: Steps) -> None:
         with self._adding:

@@ -53,6 +53,10 @@ class Steps:
         return positives + negatives
 
     @property
+    def is_sampled(self) -> bool:
+        return SQUARES["positives"] in self.sums
+
+    @property
     def squares(self) -> tuple[Array, Array]:
         """How much each side counts in a variance."""
         positives, negatives = (self.sums.get(x, self.sums[side]) for side, x in SQUARES.items())

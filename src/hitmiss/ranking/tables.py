@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.delong import AUC, Placements, delong, placements
 from hitmiss.metrics.outputs import Output
+from hitmiss.ranking import step_spreads
 from hitmiss.ranking.edges import Edges, rounded
+from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.sorter import Sorter
 from hitmiss.ranking.steps import BELOW, SIDES, SQUARES, Steps, changes, end_to_end, merged
 from hitmiss.score_options import Asked, Goal, Grid, ScoreOptions
@@ -60,6 +63,19 @@ class Tables:
         }.get(verb, self._summary)
         with np.errstate(all="ignore"):
             return table(self._asked[verb], self._walked(verb))
+
+    def spreads(self) -> dict[str, Spread]:
+        """Those of the summary's `spread_metrics`, by name."""
+        options, found, last = self._asked["score_summary"], {}, self._unscored_steps()
+        summary, amount = self.of("score_summary"), self._all["positives"] + self._all["negatives"]
+        for x in options.spread_metrics:
+            if x.needs == "losses":
+                found[x.name] = step_spreads.of_loss(x, summary[x.name], amount, self._total)
+            else:
+                lowest = step_spreads.part(x, last, self._all["negatives"])
+                parts = [lowest, *self._walked(f"{x.name} spread")]
+                found[x.name] = step_spreads.of_ranking(x, parts, self._all)
+        return found
 
     def _summary(self, options: ScoreOptions, walked: list[Steps]) -> Columns:
         columns = {
@@ -116,6 +132,10 @@ class Tables:
         for verb, options in self._asked.items():
             if options.exact_metrics:
                 of_verb[verb] = [self._terms(x, options) for x in pieces]
+                for metric in needing(options.spread_metrics, "ranking"):
+                    of_verb[f"{metric.name} spread"] = [
+                        step_spreads.part(metric, x, self._whole(x, "negatives")) for x in pieces
+                    ]
             elif verb == "best_threshold" and not any(options.grid):
                 of_verb[verb] = [self._best(x, options) for x in pieces]
             elif verb == "threshold_curve" and not any(options.grid):
@@ -132,12 +152,7 @@ class Tables:
         if options.grid.bins:
             binned = Edges([options.grid], self._sorter.precision).of_steps(self._binned)
             parts = [self._terms(binned.running(), options)]
-        # The rows with no score are one more step, below all the others.
-        sides = [*SIDES, *(SQUARES.values() if self._sorter.sampled else ())]
-        own = {name: self._total(f"{name}_unscored") for name in sides}
-        own |= {above: self._all[side] for side, above in SIDES.items()}
-        last = Steps(np.arange(self._size), np.zeros(self._size), own)
-        steps = end_to_end([_terms(last, options, self._all.__getitem__), *parts])
+        steps = end_to_end([_terms(self._unscored_steps(), options, self._all.__getitem__), *parts])
         sums = {name: self._by_lane(steps, x) for name, x in steps.sums.items()}
         positives = np.where(self._all["negatives"] > 0, sums["positives"], 0)
         columns = {x.name: OPS.ratio(sums[f"{x.name} sum"], positives) for x in metrics}
@@ -149,12 +164,20 @@ class Tables:
             columns |= estimate.interval(options.z(OPS), OPS, error)
         return columns
 
-    def _terms(self, steps: Steps, options: ScoreOptions) -> Steps:
-        def total(side: str) -> Array:
-            below = steps.sums[BELOW[side]] + steps.of_lanes(self._unscored[side])
-            return np.asarray(steps.sums[SIDES[side]] + below)
+    def _unscored_steps(self) -> Steps:
+        """In each lane, the rows with no score are one more step, below all the others."""
+        sides = [*SIDES, *(SQUARES.values() if self._sorter.sampled else ())]
+        own = {name: self._total(f"{name}_unscored") for name in sides}
+        own |= {above: self._all[side] for side, above in SIDES.items()}
+        return Steps(np.arange(self._size), np.zeros(self._size), own)
 
-        return _terms(steps, options, total)
+    def _terms(self, steps: Steps, options: ScoreOptions) -> Steps:
+        return _terms(steps, options, partial(self._whole, steps))
+
+    def _whole(self, steps: Steps, side: str) -> Array:
+        """At each step, the total of a side in its lane."""
+        below = steps.sums[BELOW[side]] + steps.of_lanes(self._unscored[side])
+        return np.asarray(steps.sums[SIDES[side]] + below)
 
     def _at(self, thresholds: Sequence[float]) -> Steps:
         """The running sums at each of the `thresholds`, in every lane that has rows."""

@@ -1,0 +1,121 @@
+"""How much each row moves a metric of scores, found by differentiating its one formula.
+
+A row's influence is the metric's slope in that row's weight. The squares of the influences add up
+to the metric's variance between samples, which for the AUC is DeLong's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hitmiss.metrics import Metric
+from hitmiss.metrics.algebra import Outcome, Step
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.ranking.steps import SIDES, Steps
+
+# An imaginary nudge gives a slope with no subtraction, so it can be tiny and lose no digits.
+_NUDGE = 1e-30
+TOTALS = ("sum", "unbiased", "all_negatives", *SIDES)
+
+
+class Spread(NamedTuple):
+    """A metric in each lane, and how it varies between samples.
+
+    `unbiased` is what it is with no row ranked against itself. `variance` and `third` add up the
+    influences' squares and cubes. One typical row, or cluster, makes up `row_share` of the value,
+    and could plausibly score from `least` to `most`.
+    """
+
+    value: Array
+    unbiased: Array
+    variance: Array
+    third: Array
+    row_share: Array
+    least: Array
+    most: Array
+
+
+class Influence(NamedTuple):
+    """That of a row at each of some steps, by side, on a ranking metric's sum over the positives.
+
+    It lacks what the lanes' lower steps pass up to it, and the `constants`. `totals` has, for each
+    lane among these steps, what each side passes up, and its part in `unbiased` and in `constants`.
+    """
+
+    of_side: dict[str, Array]
+    totals: dict[str, Array]
+
+    @classmethod
+    def of(cls, metric: Metric, steps: Steps, all_negatives: Array) -> Influence:
+        """`steps` have their running sums, and `all_negatives` a value for each of them."""
+        at = np.flatnonzero(steps.sums["positives"] > 0)
+        given = {name: steps.sums[name][at].astype(np.float64) for name in Step._fields}
+        given["all_negatives"] = np.broadcast_to(all_negatives, len(steps))[at]
+        amount, tp = given["positives"], given["tp"]
+
+        def formula(**changes: Array) -> Array:
+            *step, everyone = (given | changes).values()
+            return np.asarray(metric.formula(Step(*step), everyone, OPS))
+
+        def slope(name: str) -> Array:
+            nudge = _NUDGE * amount
+            moved = formula(**{name: given[name] + 1j * nudge})
+            return OPS.fill(moved.imag * (is_defined / _NUDGE), 0)  # type: ignore[no-any-return]
+
+        def at_steps(x: Array) -> Array:
+            every = np.zeros(len(steps))
+            every[at] = x
+            return every
+
+        def total(x: Array) -> Array:
+            return np.add.reduceat(np.append(x, 0), starts) * (np.diff(starts, append=len(at)) > 0)
+
+        value, starts = np.broadcast_to(formula(), len(at)), at.searchsorted(steps.starts)
+        is_defined, value = ~np.isnan(value), OPS.fill(value, 0)
+        row = np.minimum(steps.squares[0][at] / amount if steps.is_sampled else 1, amount)
+        of_others = OPS.fill(formula(positives=amount - row, tp=tp - row), 0)
+        totals = {"sum": total(amount * value), "unbiased": total(amount * of_others)}
+        totals["all_negatives"], of_side = total(slope("all_negatives")), {}
+        for side, above in SIDES.items():
+            passed = slope(above)
+            totals[side] = total(passed)
+            x = at_steps(passed).cumsum()
+            if len(starts) > 1:
+                x -= steps.spread(np.append(0, x[steps.starts[1:] - 1]))
+            x[at] += slope(side) + (value if side == "positives" else 0)
+            of_side[side] = x
+        return cls(of_side, totals)
+
+
+def constants(totals: Mapping[str, Array], all_positives: Array) -> dict[str, Array]:
+    """What the influence of every row on a side has besides, from the totals of whole lanes."""
+    mean = OPS.ratio(totals["sum"], all_positives)
+    return {"positives": -mean, "negatives": totals["all_negatives"]}
+
+
+def small_sample(row_share: Array) -> Array:
+    """What a sum of squares is multiplied by: n / (n - 1), which is null for one row."""
+    return np.where(row_share < 1 - 1e-9, 1 / (1 - row_share), np.nan)
+
+
+def ends_of_ranking(metric: Metric, totals: Mapping[str, Array], row: Array) -> tuple[Array, Array]:
+    """The least and the most that a positive row, of weight `row`, can score: last or first."""
+    all_positives, all_negatives = totals["positives"], totals["negatives"]
+    places = Step(row, 0 * row, row, 0 * row), Step(row, 0 * row, all_positives, all_negatives)
+    return _ends([metric.formula(x, all_negatives, OPS) + 0 * row for x in places])
+
+
+def ends_of_loss(metric: Metric, row_share: Array) -> tuple[Array, Array]:
+    """The same for a loss. Among n rows, what has a probability under 1 / n is not expected."""
+    rare = row_share / (1 + row_share)
+    probabilities = rare, 0.5 + 0 * rare, 1 - rare
+    outcomes = (Outcome(actual + 0 * rare, x) for actual in (0, 1) for x in probabilities)
+    return _ends([metric.formula(x, OPS) + 0 * rare for x in outcomes])
+
+
+def _ends(values: Sequence[Array]) -> tuple[Array, Array]:
+    filled = OPS.fill(np.array(values), 0)
+    return filled.min(0), filled.max(0)

@@ -1,0 +1,97 @@
+"""Bounds and tests for metrics of scores, from their spreads.
+
+The constants here allow for skew in small samples. They come from `tests.stats.score_coverage`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.delong import AUC, Estimate
+from hitmiss.metrics.proportions import Bound, Share
+from hitmiss.ranking.influence import Spread
+from hitmiss.ranking.spreads import Difference
+from hitmiss.stats.spread import normal_quantile, reach
+
+# From so many degrees of freedom, DeLong's test keeps its level with the normal distribution.
+_DELONG_FREEDOM = 35
+# Two orders of adding up one ranking differ by less than this.
+_ROUNDING = 1e-12
+
+
+def bounds(metric: Metric, spread: Spread, confidence: float) -> tuple[Array, Array]:
+    z = normal_quantile(confidence)
+    if metric.needs == "ranking":
+        low, high = _of_ranking(metric, spread, "low", z), _of_ranking(metric, spread, "high", z)
+    else:
+        fall, rise = spread.value - spread.least, spread.most - spread.value
+        low = spread.value - _reach(spread, -1, 0.75 * fall, z)
+        high = spread.value + _reach(spread, 1, 0.75 * rise, z)
+    return low.clip(*metric.range), high.clip(*metric.range)
+
+
+def of_hits(spread: Spread, confidence: float, *, is_plain: bool) -> tuple[Array, Array]:
+    """Those of a proportion, which are Wilson's if the rows are independent and count alike."""
+    if not is_plain:
+        return bounds(METRICS["accuracy"], spread, confidence)
+    rows, z = 1 / spread.row_share, normal_quantile(confidence)
+    share = Share(spread.value.clip(0, 1) * rows, rows)
+    return share.bound("low", z, OPS), share.bound("high", z, OPS)
+
+
+def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, Array]:
+    """The columns of a comparison. The interval leaves out 0 just when the test rejects."""
+    spread = found.difference
+    is_rounding = np.abs(spread.value) < _ROUNDING * np.abs(found.baseline.value)
+    difference, error = np.where(is_rounding, 0, spread.value), np.sqrt(spread.variance)
+    freedom = np.maximum(1 / spread.row_share - 1, 1)
+    if metric is METRICS[AUC]:
+        freedom = np.where(found.freedom >= _DELONG_FREEDOM, np.inf, freedom)
+    quantile = special.stdtrit(freedom, (1 + confidence) / 2)
+    p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
+
+    # Two models mostly agree on a row, and an AUC's row can fall the furthest.
+    room = (spread.most - spread.least) / (20 if metric is METRICS[AUC] else 8)
+
+    def bound(sign: int) -> Array:
+        plain, most = quantile * error, metric.range[1] - metric.range[0]
+        skewed = _reach(spread, sign, room, quantile)
+        far = np.where(-sign * difference > plain, plain, np.maximum(plain, skewed))
+        return np.asarray(difference + sign * far).clip(-most, most)
+
+    return {
+        "baseline": found.baseline.value,
+        "candidate": found.candidate.value,
+        "difference": difference,
+        "difference_low": bound(-1),
+        "difference_high": bound(1),
+        "p_value": np.where(difference == 0, 1 + 0 * error, p),
+    }
+
+
+def _of_ranking(metric: Metric, spread: Spread, bound: Bound, z: float) -> Array:
+    """The AUC's bound, which any other ranking metric gets once it is scaled to run from 0 to 1."""
+    value, variance = spread.value, spread.variance
+    if metric is METRICS[AUC]:
+        return Estimate(value, variance, spread.row_share).bound(bound, z, OPS)
+    # A bias that is small beside the noise is mostly noise itself.
+    bias = value - spread.unbiased
+    centre = value - OPS.fill(OPS.ratio(bias**3, bias**2 + variance), 0)
+    value = np.minimum(value, centre) if bound == "low" else np.maximum(value, centre)
+    least, most = metric.range
+    start = least if np.isfinite(least) else np.minimum(spread.least, value)
+    span = (most if np.isfinite(most) else np.maximum(spread.most, value)) - start
+    scaled = OPS.ratio(variance * (1 + spread.row_share), span**2)
+    estimate = Estimate(OPS.ratio(value - start, span), scaled, spread.row_share)
+    return np.where(span == 0, value + 0 * variance, start + span * estimate.bound(bound, z, OPS))
+
+
+def _reach(spread: Spread, sign: int, room: Array, quantile: Array | float) -> Array:
+    """How far a bound lies above the value, or below it. An unseen row may score `room` further."""
+    third = sign * spread.third
+    skew = np.nan_to_num(third / spread.variance**1.5).clip(0, 1)
+    extreme = np.maximum(room, 0) * spread.row_share
+    return reach(spread.variance, 0.75 * third, extreme, quantile * (1 + skew / 2))
