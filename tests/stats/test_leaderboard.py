@@ -137,6 +137,22 @@ def test_every_source_gives_one_result_in_either_shape(kind, tmp_path):
     assert_frame_equal(of_long(stored(shuffled), by="region").summary, expected.summary)
 
 
+def test_a_long_table_is_turned_a_block_at_a_time(monkeypatch):
+    regions = pl.Enum(["west", "south", "north"])
+    rows = long(WIDE[:30]).with_columns(pl.col("region").cast(regions)).drop("y")
+    options = {"by": "region", "truth_from": WIDE[:60].select("id", "y")}
+    expected = of_long(rows, **options).summary
+    assert expected["region"].dtype == regions
+    monkeypatch.setattr("hitmiss.sources.pivot.BLOCK_CELLS", 8)
+    assert_frame_equal(of_long(rows, **options).summary, expected)
+
+
+@pytest.mark.usefixtures("as_if_big")
+def test_a_computed_group_may_take_a_column_s_name():
+    found = hm.leaderboard(WIDE.lazy(), "y", MODELS, by=pl.col("y") // 2)
+    assert found["y"].unique().sort().to_list() == [0, 1]
+
+
 def test_a_model_with_no_row_has_abstained():
     rows = long(WIDE).filter((pl.col("model") != "new") | (pl.col("p") == pl.col("y")))
     result, lacking = of_long(rows), (WIDE["new"] != WIDE["y"]).sum()
@@ -203,6 +219,7 @@ def test_a_long_table_that_cannot_be_paired(tmp_path, rows, message):
         (MODELS, {"metric": "accuracy_low"}, "no interval or test"),
         (MODELS, {"metric": ["accuracy", "mcc"]}, "one metric"),
         (MODELS, {"metric": "roc_auc"}, "positive"),
+        ("new", {"model": "region", "on": "id", "by": "new"}, "have another role"),
         (MODELS, {"cluster": "new"}, "is also a prediction"),
         (MODELS, {"by": pl.col("w").alias("rank")}, '"rank"'),
     ],

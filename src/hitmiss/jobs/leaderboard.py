@@ -6,7 +6,7 @@ No job counts more than two models together, since their combinations could be a
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from hitmiss.engines.binding import bind
 from hitmiss.errors import HitmissError, listing
-from hitmiss.fields import Field, Passes, Roles
+from hitmiss.fields import Field, Passes, quoted
 from hitmiss.frames.ops import joined
 from hitmiss.jobs.steps import Outcome, blaming, measured, opened
 from hitmiss.metrics.proportions import BOUNDS
@@ -23,9 +23,9 @@ from hitmiss.request import Request
 from hitmiss.results.comparison import Comparison
 from hitmiss.results.evaluation import Evaluation
 from hitmiss.results.leaderboard import Leaderboard, Rounds
-from hitmiss.sources.copies import Copy, needs_copy
+from hitmiss.sources.copies import copied, needs_copy
 from hitmiss.sources.kinds.counts import SavedCounts
-from hitmiss.sources.pivot import Pivoted
+from hitmiss.sources.pivot import LongTable
 from hitmiss.sources.source import Source
 from hitmiss.stats import leaderboard
 
@@ -60,6 +60,11 @@ def _planned(given: Source, request: Request) -> tuple[Source, Rounds]:
     if (metric := request.ranked_by.name) in names:
         raise HitmissError(f'Two output columns would be called "{metric}". Rename the metric.')
     check_group_names([x.name for x in roles.by], [*names, metric])
+    if request.pairing:
+        [answer] = (roles.scores or roles.predictions).values()
+        shared = roles._replace(predictions={}, scores={}).scan().fields
+        if answer in shared:
+            raise HitmissError(f"The models' answers, {quoted(answer)}, have another role too.")
     is_copied = bool(request.pairing) or needs_copy(source, where)
     return source, Rounds(str(given), roles, where, request.pairing, is_copied)
 
@@ -99,15 +104,14 @@ class _Contest:
         columns = cast(list[Field], [*(roles.scores or roles.predictions).values()])
         if plan.pairing:
             ignore_case = bool(request.ignore_case)
-            source = Pivoted(source, scan, columns[0], plan.pairing, ignore_case=ignore_case)
-            self.models = source.models
-            scan = self._with(self.models).scan()
-            for name, keys in source.lacking().items():
+            long = LongTable(source, scan, columns[0], plan.pairing, ignore_case=ignore_case)
+            self.models, self._source = long.columns, long.wide()
+            for name, keys in long.lacking().items():
                 note = f"No row for {keys:,} of the keys. With a truth, each is an abstention."
                 self._notes.setdefault(note, []).append(name)
         else:
             self.models = _named(columns, several(request.models))
-        self._source = Copy(source, scan) if plan.is_copied else source
+            self._source = copied(source, scan) if plan.is_copied else source
         self._where = None if plan.is_copied else plan.where
 
     def evaluated(self, name: str) -> pl.DataFrame:
@@ -142,18 +146,14 @@ class _Contest:
             for note, names in self._notes.items()
         ]
 
-    def _with(self, columns: Mapping[Any, Field]) -> Roles:
-        """The shared roles, with these models' columns."""
-        if not self._roles.scores:
-            return self._roles._replace(predictions=columns)
-        # With no labels, the counts say who has a score.
-        has_score = {role: Passes(x, -math.inf) for role, x in columns.items()}
-        return self._roles._replace(predictions=has_score, scores=columns)
-
     def _measured(self, *names: str) -> tuple[Request, Outcome]:
         request, columns = self._request.of_models(*names), [self.models[x] for x in names]
-        roles = self._with(dict(zip(request.predictions, columns, strict=True)))
-        roles = roles._replace(scores=dict(zip(request.scores, columns, strict=False)))
+        # With scores and no labels, the counts say who has a score.
+        values = [Passes(x, -math.inf) if request.scores else x for x in columns]
+        roles = self._roles._replace(
+            predictions=dict(zip(request.predictions, values, strict=True)),
+            scores=dict(zip(request.scores, columns, strict=False)),
+        )
         found = measured(self._source, roles, self._where, request)
         self.engines.append(found.plan.engine)
         return request, found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from hitmiss.fields import Field, Scan
@@ -19,16 +20,25 @@ def needs_copy(source: Source, where: str | None) -> bool:
     return source.home != "warehouse" and bool(where or not is_at_hand)
 
 
-class Copy(ParquetFiles):
-    """One scan of another source, in a scratch file. Its text is still to be typed."""
+def copied(source: Source, scan: Scan) -> Copy:
+    rows, path = source.frame(scan).select(map(column, scan.columns)), source.work.path(".parquet")
+    rows.sink_parquet(path, compression="lz4", maintain_order=False)
+    return Copy(source, [path], source.check_missing)
 
-    def __init__(self, origin: Source, scan: Scan) -> None:
-        path = origin.work.path(".parquet")
-        rows = origin.frame(scan).select(map(column, scan.columns))
-        rows.sink_parquet(path, compression="lz4", maintain_order=False)
-        super().__init__(origin.work, [path])
+
+class Copy(ParquetFiles):
+    """Another source's rows, in scratch files. Its text is still to be typed."""
+
+    def __init__(
+        self, origin: Source, files: Sequence[str], check_missing: Callable[[Field], None]
+    ) -> None:
+        super().__init__(origin.work, files)
         self.is_text, self.nulls = origin.is_text, origin.nulls
-        self._check_missing = cache(origin.check_missing)
+        self._check_missing = cache(check_missing)
 
     def check_missing(self, field: Field) -> None:
         self._check_missing(field)
+
+    def has_batches(self, scan: Scan) -> bool:
+        """Batches are asked for by name, and a computed column may go by another's."""
+        return not any(x.alias for x in scan.fields) and super().has_batches(scan)

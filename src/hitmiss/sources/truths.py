@@ -13,8 +13,8 @@ from hitmiss.sql.dialects import DUCKDB
 from hitmiss.tally import spelling
 
 
-def comparable(x: str, dtype: pl.DataType, *, as_text: bool) -> str:
-    """SQL for a truth, in a type that another table's can share, with NaN as null."""
+def comparable(x: str, dtype: pl.DataType, *, as_text: bool = False) -> str:
+    """SQL for a value, in a type that another table's can share, with NaN as null."""
     x = f"CASE WHEN {DUCKDB('not_nan', x)} THEN {x} END" if dtype.is_float() else x
     return f"CAST({x} AS TEXT)" if as_text or rules.is_text(dtype) else x
 
