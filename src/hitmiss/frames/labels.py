@@ -124,7 +124,7 @@ def as_weight(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
 
 def check_weight_kind(kind: str | None, *, weighted: bool) -> None:
     if kind and not weighted:
-        raise HitmissError("`weight_kind` says what the weights mean. Give a `weight` too.")
+        raise errors.broken("weight_kind")
 
 
 def sound_weights(total: pl.Expr, name: str) -> pl.Expr:

@@ -106,7 +106,7 @@ def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[
     calculator = options.calculator(OPS)
     squares = _SQUARES if options.needs_squares else None
     return [
-        calculator.of_class(c, _EXACT if c.metric.is_count else _DOUBLES, squares).alias(c.name)
+        _named(calculator.of_class(c, _EXACT if c.metric.is_count else _DOUBLES, squares), c)
         for c in columns
     ]
 
@@ -139,7 +139,7 @@ def _group_metrics(
         total(_rows * _label.is_null()).alias("unlabelled"),
         total(pl.col("abstained")).alias("abstained"),
         *(
-            calculator.of_group(c, exact if c.metric.is_count else doubles, squares).alias(c.name)
+            _named(calculator.of_group(c, exact if c.metric.is_count else doubles, squares), c)
             for c in columns
         ),
     ]
@@ -154,6 +154,11 @@ def _group_metrics(
         [x for x, of_pairs in named if of_pairs],
         scores,
     )
+
+
+def _named(value: pl.Expr, column: Output) -> pl.Expr:
+    """A bound is NaN where the squares of the weights overflow."""
+    return (value.fill_nan(None) if column.bound else value).alias(column.name)
 
 
 def _among(labels: Sequence[Label] | None, dtype: pl.DataType) -> pl.Expr:
