@@ -9,7 +9,6 @@ from tests import oracle
 from tests.conformance import routes
 from tests.oracle import assert_same
 
-pytestmark = pytest.mark.not_native
 user = pl.col("user")
 
 

@@ -15,7 +15,6 @@ PAIR = {"baseline": "p", "candidate": "q"}
 
 
 @pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"cluster": "user"}], ids=str)
-@pytest.mark.not_native
 def test_saved_shards_equal_one_pass(source, tmp_path, options):
     for i, shard in enumerate(FRAME.sort("y").iter_slices(150)):
         hm.count(**source(shard), **PAIR, by="g", **options).save(tmp_path / f"{i}.parquet")
@@ -54,3 +53,11 @@ def test_each_cell_has_the_rows_of_its_classes(source, by, named):
         assert [classes[rows[i]] for rows in arrays.rows_of.values()] == own
         expected |= {*own, *((*group, x) for x in named if truth)}
     assert sorted(classes, key=str) == sorted(expected, key=str)
+
+
+@pytest.mark.not_native
+def test_scores_alone_count_who_has_one(source):
+    frame = FRAME.select("y", a="w", b=-pl.col("w"))
+    scores = {"baseline_score": "a", "candidate_score": "b", "positive": "2c"}
+    result = hm.compare_in_detail(**source(frame), truth="y", **scores)
+    assert result.classes.to_list() == frame["y"].drop_nulls().unique().sort().to_list()

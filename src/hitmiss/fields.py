@@ -97,6 +97,7 @@ class Scan(NamedTuple):
     predicted: tuple[Field, ...] = ()
     where: str | None = None
     whole_rows: bool = True
+    cluster: Field | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -157,6 +158,7 @@ class Roles(NamedTuple):
             truth=self.truth,
             predicted=tuple(field for x in self.predictions.values() for field in x.inputs),
             where=where,
+            cluster=self.cluster,
         )
 
 

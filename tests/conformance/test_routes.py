@@ -147,7 +147,8 @@ def test_it_does_not_matter_which_thread_gets_the_rows(
         ({"classes": 131_072}, False, "native"),
         ({"classes": 131_073}, False, "polars"),
         ({"classes": 1900}, True, "native"),
-        ({"classes": 2100}, True, "sql"),
+        ({"classes": 2100}, True, "native"),
+        ({"classes": 2048, "spread": 10**6}, True, "sql"),
         ({"classes": 2100}, None, "polars"),  # the native engine had gone over to classes
     ],
     ids=str,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import polars as pl
 
@@ -10,9 +10,24 @@ from hitmiss.fields import ArgMax, Passes, Roles, Scan, Value
 from hitmiss.frames.counting import Weights
 from hitmiss.tally.counts import most_pairs_in
 
+if TYPE_CHECKING:
+    from hitmiss.tally.arrays import Codes
+    from hitmiss.tally.clusters import Clusters
+
 EngineName = Literal["native", "polars", "sql"]
 # Where scores are put in order. A second read is for labels whose meaning only the counts can tell.
 Ranking = Literal["as the rows are counted", "in a second read", "in the warehouse"]
+
+
+class CodedCounts(NamedTuple):
+    """Raw counts of pairs, and what an engine that counts in codes has worked out already."""
+
+    cells: pl.DataFrame
+    codes: Codes | None = None
+    clusters: Clusters | None = None
+
+
+RawCounts = pl.DataFrame | CodedCounts
 
 
 class Route(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Protocol, cast
 import polars as pl
 
 from hitmiss.engines import limits
-from hitmiss.engines.plan import EngineName, Plan, Ranking, Route
+from hitmiss.engines.plan import CodedCounts, EngineName, Plan, Ranking, RawCounts, Route
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Bucket, Field, Passes, Roles, Scan
 from hitmiss.frames.counting import weight_columns
@@ -22,7 +22,7 @@ _MOST_PAIRS = {False: 0, "few": 20_000, None: limits.FEW_PAIRS}
 
 
 class Engine(Protocol):
-    def count(self, source: Source, plan: Plan, route: Route) -> pl.DataFrame:
+    def count(self, source: Source, plan: Plan, route: Route) -> RawCounts:
         """Counts in either layout of `frames.counting`. Pairs are of raw values, unchecked."""
 
 
@@ -45,6 +45,7 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     is_native = may_choose and _suits_native(source, roles, where)
     # Behind the native engine, only Polars can go over to classes without one more fallback.
     many_pairs = not may_fold or (request.matrix is None and not is_native)
+    many_pairs &= not roles.cluster  # whose counts take the room that Polars would
     engine, reason = _general_engine(request, source, scan, many_pairs=many_pairs)
     route = Route(engine, reason, "either" if may_fold else "pairs", scan)
     fallback = None
@@ -71,7 +72,7 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     )
 
 
-def count(source: Source, plan: Plan) -> tuple[pl.DataFrame, Plan]:
+def count(source: Source, plan: Plan) -> tuple[RawCounts, Plan]:
     """The raw counts, and the plan with the route that made them."""
     try:
         return _by_route(source, plan, plan.route)
@@ -80,16 +81,17 @@ def count(source: Source, plan: Plan) -> tuple[pl.DataFrame, Plan]:
         return _by_route(source, plan, plan.fallback)
 
 
-def _by_route(source: Source, plan: Plan, route: Route) -> tuple[pl.DataFrame, Plan]:
+def _by_route(source: Source, plan: Plan, route: Route) -> tuple[RawCounts, Plan]:
     engine = cast(Engine, import_module(f"hitmiss.engines.{route.engine}"))
-    cells = engine.count(source, plan, route)
+    counts = engine.count(source, plan, route)
+    cells = counts.cells if isinstance(counts, CodedCounts) else counts
     limits.check(cells, plan)
     if plan.fallback and route is plan.route and _is_incomplete(cells, plan):
         raise Declined
     for name, value in plan.roles.counted.items():
         for field in value.inputs if name in cells and cells[name].has_nulls() else ():
             source.check_missing(field)
-    return cells, plan._replace(counted_by=route)
+    return counts, plan._replace(counted_by=route)
 
 
 def _general_engine(
@@ -114,7 +116,7 @@ def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
     are_columns = all(isinstance(x, Field) and len(x.path) == 1 for x in values)
     return (
         are_columns
-        and not (where or roles.cluster)
+        and not where
         and not source.is_small
         and source.has_batches(roles.counted_scan())
     )

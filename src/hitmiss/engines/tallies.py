@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hitmiss.engines.plan import Plan
+from hitmiss.engines.plan import CodedCounts, Plan, RawCounts
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Passes, split_unit
 from hitmiss.frames.labels import check_weight_kind
@@ -35,18 +35,21 @@ class Counted(NamedTuple):
     undecided: str | None
 
 
-def under_rules(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> Counted:
+def under_rules(raw: RawCounts, source: Source, plan: Plan, request: Request) -> Counted:
     """From an engine's raw counts."""
     rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
-    roles, clusters = plan.roles, None
-    if roles.cluster:
+    roles, (cells, codes, clusters) = (
+        plan.roles,
+        raw if isinstance(raw, tuple) else CodedCounts(raw),
+    )
+    if roles.cluster and not clusters:
         from hitmiss.tally.clusters import split
 
         cells, clusters = split(cells, list(roles.cell))
-        cells = cells.with_row_index("place")
+    cells = cells.with_row_index("place") if clusters else cells
     cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
     cells, undecided = as_passed(cells, roles)
-    tally = Tally(cells, _how(cells, source, plan, request), tuple(source.files))
+    tally = Tally(cells, _how(cells, source, plan, request), tuple(source.files), codes=codes)
     if clusters and roles.cluster:
         cells = cells.sort("place").drop("place")
         clusters = clusters.read_as_text(source.nulls) if source.is_text else clusters

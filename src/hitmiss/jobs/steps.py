@@ -10,7 +10,7 @@ import polars as pl
 
 from hitmiss.engines import planner, scores, tallies
 from hitmiss.engines.limits import OverLimit
-from hitmiss.engines.plan import Merge, Plan
+from hitmiss.engines.plan import Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
 from hitmiss.forks import check_not_forked
@@ -88,6 +88,7 @@ def _open(work: Workspace, given: Any, request: Request) -> Source:
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:
     plan, ranker = planner.make_plan(request, source, roles, where), None
+    cells: RawCounts
     if plan.ranking == "as the rows are counted":
         cells, ranker = scores.count_and_read(source, plan, request)
         plan = plan._replace(counted_by=plan.route)

@@ -83,16 +83,17 @@ class _Task(NamedTuple):
 
 
 class ParquetBatches(_Columns):
-    """Text is read as dictionary indices, so no string is ever built.
+    """Text is read as dictionary indices, so no string is ever built, unless it holds `ids`.
 
     A Hive partition key comes as the number of the first file that has its value.
     """
 
-    def __init__(self, source: TypedFiles, names: list[str]) -> None:
+    def __init__(self, source: TypedFiles, names: list[str], ids: str | None = None) -> None:
         super().__init__(source.schema, names)
         self._source = source
         self._stored = [name for name in self._columns if name in source.stored]
         self._text = [name for name in self._stored if rules.is_text(source.stored[name])]
+        self._text = [name for name in self._text if name != ids or names.count(name) > 1]
         self._constants = {
             name: _first_places(source.partitions[name])
             for name in self._columns

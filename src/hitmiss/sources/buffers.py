@@ -65,7 +65,9 @@ def filled(values: Ints, valid: Flags) -> Ints:
 
 def narrowest(size: int) -> Any:
     """The type for numbers up to `size`. The narrower it is, the quicker each pass."""
-    return np.uint8 if size < 1 << 8 else np.uint16 if size < 1 << 16 else np.int32
+    if size < 1 << 16:
+        return np.uint8 if size < 1 << 8 else np.uint16
+    return np.int32 if size <= 1 << 31 else np.int64
 
 
 def only(values: NDArray[Any], chosen: pl.Series) -> NDArray[Any]:

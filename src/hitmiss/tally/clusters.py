@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.metrics.arrays import Array
 from hitmiss.tally import spelling
-from hitmiss.tally.ranks import Ranks, added, ranked_rows, taken
+from hitmiss.tally.ranks import Ranks, added, by_sorting, ranked, ranked_rows, taken
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -37,16 +37,18 @@ class Clusters:
         """See `Tally.units`."""
         from scipy.sparse import csr_array
 
-        cluster, cell = self.cluster, self.cell_rows[self.cell]
+        unit, cell, size = self.cluster, _mapped(self.cell, self.cell_rows), len(self.ids)
         amount = self.amounts.get("weight", self.amounts["rows"])
         if cells["truth"].has_nulls():
             is_scored = cells["truth"].is_not_null().to_numpy()[cell]
-            cluster, cell, amount = cluster[is_scored], cell[is_scored], amount[is_scored]
-        groups, _ = ranked_rows([cells[key] for key in keys], len(cells))
-        of_groups = Ranks(groups.places[cell], groups.size)
-        units, _ = Ranks(cluster, len(self.ids)).within(of_groups).packed()
-        shape = units.size, len(cells)
-        return csr_array((amount.astype(np.float64), (units.places, cell)), shape=shape)
+            unit, cell, amount = unit[is_scored], cell[is_scored], amount[is_scored]
+        if keys:
+            groups, _ = _ranked(cells[list(keys)])
+            (unit, size), _ = Ranks(unit, size).within(groups.at(cell)).packed()
+        found = csr_array((amount, (unit, cell)), shape=(size, len(cells)))
+        starts = np.append(found.indptr[:1], found.indptr[1:][np.diff(found.indptr) > 0])
+        data = found.data.astype(np.float64, copy=False)
+        return csr_array((data, found.indices, starts), shape=(len(starts) - 1, len(cells)))
 
     def table(self, cells: pl.DataFrame) -> pl.DataFrame:
         """A row for each cluster of each of these `cells`, in order."""
@@ -81,8 +83,10 @@ class Clusters:
 
     def with_ids(self, ids: pl.Series) -> Clusters:
         """Under other names, some of which may be the same."""
-        ids, places = _distinct(ids)
-        return replace(self, ids=ids, cluster=places[self.cluster])
+        ids, places = _distinct(
+            ids, by_sorting if ids.dtype == pl.String and ids.count() else ranked
+        )
+        return replace(self, ids=ids, cluster=_mapped(self.cluster, places))
 
     def read_as_text(self, nulls: Sequence[str]) -> Clusters:
         """With ids read as the groups of a text file are, so that 007 is not 7."""
@@ -126,14 +130,20 @@ def stacked(parts: Sequence[Clusters], sizes: Sequence[int], dtype: pl.DataType)
     ).with_ids(ids)
 
 
+def _mapped(places: Array, to: Array) -> Array:
+    return places if np.array_equal(to, np.arange(len(to))) else to.astype(np.int32)[places]
+
+
 def _ranked(table: pl.DataFrame) -> tuple[Ranks, Array]:
     return ranked_rows(table.get_columns(), len(table))
 
 
-def _distinct(ids: pl.Series) -> tuple[pl.Series, Array]:
+def _distinct(
+    ids: pl.Series, rank: Callable[[pl.Series], Ranks] = ranked
+) -> tuple[pl.Series, Array]:
     """The ids in order, and each one's place among them. NaN is missing."""
     ids = ids.fill_nan(None) if ids.dtype.is_float() else ids
-    ranks, examples = _ranked(ids.to_frame())
+    ranks, examples = rank(ids).packed()
     return taken(ids, examples), ranks.places.astype(np.int32)
 
 

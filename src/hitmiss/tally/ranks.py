@@ -63,11 +63,11 @@ def ranked(values: pl.Series) -> Ranks:
         )
         codes, examples = ranked(coded.to_physical()).packed()
         distinct = taken(values, examples)
-        ranks = _by_python(distinct) if len(distinct) <= _FEW_VALUES else _by_sorting(distinct)
+        ranks = _by_python(distinct) if len(distinct) <= _FEW_VALUES else by_sorting(distinct)
         return Ranks(ranks.places[codes.places], ranks.size)
     if dtype.is_temporal() or isinstance(dtype, pl.Enum | pl.Boolean):
         values = values.to_physical().cast(pl.Int64)
-    return _by_range(values) or _by_sorting(values)
+    return _by_range(values) or by_sorting(values)
 
 
 def ranked_rows(columns: Sequence[pl.Series], rows: int) -> tuple[Ranks, Array]:
@@ -85,7 +85,9 @@ def combined(columns: Sequence[Ranks], rows: int) -> tuple[Ranks, Array]:
     return ranks.packed()
 
 
-def packed_together(parts: Sequence[Array], size: int) -> tuple[Array, list[Array]]:
+def packed_together(
+    parts: Sequence[Array], size: int, dtype: type = np.int64
+) -> tuple[Array, list[Array]]:
     """Those of `size` places that any part has, in order, and the parts as places among those."""
     if not _is_narrow(size, sum(map(len, parts))):
         ranks, examples = Ranks(every := np.concatenate(parts), size).packed()
@@ -98,8 +100,8 @@ def packed_together(parts: Sequence[Array], size: int) -> tuple[Array, list[Arra
     used = is_used.nonzero()[0]
     if not len(used) or used[-1] == len(used) - 1:
         return used, list(parts)
-    places = is_used.cumsum() - 1
-    return used, [places.take(part) for part in parts]
+    places = is_used.cumsum(dtype=dtype) - 1
+    return used, [places[part] for part in parts]
 
 
 @np.errstate(over="ignore")  # as Polars adds weights
@@ -125,7 +127,8 @@ def _by_python(text: pl.Series) -> Ranks:
     return Ranks(np.fromiter(map(places.get, values), np.int64, len(values)), len(places))
 
 
-def _by_sorting(values: pl.Series) -> Ranks:
+def by_sorting(values: pl.Series) -> Ranks:
+    """As `ranked`, of values that are not all null. It is quicker for text that seldom repeats."""
     places = values.rank("dense")
     return _counted_from(places, 1, cast(int, places.max()))
 

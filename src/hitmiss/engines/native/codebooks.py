@@ -34,7 +34,7 @@ from hitmiss.sources.workspace import threads
 _MOST_VALUES = 1 << 17
 _MOST_SCATTERED = 1 << 11
 _FEW_VALUES = 1 << 7
-_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class Coded(NamedTuple):
@@ -92,7 +92,7 @@ class Codebook:
         if numbers.null_count == len(array):
             nothing = np.zeros(len(array), np.uint8)
             return Coded(nothing, nothing[:1], in_order=True, valid=nothing.view(np.bool_))
-        values, valid = _integers(numbers), validity(numbers)
+        values, valid = integers(numbers), validity(numbers)
         if is_text:
             return self._of_text(values, valid, array.dictionary)
         return self._of_numbers(values, valid)._replace(valid=valid)
@@ -122,7 +122,7 @@ class Codebook:
         for seen, codes in self._recent.copy():
             if len(seen) == len(entries) and seen.equals(entries):
                 return codes
-        if entries.null_count or entries.type not in _TEXTS:
+        if entries.null_count or entries.type not in TEXTS:
             raise Declined
         texts = entries if entries.type == pa.string() else entries.cast(pa.string())
         while (found := pc.index_in(texts, value_set=(tried := self._texts))).null_count:
@@ -209,7 +209,7 @@ def _whole(floats: pa.Array) -> pa.Array:
     return integers.to_arrow()
 
 
-def _integers(array: pa.Array) -> Ints:
+def integers(array: pa.Array) -> Ints:
     """Signed values of at least 32 bits."""
     if pa.types.is_boolean(array.type):
         array = array.cast(pa.int32())

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hitmiss.engines.native.codebooks import Codebook, Coded
 from hitmiss.engines.native.histograms import ROWS_PER_CELL, add_rows, cells_at
 from hitmiss.frames.counting import OUTCOMES, SQUARES, Weights
-from hitmiss.sources.buffers import Floats, Ints, only, pooled
+from hitmiss.sources.buffers import Floats, Ints, copied, narrowest, only, pooled
 from hitmiss.sources.source import Declined
 from hitmiss.tally.counts import most_pairs
 
@@ -33,29 +33,36 @@ class DenseCounts:
     Unless `most` is None, it goes over to classes when there may be more pairs than that.
     """
 
-    def __init__(self, books: Sequence[Codebook], weights: Weights, most: int | None) -> None:
-        self._books, self._most, self._by_class = books, most, False
-        self._weights = weights
+    def __init__(
+        self, books: Sequence[Codebook], weights: Weights, most: int | None = None
+    ) -> None:
+        self._books, self._most, self.is_by_class = books, most, False
         dtypes = [np.int32, *(np.float64 for _ in weights)]
         self._tables: list[NDArray[Any]] = [np.zeros([1] * len(books), t) for t in dtypes]
         self._rows = 0
 
     def add(self, columns: Sequence[Coded], weights: Sequence[Floats]) -> None:
-        self._grow(columns)
+        self._grow(columns, has_more=True)
         self._expect(rows := len(columns[0].places))
-        if self._by_class:
+        if self.is_by_class:
             self._add_classes(columns, weights)
         elif _has_few_places(columns, rows):
             self._add_places(columns, weights)
         else:
             add_rows(self._flat, cells_at([x.row_codes() for x in columns], self._shape), weights)
 
+    def add_codes(self, codes: Sequence[Ints], weights: Sequence[Floats]) -> None:
+        """Rows whose columns have been turned into codes."""
+        self._grow(has_more=True)
+        self._expect(len(codes[0]))
+        add_rows(self._flat, cells_at(codes, self._shape), weights)
+
     def absorb(self, other: DenseCounts) -> None:
         """Add another thread's counts, once the codebooks are complete."""
         self._expect(other._rows)
         self._grow()
         other._grow()
-        if self._by_class or other._by_class:  # growing may have folded either
+        if self.is_by_class or other.is_by_class:  # growing may have folded either
             self.fold()
             other.fold()
         for table, theirs in zip(self._tables, other._tables, strict=True):
@@ -63,7 +70,7 @@ class DenseCounts:
 
     def fold_if_many(self) -> None:
         """Go from pairs to classes, unless the pairs are few enough to keep."""
-        if self._most is not None and not self._by_class:
+        if self._most is not None and not self.is_by_class:
             pairs = self._tables[0].reshape(-1, *self._shape[-2:])
             scored = pairs[:, 1:].sum(0)
             classes = np.count_nonzero(scored.sum(1) + scored[:, 1:].sum(0))
@@ -75,7 +82,7 @@ class DenseCounts:
 
     def fold(self) -> None:
         """Go from pairs to classes."""
-        if self._by_class:
+        if self.is_by_class:
             return
         for i, pairs in enumerate(self._tables):
             wrong = np.where(np.eye(pairs.shape[-1], dtype=bool), 0, pairs)
@@ -83,18 +90,20 @@ class DenseCounts:
             kinds = hits, wrong[..., 1:].sum(-1), wrong[..., 0], wrong[..., 1:, :].sum(-2)
             kinds[_FALSE_ALARMS][..., 0] = 0
             self._tables[i] = np.stack(kinds, axis=-2, dtype=pairs.dtype).copy()
-        self._by_class = True
+        self.is_by_class = True
 
-    def frame(self, keys: Sequence[str], roles: Sequence[str]) -> pl.DataFrame:
-        """The cells that are not empty, in one of the layouts of `frames.counting`."""
+    def cells(self) -> tuple[list[Ints], list[NDArray[Any]]]:
+        """Of pairs: the codes of the cells that are not empty, in order, and their amounts."""
+        rows, *weights = self._flat
+        used = np.flatnonzero(rows != 0)
+        sums = [rows.take(used).astype(np.int64), *(x.take(used) for x in weights)]
+        return _unravelled(used, self._shape), sums
+
+    def classes(self) -> tuple[list[Ints], dict[str, NDArray[Any]]]:
+        """By class: the codes of each group and class, and the amounts of `frames.counting`."""
         rows, *weights = self._tables
-        if not self._by_class:
-            at = np.nonzero(rows)
-            sums = {"rows": rows[at].astype(np.int64)}
-            sums |= {name: x[at] for name, x in zip(self._weights, weights, strict=True)}
-            return pl.DataFrame(self._decoded([*keys, *roles], at) | sums)
         used = np.flatnonzero(rows.any(-2))
-        group, label = np.divmod(used, classes := rows.shape[-1])
+        label = used % (classes := rows.shape[-1])
         cells = np.add.outer(np.arange(len(_KINDS)) * classes, (used - label) * len(_KINDS) + label)
         counted = rows.take(cells).astype(np.int64)
         members = counted[_HITS] + counted[_MISTAKES] + counted[_ABSTENTIONS]
@@ -106,8 +115,7 @@ class DenseCounts:
             x[:, unlabelled] = 0
             outcomes = x[_HITS], x[_FALSE_ALARMS], x[_MISTAKES] + x[_ABSTENTIONS], x[_ABSTENTIONS]
             sums |= dict(zip(names, outcomes, strict=True))
-        groups = np.unravel_index(group, rows.shape[:-2]) if len(keys) > 1 else [group] * len(keys)
-        return pl.DataFrame(self._decoded([*keys, "label"], [*groups, label]) | sums)
+        return _unravelled(used, (*rows.shape[:-2], classes)), sums
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -151,17 +159,14 @@ class DenseCounts:
             amounts = [only(x, mistakes) for x in weights]
             add_rows(self._flat, cells_at([*groups, kinds, given], self._shape), amounts)
 
-    def _decoded(self, names: Sequence[str], at: Sequence[Ints]) -> dict[str, Any]:
-        axes = zip(names, self._books, at, strict=False)
-        values = {book: book.values() for book in set(self._books)}
-        return {name: values[book][codes] for name, book, codes in axes}
-
-    def _grow(self, batch: Sequence[Coded] = ()) -> None:
-        """Make room for every code and, before a `batch`, some to spare for sorted input."""
+    def _grow(self, batch: Sequence[Coded] = (), *, has_more: bool = False) -> None:
+        """Make room for every code and, if the input `has_more`, some to spare for sorted rows."""
         # Each size is read once, since another thread may be adding to the book.
         of_book = {book: book.size for book in self._books}
         sizes = [of_book[book] for book in self._books]
-        if batch and all(x <= room for x, room in zip(self._axes(sizes), self._shape, strict=True)):
+        if has_more and all(
+            x <= room for x, room in zip(self._axes(sizes), self._shape, strict=True)
+        ):
             return
         if self._most is not None and math.prod(sizes) > _CACHED_CELLS:
             # A range of integers may have gaps, so it takes real values to show many classes.
@@ -171,14 +176,24 @@ class DenseCounts:
         shape = self._axes(sizes)
         if math.prod(shape) > _MOST_CELLS:
             raise Declined
-        if batch and math.prod(shape) > _CACHED_CELLS // 4:
+        if has_more and math.prod(shape) > _CACHED_CELLS // 4:
             shape = _roomy(shape, self._shape)
         for i, table in enumerate(self._tables):
             if table.shape != shape:
                 self._tables[i] = _resized(table, shape)
 
     def _axes(self, sizes: Sequence[int]) -> tuple[int, ...]:
-        return (*sizes[:-2], len(_KINDS), sizes[-1]) if self._by_class else tuple(sizes)
+        return (*sizes[:-2], len(_KINDS), sizes[-1]) if self.is_by_class else tuple(sizes)
+
+
+def _unravelled(cells: Ints, shape: Sequence[int]) -> list[Ints]:
+    """As `np.unravel_index`, but several times as fast."""
+    found, rest = [], cells.astype(np.uint32)
+    for length in shape[:0:-1]:
+        outer = rest // length
+        found.append(rest - outer * length)
+        rest = outer
+    return [copied(x, narrowest(n)) for x, n in zip([rest, *found[::-1]], shape, strict=True)]
 
 
 def _has_few_places(columns: Sequence[Coded], rows: int) -> bool:

@@ -124,7 +124,7 @@ class ParquetFiles(TypedFiles):
     def batches(self, scan: Scan, names: list[str]) -> Batches:
         from hitmiss.sources.batches import ParquetBatches
 
-        return ParquetBatches(self, names)
+        return ParquetBatches(self, names, scan.cluster and scan.cluster.name)
 
     def open_table(self, scan: Scan) -> Table:
         if not (self.suits_duckdb or self._is_beyond_polars):
