@@ -8,8 +8,20 @@ from hitmiss.metrics.algebra import N, Ops
 
 Bound = Literal["low", "high"]
 BOUNDS: tuple[Bound, ...] = ("low", "high")
-# A few rows say little about the weights of their kind, so this many typical rows join them.
-_TYPICAL_ROWS = 3
+# Set by simulation: see tests/stats/coverage.py.
+_TYPICAL_ROWS, _HEAVY_ROWS = 50, 10
+
+
+def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N]) -> N:
+    """The weight of one effective row of some kind, given that of a `typical` row of any kind.
+
+    A few rows have most likely missed the heaviest of their kind. So if they are lighter than
+    typical they are drawn towards that, and if they are heavier they are pushed further from it.
+    """
+    rows = ops.fill(ops.ratio(weights * weights, squares), 0)
+    own = ops.fill(ops.ratio(squares, weights), typical)
+    drawn = ops.ratio(own * typical * (rows + _TYPICAL_ROWS), rows * typical + _TYPICAL_ROWS * own)
+    return ops.greatest(drawn, own + ops.ratio(_HEAVY_ROWS * (own - typical), rows + _HEAVY_ROWS))
 
 
 class Share(NamedTuple, Generic[N]):
@@ -30,12 +42,8 @@ class Share(NamedTuple, Generic[N]):
         """
         typical = ops.ratio(squares.rows, self.rows)
 
-        def of_side(weights: N, squared: N) -> N:
-            pretended = _TYPICAL_ROWS * typical
-            shrunk = ops.ratio(squared + pretended * typical, weights + pretended)
-            return ops.greatest(shrunk, ops.fill(ops.ratio(squared, weights), 0))
-
-        of_hits, of_misses = of_side(self.hits, squares.hits), of_side(self.misses, squares.misses)
+        of_hits = steadied_weight(self.hits, squares.hits, typical, ops)
+        of_misses = steadied_weight(self.misses, squares.misses, typical, ops)
         return ops.ratio(self.misses * of_hits + self.hits * of_misses, self.rows)
 
     def in_rows(self, row_weight: N, ops: Ops[N]) -> Share[N]:
