@@ -8,9 +8,8 @@ import numpy as np
 from scipy import special
 
 from hitmiss.metrics.arrays import Array
+from hitmiss.stats.needs import LEAST_CLUSTERS as LEAST_CLUSTERS
 
-# With fewer, a variance between clusters is itself too uncertain.
-LEAST_CLUSTERS = 10
 # Jeffreys' prior, in rows. Without it a sample with no mistake would seem to have no spread.
 PRIOR = 0.5
 

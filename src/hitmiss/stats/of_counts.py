@@ -1,0 +1,157 @@
+"""The influences on a metric of class counts.
+
+A formula sees the classes only through sums, so each class can be nudged alone, all in one run.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.outputs import Calculator, Output
+from hitmiss.stats.cells import (
+    ABSTENTION,
+    FP,
+    KINDS,
+    MISTAKE,
+    TN,
+    TP,
+    Sums,
+    as_counts,
+    support,
+)
+from hitmiss.stats.influence import DERIVATIVE, NEARLY, Influence, Swap, slopes_of
+from hitmiss.stats.parts import OfClasses, Parts
+from hitmiss.stats.spread import PRIOR
+
+_BLOCK = 1 << 18  # numbers in one array
+# This much of a row gives the slope itself.
+_SLIGHT = 0.01
+# A smaller share of a count would be lost in rounding.
+_FINEST = 1e-8
+# Chance alone can give one of two equal models this many rows of a class, and the other none.
+_FEW_ANSWERS = 5
+
+
+class OfCounts:
+    def __init__(self, column: Output, parts: Parts, calculator: Calculator[Any]) -> None:
+        self._column, self._parts, self._calculator = column, parts, calculator
+        self._cells, self._is_per_class = parts.cells, isinstance(parts, OfClasses)
+
+    def influence(self, model: int) -> Influence:
+        cells, parts = self._cells, self._parts
+        sums, seen, kept = cells.tables[model], cells.seen_by(model), self._kept()
+        table, row = sums.amounts, self._row_sizes(sums)
+        step = np.maximum(row, _FINEST * table)
+        back, ahead = -NEARLY * kept * np.minimum(step, table), step
+        if not self._is_per_class:
+            ahead = np.where((parts.units == 1), np.maximum(support(table), row), step)
+        steps = [_SLIGHT * back, back, ahead, 2 * ahead]
+        value, (exact, removed, added, both) = self._slopes(table, seen, steps, kept)
+        # Heavy rows would make the jackknife's own bias noisy, so each is taken to be typical.
+        curvature = OPS.fill(OPS.ratio(removed - exact, back * (1 - _SLIGHT)), 0)
+        bias = (curvature * table).sum(0) * cells.involved.row_size()
+        # Three more, since the slopes of a small class are those at a row more or less.
+        rows = np.delete(table / row, TN, 0).sum(0) + 3
+        of_parts = parts.influence(removed, model)
+        if self._is_per_class:
+            up, down = (np.maximum(x * row, 0).max(0) for x in (added, -added))
+            return Influence(value, of_parts, bias, up, down, rows)
+
+        # What the first row does beyond the second is a jump, and no slope.
+        jump = 2 * (added - both) * ahead
+        has_truth, is_given = support(table) > 0, table[TP] + table[FP] > 0
+        hope = jump[TP] * (seen & ~(has_truth & is_given))
+        added[TP] -= hope / ahead[TP]
+        added[[MISTAKE, ABSTENTION]] *= has_truth
+        added[FP] *= is_given
+        sway = np.abs(jump[[TP, FP, MISTAKE]]).max(0) * (parts.units == 1)
+        shares = (removed**2 * sums.squares).sum(0) + PRIOR * ((added * row) ** 2).max(0)
+        return Influence(
+            self._of_groups(value),
+            of_parts,
+            cells.total(bias),
+            self._extreme(added, row, has_truth),
+            self._extreme(-added, row, has_truth),
+            OPS.fill(OPS.ratio(cells.total(shares) ** 2, cells.total(shares**2 / rows)), np.inf),
+            *map(cells.total, (sway**2 / 2, sway, hope)),
+        )
+
+    def swap(self) -> Swap:
+        cells, parts = self._cells, self._parts
+        before, after = (x.amounts for x in cells.tables)
+        table, seen = (before + after) / 2, [cells.seen_by(model) for model in cells.models]
+        either = cells.is_class
+        _, [slopes] = self._slopes(table, either, [DERIVATIVE * table], 1.0)
+        gains = parts.influence(slopes, 1) - parts.influence(slopes, 0)
+        given = sum((x.amounts / x.row_size())[[TP, FP]].sum(0) for x in cells.tables)
+        if self._is_per_class or not np.any(is_rare := given <= _FEW_ANSWERS):
+            return Swap(gains, 0.0)
+        _, one, other = self._values(np.stack([table, before, after], 1), np.array([either, *seen]))
+        jumps = np.nan_to_num(other - one) - (slopes * (after - before)).sum(0)
+        return Swap(gains, cells.total(jumps * jumps * is_rare))
+
+    def _slopes(
+        self, table: Array, seen: Array, steps: list[Array], kept: Any
+    ) -> tuple[Array, Array]:
+        """For each class its estimate, and a table of slopes for each table of `steps`."""
+        start, stacked = table * kept, np.concatenate(steps)
+        changes, at_once = np.empty_like(stacked), max(_BLOCK // max(table.size, 1), 1)
+        for first in range(0, len(stacked), at_once):
+            which = np.arange(first, min(first + at_once, len(stacked)))
+            tables = start[:, None].repeat(2 + len(which), 1).astype(stacked.dtype, copy=False)
+            tables[:, 0] = table
+            tables[which % len(KINDS), 2 + which - first] += stacked[which]
+            values = self._values(tables, seen)
+            changes[which] = values[2:] - values[1]
+        slopes = slopes_of(changes, stacked)
+        return values[0].real, slopes.reshape(len(steps), *table.shape)
+
+    def _values(self, tables: Array, seen: Array) -> Array:
+        """For each table and class, the estimate if only that class differed from the first."""
+        cells, shape = self._cells, tables.shape[1:]
+        if self._is_per_class:
+            return np.broadcast_to(
+                self._calculator.of_class(self._column, as_counts(tables)), shape
+            )
+
+        def total(x: Array) -> Array:
+            x = np.broadcast_to(x, shape)
+            return np.asarray(cells.total(x[0].real)[cells.group] + (x - x[0]))
+
+        group = cells.as_group(tables, seen, total)
+        return np.broadcast_to(self._calculator.of_group(self._column, group), shape)
+
+    def _extreme(self, slopes: Array, row: Array, has_truth: Array) -> Array:
+        cells, own = self._cells, slopes - slopes[TN]
+        alarm = cells.most(own[FP])[cells.group]
+        rest = cells.total(slopes[TN])[cells.group]
+        moves = own[[TP, MISTAKE, ABSTENTION]] + rest
+        moves[1] += alarm
+        return cells.most((moves * row[[TP, MISTAKE, ABSTENTION]]).max(0) * has_truth)
+
+    def _row_sizes(self, table: Sums) -> Array:
+        cells = self._cells
+        of_group = table.of(lambda x: cells.total(support(x))).row_size()[cells.group]
+        of_class = table.of(support).row_size(of_group)
+        return table.row_size(np.where(np.isin(KINDS, [FP, TN])[:, None], of_group, of_class))
+
+    def _kept(self) -> Any:
+        """The clusters that hold a class are fitted too closely if they are few.
+
+        Slopes are taken with that much of the class left out, which makes up for it.
+        """
+        if self._is_per_class or not (between := self._parts.between):
+            return 1.0
+        of_class, of_group = (
+            1 - 1 / np.maximum(x, 1.5)
+            for x in (between.of_each_class, between.of_each_group[self._cells.group])
+        )
+        return np.sqrt(np.minimum(of_class / of_group, 1))
+
+    def _of_groups(self, values: Array) -> Array:
+        found = np.full(self._cells.arrays.group_count, np.nan)
+        found[self._cells.group] = values
+        return found

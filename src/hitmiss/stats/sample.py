@@ -1,0 +1,111 @@
+"""A tally as a sample of a larger population, and the bounds of what is estimated from it.
+
+The allowances for small classes were set by simulation: see tests/stats/coverage.py.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.outputs import Output
+from hitmiss.options import MetricOptions
+from hitmiss.stats import needs
+from hitmiss.stats.cells import Cells, support
+from hitmiss.stats.clusters import Between
+from hitmiss.stats.influence import Influence
+from hitmiss.stats.of_counts import OfCounts
+from hitmiss.stats.of_pairs import OfPairs
+from hitmiss.stats.parts import Moments, OfClasses, OfGroups, Parts
+from hitmiss.stats.spread import reach
+from hitmiss.tally.counts import Tally
+
+# Classes of one row show that others were missed altogether. With more of them than both of these,
+# and a typical class that is small, nothing holds an average over classes in place.
+_FEW_LONE, _FEW_LONE_SHARE = 3, 0.12
+
+
+class Sample:
+    def __init__(self, tally: Tally, options: MetricOptions) -> None:
+        assert options.confidence
+        self.cells, self.calculator = Cells(tally, options), options.calculator(OPS)
+        between = Between(self.cells) if tally.how.cluster else None
+        self.groups = OfGroups(self.cells, between, options.confidence)
+        self.classes = OfClasses(self.cells, between, options.confidence)
+        self.is_scored = self.cells.total(self.cells.rows) > 0
+        self.is_enough = between.count >= needs.LEAST_CLUSTERS if between else self.is_scored
+        self._unbounded: dict[str, Array] = {}
+
+    def formula(self, column: Output, parts: Parts) -> OfCounts | OfPairs:
+        kind = OfPairs if column.metric.needs == "pairs" else OfCounts
+        return kind(column, parts, self.calculator)
+
+    def class_bounds(self, of: Influence, moments: Moments) -> Array:
+        """The low and the high bound of each class's estimate."""
+        return np.array([self._bound(of, moments, sign) for sign in (-1, 1)])
+
+    def group_bounds(self, of: Influence, moments: Moments, name: str, worse: int = 0) -> Array:
+        """The same for each group, allowing for its small classes and for those that it lacks.
+
+        `worse` is the sign of a change for the worse, which is where rare classes tend to lie.
+        """
+        is_unknown = self._is_thin & (of.sway > np.sqrt(moments.variance))
+        self._unbounded[name] = is_unknown & self.is_enough
+        missed = self._missed * of.sway
+
+        def bound(sign: int) -> Array:
+            # A class with no rows may be a stray answer, which is worth what it gets now, or a rare
+            # class that would do as the others do.
+            hope = np.maximum(sign * of.hope, 0)
+            variance = moments.variance + of.hidden + (missed / 2) ** 2 + (hope / 3) ** 2
+            found = self._bound(of, moments._replace(variance=variance), sign)
+            return np.asarray(found + sign * (hope / 2 + missed * (sign == worse)))
+
+        return np.where(is_unknown, np.nan, [bound(-1), bound(1)])
+
+    def of_positive(self, values: Array) -> Array:
+        """Each group's column of an array that has one for each class."""
+        found = np.full((len(values), len(self.is_scored)), np.nan)
+        found[:, self.cells.group[self.cells.is_positive]] = values[:, self.cells.is_positive]
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        """On the bounds so far that are null."""
+        groups, found = int(self.is_scored.sum()), []
+        if lacking := int((self.is_scored & ~self.is_enough).sum()):
+            found.append(needs.few_clusters(self.cells.tally.how.cluster, lacking, groups))
+        if names := [name for name, x in self._unbounded.items() if x.any()]:
+            thin = int(np.any(list(self._unbounded.values()), 0).sum())
+            found.append(needs.thin_classes(names, thin, groups))
+        return found
+
+    def _bound(self, of: Influence, moments: Moments, sign: int) -> Array:
+        variance, third, effect = moments
+        extreme = effect * (of.up if sign > 0 else of.down)
+        far = reach(variance, sign * third, extreme, self.calculator.z, of.rows / effect)
+        return np.asarray(of.value - of.bias + sign * far)
+
+    @cached_property
+    def _missed(self) -> Array:
+        """Chao's estimate of the classes that the rows missed, for each class of one row."""
+        ones, twos = (self.cells.total(self.groups.units == x) for x in (1, 2))
+        return np.asarray(np.clip((ones - 1) / (2 * twos + 2), 0, 2))
+
+    @cached_property
+    def _is_thin(self) -> Array:
+        cells = self.cells
+        rows = cells.rows if cells.is_sampled else support(cells.tables[0].amounts)
+        kinds = rows > 0, rows >= needs.TYPICAL_ROWS, self.groups.units == 1
+        classes, large, lone = map(cells.total, kinds)
+        return np.asarray(
+            (2 * large < classes) & (lone > np.maximum(_FEW_LONE, _FEW_LONE_SHARE * classes))
+        )
+
+
+def frame(first: list[pl.Series], columns: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame([*first, *(pl.Series(k, x, nan_to_null=True) for k, x in columns.items())])
