@@ -31,15 +31,15 @@ EVERY_CLASS = "*"
 class GateFailure(AssertionError):
     """Raised by `require`. `failures` has a line for each place where a gate failed."""
 
-    def __init__(self, failures: Sequence[str]) -> None:
+    def __init__(self, failures: Sequence[str], notes: Sequence[str] = ()) -> None:
         more = len(failures) - _MOST_SHOWN
         super().__init__(
-            "\n".join([*failures[:_MOST_SHOWN], *([f"and {more:,} more"] * (more > 0))])
+            "\n".join([*failures[:_MOST_SHOWN], *([f"and {more:,} more"] * (more > 0)), *notes])
         )
-        self.failures = list(failures)
+        self.failures, self.notes = list(failures), list(notes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.failures,), vars(self)
+        return type(self), (self.failures, self.notes), vars(self)
 
 
 class Gate(NamedTuple):
@@ -109,12 +109,19 @@ class Gate(NamedTuple):
         return found
 
 
-def require(gates: Iterable[str | Iterable[str]], check: Callable[[Gate], list[str]]) -> None:
-    """Every gate is checked before any failure is raised, so a misspelt one is never missed."""
+def require(
+    gates: Iterable[str | Iterable[str]],
+    check: Callable[[Gate], list[str]],
+    notes: Callable[[], Sequence[str]] = tuple,
+) -> None:
+    """Every gate is checked before any failure is raised, so a misspelt one is never missed.
+
+    If a gate fails on a null, the result's `notes` may say why there is no value.
+    """
     texts = [text for x in gates for text in ([x] if isinstance(x, str) else x)]
     failures = [line for gate in list(map(Gate.parse, texts)) for line in check(gate)]
     if failures:
-        raise GateFailure(failures)
+        raise GateFailure(failures, notes() if any("failed: null" in x for x in failures) else ())
 
 
 def check_class(classes: pl.Series, named: Label, labels: Sequence[Label] | None) -> None:
