@@ -14,20 +14,28 @@ from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import aggregate, joined
+from hitmiss.metrics import Metric
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     Label,
-    MetricOptions,
     key_names,
 )
 from hitmiss.report.findings import Findings
 from hitmiss.request import Request
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
+from hitmiss.stats.needs import check_clusters
+from hitmiss.stats.sample import Sample
 from hitmiss.tally.counts import Tally
 
 if TYPE_CHECKING:
     from hitmiss.engines.scores import ScoreTables
+
+
+_UNMATCHED = (
+    "{:,} rows are only in the baseline's table, and {:,} only in the candidate's. The other model "
+    "counts as abstaining on them, which lowers its accuracy but can raise its precision or AUC."
+)
 
 
 class Comparison(Reportable):
@@ -40,119 +48,133 @@ class Comparison(Reportable):
         plan: Plan | Merge,
         scores: ScoreTables | None = None,
         unmatched: pl.DataFrame | None = None,
-        options: MetricOptions | None = None,
     ) -> None:
-        self.cells, self.by, self.plan = counts.cells, list(counts.how.by), plan
-        self.notes: list[str] = []
+        check_clusters(counts)
+        self.by, self.plan, self._keys = list(counts.how.by), plan, counts.how.keys
+        self._counts, self._request = counts, request
         self._scores, self._unmatched = scores, unmatched
-        self._counts, self._request, self._options = counts, request, options or request.of_labels
+        # With scores alone, the counts say only which rows have one.
+        self._has_labels = not counts.how.cutoff
+        self._options = request.of_labels.resolved(self._named)
+        if self._options.positive is not None:
+            gates.check_class(self.classes, self._options.positive, self._options.labels)
+        self._samples: dict[tuple[str, ...], Sample] = {}
+
+    @property
+    def counts(self) -> Tally:
+        """To save, add to others, and compare later."""
+        if not self._has_labels:
+            raise HitmissError("Scores do not add up, so a comparison of them has no counts.")
+        return self._counts
 
     @cached_property
     def summary(self) -> pl.DataFrame:
         """A row per group and metric. Each metric is corrected for the number of groups."""
-        return self._tidy(self._differences.summary)
+        tables = [paired.of_groups(self._sample(self.by), self._columns)]
+        tables += [self._scores.summary] if self._scores else []
+        return _tidy(pl.concat(tables, how="vertical_relaxed"), self.by)
 
     @cached_property
     def per_class(self) -> pl.DataFrame:
         """A row per group, metric and class, from the largest fall to the largest rise."""
-        return self._tidy(self._differences.per_class, "metric", "difference", "label")
+        columns = dict.fromkeys(Output(x.metric) for x in self._columns if not x.metric.overall)
+        table = paired.of_classes(self._sample(self.by), list(columns))
+        return _tidy(table, self.by, "metric", "difference", "label")
 
     @cached_property
     def changes(self) -> pl.DataFrame:
         """A row per group: the rows that only the candidate gets right, and only the baseline."""
-        before, after = (pl.col(role).eq_missing(pl.col("truth")) for role in paired.ROLES)
-        scored, keys = pl.col("truth").is_not_null(), key_names(len(self.by))
-        kinds = {
-            "rows": scored,
-            "unlabelled": ~scored,
-            "fixed": scored & after & ~before,
-            "broken": scored & before & ~after,
-        }
-        table = aggregate(
-            self.cells.lazy(), keys, **{k: (pl.col("rows") * x).sum() for k, x in kinds.items()}
-        )
-        changes = (table.sort(keys, nulls_last=True) if keys else table).collect()
+        scored = pl.col("truth").is_not_null()
+        sums = {"rows": scored, "unlabelled": ~scored}
+        if self._has_labels:
+            before, after = (pl.col(role).eq_missing(pl.col("truth")) for role in paired.ROLES)
+            sums |= {"fixed": scored & after & ~before, "broken": scored & before & ~after}
+        sums = {name: (pl.col("rows") * x).sum() for name, x in sums.items()}
+        sums |= {x: pl.lit(None, pl.Int64) for x in ("fixed", "broken") if x not in sums}
+        table = aggregate(self._counts.cells.lazy(), self._keys, **sums)
+        changes = (table.sort(self._keys, nulls_last=True) if self._keys else table).collect()
         if self._unmatched is not None:
-            changes = joined(changes, self._unmatched, keys)
+            changes = joined(changes, self._unmatched, self._keys)
         return renamed(changes, self.by)
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence on each thing that could mislead."""
+        _ = self.summary
+        found = [note for sample in self._samples.values() for note in sample.notes]
+        if self._unmatched is not None and any(
+            only := self._unmatched.drop(self._keys).sum().row(0)
+        ):
+            found.append(_UNMATCHED.format(*only))
+        return list(dict.fromkeys([*found, *(self._scores.notes if self._scores else ())]))
+
+    @cached_property
+    def classes(self) -> pl.Series:
+        return self._counts.classes
 
     def require(self, *conditions: str | Sequence[str]) -> None:
         """Raise `GateFailure` unless the candidate is not worse by more than each condition allows.
 
         "f1_macro_drop<=0.01" bounds the loss that was measured, "f1_macro_drop_high<=0.01" the
-        largest loss in its interval, and "recall_drop[*]<=0.05" that of every class.
+        largest loss in its interval, and "recall_drop[*]<=0.05" that of every class. A column of
+        `changes` is a name too, as in "broken<=20".
         """
-        gates.require(conditions, self._failures)
+        gates.require(conditions, self._failures, lambda: self.notes)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
-        gates.check_labels(self.classes, self._resolved.labels or ())
+        gates.check_labels(self.classes, self._options.labels or ())
+        by, changes = self.by, self.changes
+        if gate.overall:
+            by, amounts = [], pl.exclude(by)
+            changes = changes.select(pl.when(amounts.count() > 0).then(amounts.sum()))
+        if gate.label is None and gate.column in changes and gate.column not in self.by:
+            return gate.failures(changes, changes, by, self._named)
         if not gate.metric.endswith("_drop"):
             raise HitmissError(f'A comparison gates on a drop, as in "{gate.metric}_drop<=0.01".')
-        wanted = self._options.output_named(gate.metric.removesuffix("_drop"))
+        table, metric = self._differences(gate, by)
+        sign = -1 if metric.higher_is_better else 1
+        # Where a drop is minus the difference, its high bound comes from the difference's low one.
+        end = "difference_high" if (gate.bound == "high") == (sign > 0) else "difference_low"
+        drop = sign * pl.col(end if gate.bound else "difference") + 0.0
+        return gate.failures(table.with_columns(drop.alias(gate.column)), changes, by, self._named)
+
+    def _differences(self, gate: gates.Gate, by: list[str]) -> tuple[pl.DataFrame, Metric]:
+        """Those of the gate's metric, whether or not the summary has it."""
+        name = gate.metric.removesuffix("_drop")
+        for metric in self._scores.metrics if self._scores else ():
+            if metric.name == name and (by != self.by or gate.label is not None):
+                raise HitmissError(
+                    f"Cannot gate on {gate.text}: a metric of scores is of the positive class, and "
+                    "does not add up over groups."
+                )
+            if metric.name == name:
+                return self.summary.filter(metric=name), metric
+        wanted = self._options.output_named(name)
+        if not self._has_labels:
+            raise HitmissError(f"{name} needs predicted labels: give a baseline and a candidate.")
         has_class = gate.label is not None or self._options.positive is not None
         if not (has_class if wanted.is_of_one_class else gate.label is None):
             raise HitmissError(
                 f'Gate on an average, as in "f1_macro_drop", or on classes, as in '
                 f'"f1_drop[*]", not "{gate.text}".'
             )
-        counts = self._counts.roll_up([]) if gate.overall else self._counts
-        other = Comparison(
-            counts, self._request, self.plan, options=self._options._replace(metrics=(wanted,))
-        )
-        table = other.summary if gate.label is None else other.per_class
-        sign = -1 if wanted.metric.higher_is_better else 1
-        # Where a drop is minus the difference, its high bound comes from the difference's low one.
-        end = "difference_high" if (gate.bound == "high") == (sign > 0) else "difference_low"
-        drop = sign * pl.col(end if gate.bound else "difference") + 0.0
-        return gate.failures(
-            table.with_columns(drop.alias(gate.column)), other.changes, other.by, self._named
-        )
+        compared = paired.of_groups if gate.label is None else paired.of_classes
+        order = () if gate.label is None else ("difference", "label")
+        return _tidy(compared(self._sample(by), [wanted]), by, *order), wanted.metric
 
-    @cached_property
-    def _resolved(self) -> MetricOptions:
-        options = self._options.resolved(self._named)
-        if options.positive is not None:
-            gates.check_class(self.classes, options.positive, options.labels)
-        return options
+    @property
+    def _columns(self) -> list[Output]:
+        return [x for x in self._options.summary_columns() if self._has_labels and not x.bound]
 
-    @cached_property
-    def classes(self) -> pl.Series:
-        return self._counts.classes
+    def _sample(self, by: list[str]) -> Sample:
+        if tuple(by) not in self._samples:
+            counts, named = self._counts.roll_up(by), self._options.named_classes
+            dtype = label_type({f'"{counts.how.truth}"': counts.dtype}, named)
+            self._samples[tuple(by)] = Sample(counts.as_type(dtype), self._options)
+        return self._samples[tuple(by)]
 
     def _named(self, label: Label) -> Label:
         return self._counts.named(label, ignore_case=bool(self._request.ignore_case))
-
-    @cached_property
-    def _differences(self) -> paired.Differences:
-        options = self._resolved
-        dtype = label_type(
-            {f'"{self._counts.how.truth}"': self.cells.schema["truth"]}, options.named_classes
-        )
-        cells = self.cells.cast(dict.fromkeys(("truth", *paired.ROLES), dtype))
-        overall = [column for column in options.summary_columns() if not column.bound]
-        per_class = list(dict.fromkeys(Output(c.metric) for c in overall if not c.metric.overall))
-        found = paired.differences(
-            cells, key_names(len(self.by)), overall, per_class, options, self._request.resampling
-        )
-        return found._replace(summary=self._with_unscored(found.summary, overall))
-
-    def _with_unscored(self, summary: pl.DataFrame, columns: Sequence[Output]) -> pl.DataFrame:
-        """A group with no scored rows still has its rows, all null."""
-        keys = key_names(len(self.by))
-        every = pl.DataFrame({"metric": [column.name for column in columns]})
-        if keys:
-            every = (
-                self.cells.select(keys)
-                .unique()
-                .join(every, how="cross", maintain_order="left_right")
-            )
-        return joined(every, summary, [*keys, "metric"])
-
-    def _tidy(self, table: pl.DataFrame, *order: str) -> pl.DataFrame:
-        table = table.with_columns(p_adjusted=paired.holm(pl.col("p_value")).over("metric"))
-        if columns := [*key_names(len(self.by)), *order]:
-            table = table.sort(columns, nulls_last=True, maintain_order=True)
-        return renamed(table, self.by)
 
     def findings(self) -> Findings:
         how = self._counts.how
@@ -163,4 +185,12 @@ class Comparison(Reportable):
             confidence=self._options.confidence,
             tables={"summary": self.summary, "per_class": self.per_class, "changes": self.changes},
             inputs=self._counts.inputs,
+            notes=self.notes,
         )
+
+
+def _tidy(table: pl.DataFrame, by: list[str], *order: str) -> pl.DataFrame:
+    table = table.with_columns(p_adjusted=paired.holm(pl.col("p_value")).over("metric"))
+    if columns := [*key_names(len(by)), *order]:
+        table = table.sort(columns, nulls_last=True, maintain_order=True)
+    return renamed(table, by)

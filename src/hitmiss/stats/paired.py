@@ -3,60 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import special
 
-from hitmiss.errors import HitmissError
-from hitmiss.metrics import METRICS
-from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.arrays import Array
 from hitmiss.metrics.outputs import Output
-from hitmiss.options import MetricOptions, Resampling
-from hitmiss.stats.resampling import GroupCounts, Sample, groups_of, percentiles
+from hitmiss.stats.influence import Influence
+from hitmiss.stats.parts import Parts
+from hitmiss.stats.sample import Sample, frame
+from hitmiss.stats.spread import sign_test
 
 ROLES = ("baseline", "candidate")
 NUMBERS = (*ROLES, "difference", "difference_low", "difference_high", "p_value")
-_MOST_DRAWS = 100_000_000  # of per-class differences, which are all held at once
 
 
-class Differences(NamedTuple):
-    summary: pl.DataFrame
-    per_class: pl.DataFrame
+@np.errstate(all="ignore")  # NaN stands for null
+def of_groups(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
+    """Rows of keys, `metric` and `NUMBERS`, which are null in a group with no scored rows."""
+
+    def compared(column: Output) -> Array:
+        if column.is_of_one_class:
+            return sample.of_positive(_compared(sample, sample.classes, column))
+        return _compared(sample, sample.groups, column)
+
+    found = {x.name: np.where(sample.is_scored, compared(x), np.nan) for x in columns}
+    return _stacked(sample.cells.arrays.groups(), found, sample.is_enough)
 
 
-def differences(
-    table: pl.DataFrame,
-    keys: list[str],
-    overall: Sequence[Output],
-    per_class: Sequence[Output],
-    options: MetricOptions,
-    how: Resampling,
-) -> Differences:
-    """Rows of keys, `label` if per class, `metric` and `NUMBERS`."""
-    key_types = {key: table.schema[key] for key in keys}
-    numbers = dict.fromkeys(NUMBERS, pl.Float64())
-    summary, classes = [], []
-    for cells in groups_of(table, keys, ["truth", *ROLES], options):
-        if len(cells.classes) * len(per_class) * how.resamples > _MOST_DRAWS:
-            raise HitmissError(
-                f"{len(cells.classes):,} classes are too many to compare one by one with "
-                f"{how.resamples:,} resamples. Use fewer resamples, or ask only for accuracy."
-            )
-        found = _compared(cells, overall, per_class, options, how).tolist()
-        summary += [(*cells.key, c.name, *row) for c, row in zip(overall, found, strict=False)]
-        names = ((label, c.name) for c in per_class for label in cells.classes)
-        rows = zip(names, found[len(overall) :], strict=True)
-        listed = set(cells.classes.filter(cells.listed) if options.labels else cells.classes)
-        classes += [(*cells.key, *name, *row) for name, row in rows if name[0] in listed]
-
-    def frame(rows: list[Any], **names: pl.DataType) -> pl.DataFrame:
-        result = pl.DataFrame(rows, key_types | names | numbers, orient="row")
-        return result.with_columns(pl.col(NUMBERS).fill_nan(None))
-
-    label, metric = table.schema["truth"], pl.String()
-    return Differences(frame(summary, metric=metric), frame(classes, label=label, metric=metric))
+@np.errstate(all="ignore")
+def of_classes(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
+    """Rows of keys, `label`, `metric` and `NUMBERS`."""
+    cells = sample.cells
+    listed = np.flatnonzero(cells.listed(cells.is_class))
+    found = {x.name: _compared(sample, sample.classes, x)[:, listed] for x in columns}
+    return _stacked(cells.arrays.names(listed), found, sample.is_enough[cells.group[listed]])
 
 
 def holm(p: pl.Expr, tests: pl.Expr | None = None) -> pl.Expr:
@@ -69,45 +50,60 @@ def holm(p: pl.Expr, tests: pl.Expr | None = None) -> pl.Expr:
     return scaled.gather(rank - 1).clip(upper_bound=1)
 
 
-def _compared(
-    cells: GroupCounts,
-    overall: Sequence[Output],
-    per_class: Sequence[Output],
-    options: MetricOptions,
-    how: Resampling,
+def _compared(sample: Sample, parts: Parts, column: Output) -> Array:
+    """The `NUMBERS` of each estimate."""
+    formula = sample.formula(column, parts)
+    before, after = map(formula.influence, sample.cells.models)
+    # The most that one row can do is to go from right to wrong.
+    flip = np.maximum(before.up + before.down, after.up + after.down)
+    change = Influence(
+        after.value - before.value,
+        after.of_parts - before.of_parts,
+        after.bias - before.bias,
+        flip,
+        flip,
+        np.inf,
+        np.maximum(before.hidden, after.hidden),
+        np.maximum(before.sway, after.sway),
+    )
+    moments = parts.moments(change.of_parts, flip)
+    gains, fragility = formula.swap()
+    moments = moments._replace(variance=moments.variance + fragility)
+    low, high = (
+        sample.group_bounds(change, moments, column.name)
+        if parts is sample.groups
+        else sample.class_bounds(change, moments)
+    )
+    widest = np.ptp(column.metric.range)
+    bounds = np.clip(
+        [np.minimum(low, change.value), np.maximum(high, change.value)], -widest, widest
+    )
+    p = _p_value(parts, change.value, gains, moments.variance, fragility)
+    return np.array([before.value, after.value, change.value, *bounds, p])
+
+
+def _p_value(
+    parts: Parts, difference: Array, gains: Array, variance: Array, fragility: Array
 ) -> Array:
-    """A row of `NUMBERS` for each of `overall`, then for each of `per_class` and each class."""
-    assert options.confidence
-    calculator = options.calculator(OPS)
+    """If the models were alike, each row or cluster could as well have had its answers swapped.
 
-    def scores(both: list[Sample]) -> list[Array]:
-        found = []
-        for i, sample in enumerate(both):
-            group = cells.group(sample, i)
-            averaged = (calculator.of_group(column, group) for column in overall)
-            found.append(
-                np.vstack([*averaged, *(calculator.of_class(c, sample.counts) for c in per_class)])
-            )
-        return found
-
-    baseline, candidate = (x[:, 0] for x in scores(cells.observed()))
-    difference = candidate - baseline
-    blocks = map(scores, cells.resampled(*how))
-    draws = np.hstack([(after - before).astype(np.float32) for before, after in blocks])
-    low, high = percentiles(draws, options.confidence)
-    # A normal tail, because a count of resamples cannot give the tiny p-values that a correction
-    # for hundreds of classes needs.
-    spread = np.sqrt(np.maximum(np.var(draws, axis=1, dtype=np.float64), np.finfo(float).tiny))
-    p = 2 * special.ndtr(-np.abs(difference) / spread)
-    for i, column in enumerate(overall):
-        if column.metric is METRICS["accuracy"]:
-            p[i] = _mcnemar(cells)
-    bounds = np.minimum(low, difference), np.maximum(high, difference)
-    return np.column_stack([baseline, candidate, difference, *bounds, p])
+    That is exact where the difference is the sum of the rows' `gains`. Elsewhere two models can be
+    equal without being alike, so the difference's own `variance` counts if it is the larger.
+    """
+    amounts = parts.sums.amounts
+    net, gross = parts.total(gains * amounts), parts.total(np.abs(gains) * amounts)
+    is_sum = np.abs(difference - net) <= 1e-7 * gross + 1e-14
+    swapped = parts.squares(gains)
+    variance = np.where(
+        is_sum, swapped, np.maximum((np.sqrt(swapped) + np.sqrt(fragility)) ** 2, variance)
+    )
+    return sign_test(np.where(is_sum, net, difference), gross, variance)
 
 
-def _mcnemar(cells: GroupCounts) -> float:
-    """The exact test: were the rows on which only one model is right split by a fair coin?"""
-    before, after = cells.labels[1:] == cells.labels[0]
-    fewer, more = sorted([cells.rows[after & ~before].sum(), cells.rows[before & ~after].sum()])
-    return min(1.0, 2 * float(special.betainc(more, fewer + 1, 0.5))) if more else 1.0
+def _stacked(names: list[pl.Series], found: dict[str, Array], is_tested: Array) -> pl.DataFrame:
+    """Each metric's rows in turn."""
+    numbers = np.hstack([np.empty((len(NUMBERS), 0)), *found.values()])
+    numbers[NUMBERS.index("difference_low") :, ~np.tile(is_tested, len(found))] = np.nan
+    metric, row = np.divmod(np.arange(numbers.shape[1]), max(len(is_tested), 1))
+    first = [*(x[row] for x in names), pl.Series("metric", list(found), pl.String)[metric]]
+    return frame(first, dict(zip(NUMBERS, numbers, strict=True)))
