@@ -1,4 +1,6 @@
-"""How often 95% intervals hold the true score: `python -m tests.stats.coverage`."""
+"""How often 95% intervals hold the truth, and tests cry wolf: `python -m tests.stats.coverage`."""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -7,50 +9,119 @@ import hitmiss as hm
 
 SUMMARY = ["accuracy", "f1_macro", "precision_macro", "recall_macro", "f1_weighted", "mcc", "kappa"]
 PER_CLASS = ["precision", "recall", "f1"]
+EVEN, LONG_TAIL = np.ones(77), 1 / np.arange(1, 78)
 
 
-def coverage(shares, rows, trials, seed=0):
-    """Samples of a model that keeps 75% of each class and guesses the rest by `shares`.
+class Case(NamedTuple):
+    """A model keeps the share `right` of each class, and guesses the rest by the classes' `shares`.
 
-    Per-class figures are those of the last class, in the samples where they are defined.
+    Weights are log-normal with the spread `skew`. So are the sizes of `clusters`, with a spread of
+    1, and each has its own rate of mistakes.
     """
-    shares = np.array(shares) / sum(shares)
-    cells = (shares[:, None] * (0.75 * np.eye(len(shares)) + 0.25 * shares)).ravel()
 
-    def table(picked, **more):
-        return pl.DataFrame({"y": picked // len(shares), "p": picked % len(shares), **more})
+    shares: tuple
+    rows: int
+    right: float = 0.75
+    skew: float = 0
+    clusters: int = 0
 
-    options = {"metrics": SUMMARY, "labels": range(len(shares))}
-    true = hm.evaluate(table(np.arange(len(cells)), w=cells), weight="w", **options)
-    picked = np.random.default_rng(seed).choice(len(cells), rows * trials, p=cells)
-    samples = table(picked, trial=np.arange(rows * trials) // rows)
-    found = hm.evaluate(samples, by="trial", confidence=0.95, **options)
+    @property
+    def options(self):
+        weight, cluster = "w" if self.skew else None, "user" if self.clusters else None
+        return {"by": "trial", "metrics": SUMMARY, "weight": weight, "cluster": cluster}
 
-    def covered(estimates, values, names):
-        return {
-            x: (
-                (estimates[f"{x}_low"] <= values[x][-1]) & (values[x][-1] <= estimates[f"{x}_high"])
-            ).mean()
-            for x in names
-        }
+    def truth(self):
+        shares = np.array(self.shares) / sum(self.shares)
+        cells = shares[:, None] * (self.right * np.eye(len(shares)) + (1 - self.right) * shares)
+        y, p = np.indices(cells.shape).reshape(2, -1)
+        frame = pl.DataFrame({"y": y, "p": p, "w": cells.ravel()})
+        return hm.evaluate(frame, "y", "p", weight="w", metrics=SUMMARY)
 
-    last = found.per_class.filter(label=len(shares) - 1)
-    return covered(found.summary, true.summary, SUMMARY) | covered(last, true.per_class, PER_CLASS)
+    def samples(self, trials, seed, **models):
+        """Each of the `models` has its own share that is right."""
+        random, size = np.random.default_rng(seed), trials * self.rows
+        shares, trial = np.array(self.shares) / sum(self.shares), np.arange(size) // self.rows
+        columns = {"trial": trial, "y": random.choice(len(shares), size, p=shares)}
+        if self.clusters:
+            sizes = random.lognormal(0, 1, (trials, self.clusters))
+            spare = random.multinomial(self.rows - self.clusters, sizes / sizes.sum(1)[:, None])
+            columns["user"] = np.arange(sizes.size).repeat(1 + spare.ravel())
+        for name, right in models.items():
+            if self.clusters:
+                right = random.beta(4 * right, 4 * (1 - right), sizes.size)[columns["user"]]
+            guess = random.choice(len(shares), size, p=shares)
+            columns[name] = np.where(random.random(size) < right, columns["y"], guess)
+        return pl.DataFrame(columns | {"w": random.lognormal(0, self.skew, size)})
+
+
+def held(table, name, value):
+    """The share of the intervals that hold `value`, or None if most are null."""
+    holds = (table[f"{name}_low"] <= value) & (value <= table[f"{name}_high"])
+    return holds.mean() if 2 * holds.count() > len(holds) else None
+
+
+def coverage(case, trials, seed=0):
+    """Per-class figures are those of the last class, in the samples where they are defined."""
+    frame, true = case.samples(trials, seed, p=case.right), case.truth()
+    found = hm.evaluate(frame, "y", "p", confidence=0.95, **case.options)
+    last = found.per_class.filter(label=len(case.shares) - 1)
+    return {x: held(found.summary, x, true.summary[x][0]) for x in SUMMARY} | {
+        x: held(last.drop_nulls(x), x, true.per_class[x][-1]) for x in PER_CLASS
+    }
+
+
+def compared(case, trials, gain, seed=0):
+    frame = case.samples(trials, seed, p=case.right, q=case.right + gain)
+    return hm.compare(frame, "y", "p", "q", **case.options).partition_by("metric", as_dict=True)
+
+
+def false_alarms(case, trials):
+    return {x: (part["p_value"] < 0.05).mean() for (x,), part in compared(case, trials, 0).items()}
+
+
+def coverage_of_differences(case, trials, gain=0.05):
+    before, after = (x.truth().summary for x in (case, case._replace(right=case.right + gain)))
+    return {
+        x: held(part, "difference", after[x][0] - before[x][0])
+        for (x,), part in compared(case, trials, gain).items()
+    }
+
+
+CASES = {
+    "2 classes, 70:30, 300 rows": Case((70, 30), 300),
+    "2 classes, 98:2, 1,000 rows": Case((98, 2), 1000),
+    "3 classes, the last of 3 rows in 300": Case((60, 39, 1), 300),
+    "10 even classes, 100 rows": Case((1,) * 10, 100),
+    "10 even classes, 1,000 rows, 98% right": Case((1,) * 10, 1000, 0.94 + 0.04),
+    **{
+        f"77 {name} classes, {rows:,} rows": Case(shares, rows)
+        for name, shares in [("even", EVEN), ("long-tailed", LONG_TAIL)]
+        for rows in (60, 200, 1000, 10_000)
+    },
+    **{
+        f"4 classes, {rows:,} rows, weights of spread {skew}": Case((4, 3, 2, 1), rows, skew=skew)
+        for rows, skew in [(200, 1), (1000, 1), (1000, 1.5), (10_000, 2)]
+    },
+    "77 even classes, 2,000 rows, weights of spread 1": Case(EVEN, 2000, skew=1),
+    **{
+        f"4 classes, {rows:,} rows in {n:,} clusters": Case((4, 3, 2, 1), rows, clusters=n)
+        for rows, n in [(300, 30), (3000, 30), (3000, 100), (10_000, 1000)]
+    },
+    "77 even classes, 2,000 rows in 100 clusters": Case(EVEN, 2000, clusters=100),
+    "4 classes, 3,000 rows in 100 clusters, weighted": Case((4, 3, 2, 1), 3000, 0.75, 1, 100),
+}
+
+
+def show(title, measure, trials):
+    for i, (name, case) in enumerate(CASES.items()):
+        found = measure(case, trials)
+        if not i:
+            print(f"\n| {title} |", " | ".join(found), "|\n|---|" + "--:|" * len(found))
+        cells = ("null" if x is None else f"{100 * x:.1f}" for x in found.values())
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    cases = {
-        "2 classes, 70:30": [70, 30],
-        "4 classes, 40:30:20:10": [4, 3, 2, 1],
-        "10 equal classes": [1] * 10,
-        "3 classes, the last 3% (9 rows)": [60, 37, 3],
-        "3 classes, the last 1% (3 rows)": [60, 39, 1],
-        "50 equal classes (6 rows each)": [1] * 50,
-    }
-    print("| 300 rows |", " | ".join([*SUMMARY, *PER_CLASS]), "|\n|---|" + "--:|" * 10)
-    for name, shares in cases.items():
-        print(
-            f"| {name} |",
-            " | ".join(f"{100 * x:.1f}" for x in coverage(shares, 300, 2000).values()),
-            "|",
-        )
+    show("Coverage", coverage, 2000)
+    show("False alarms", false_alarms, 2000)
+    show("Coverage of a difference", lambda *x: coverage_of_differences(*x, gain=0.015), 2000)

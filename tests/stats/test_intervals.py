@@ -8,7 +8,7 @@ from scipy import stats
 import hitmiss as hm
 from tests import oracle
 from tests.oracle import assert_rows, assert_same, spelled
-from tests.stats.coverage import coverage
+from tests.stats.coverage import Case, coverage
 
 FRAME = oracle.predictions(0, text=True)
 
@@ -57,7 +57,7 @@ def test_an_undefined_score_has_no_interval():
 
 @pytest.mark.parametrize("shares", [[70, 30], [4, 3, 2, 1]])
 def test_95_percent_intervals_cover_93_to_97_percent(shares):
-    found = coverage(shares, rows=300, trials=1500)
+    found = coverage(Case(shares, 300), trials=1500)
     assert {name: x for name, x in found.items() if not 0.93 <= x <= 0.97} == {}
 
 

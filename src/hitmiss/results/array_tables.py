@@ -31,7 +31,7 @@ def array_tables(
     tally: Tally, options: MetricOptions, overall: Sequence[Output], of_classes: Sequence[Output]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The summary and the per-class table. A NaN in any formula is taken for null."""
-    arrays = ClassArrays(tally.cells, tally.how, options.named_classes)
+    arrays = tally.arrays(options.named_classes)
     among = {"every": arrays.label != arrays.nobody}
     if options.labels is not None:
         among["listed"] = arrays.is_among(options.labels)

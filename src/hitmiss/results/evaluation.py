@@ -27,6 +27,7 @@ from hitmiss.report.findings import Findings
 from hitmiss.request import Request
 from hitmiss.results.label_tables import NO_PAIRS, label_tables
 from hitmiss.results.reportable import Reportable
+from hitmiss.stats.needs import check_clusters, lacks_squares
 from hitmiss.stats.slices import largest_gap, worst_first
 from hitmiss.tally.counts import Tally
 
@@ -60,6 +61,7 @@ class Evaluation(Reportable):
         self._resampling, self._scores = request.resampling, scores
         self._ignore_case, self._decided = bool(request.ignore_case), counts.decided()
         self._with_matrix, options = request.asks_for_matrix, request.of_labels
+        check_clusters(counts)
         if counts.how.cutoff and options.positive is None:
             options = options._replace(positive=counts.how.cutoff.positive)
         self._options = options.resolved(self._named)
@@ -72,6 +74,7 @@ class Evaluation(Reportable):
 
         summary, per_class = self._tables(self._decided, self._options)
         if scores:
+            self.notes += scores.notes
             summary = joined(summary, scores.summary, counts.how.keys)
         if scores and scores.per_class is not None:
             per_class = joined(per_class, scores.per_class, [*counts.how.keys, "label"])
@@ -110,7 +113,8 @@ class Evaluation(Reportable):
     def slices(self, metric: MetricLike = "accuracy") -> pl.DataFrame:
         """The groups with their size and interval, the surely worst first.
 
-        A column that has no interval, such as a count or a metric of scores, ranks by its value.
+        A group with no interval is not ranked, and comes last. Counts rank by their value, as do
+        metrics of scores that were evaluated without `confidence`.
         """
         if not self.by:
             raise HitmissError("Slices are groups: evaluate with `by`.")
@@ -131,7 +135,7 @@ class Evaluation(Reportable):
         >>> result = hm.evaluate("data/digits.parquet", "label", "predicted", by="model")
         >>> result.require("accuracy_low>=0.8", "recall[*]>=0.6", "overall f1_macro>=0.9")
         """
-        gates.require(conditions, self._failures)
+        gates.require(conditions, self._failures, lambda: self.notes)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
         gates.check_labels(self.classes, self._options.labels or ())
@@ -150,10 +154,9 @@ class Evaluation(Reportable):
         if is_here and (of_scores or not is_one_class):
             return _Tables(self.summary, self.per_class, by)
         if of_scores:
-            raise HitmissError(
-                f"Cannot gate on {gate.text}: a metric of scores has no interval, and does not "
-                "add up over groups. Gate on it as it is shown."
-            )
+            why = "has an interval only if it is evaluated with `confidence`"
+            why = why if by == self.by else "does not add up over groups. Evaluate without `by`"
+            raise HitmissError(f"Cannot gate on {gate.text}: a metric of scores {why}.")
         if gate.label is None and gate.column in ROW_COLUMNS:
             return self._with(output_named("accuracy"), bounds=False, by=by)
 
@@ -215,9 +218,10 @@ class Evaluation(Reportable):
         return _Tables(renamed(summary, by), renamed(per_class, by), by)
 
     def _tables(self, counts: Tally, options: MetricOptions) -> list[pl.DataFrame]:
-        tables = label_tables(counts, options, self._resampling)
+        *tables, notes = label_tables(counts, options, self._resampling)
+        self.notes += [note for note in notes if note not in self.notes]
         if not self._undecided:
-            return list(tables)
+            return tables
         # Only these do not depend on a prediction.
         others = pl.exclude(*counts.how.keys, *ROW_COLUMNS, "label", "support")
         return [table.with_columns(pl.when(False).then(others).name.keep()) for table in tables]
@@ -233,7 +237,7 @@ class Evaluation(Reportable):
             if how.cutoff and not self._undecided
             else how.prediction
         )
-        has_slices = len(self.summary) > 2 and not (how.weighted or self._undecided)
+        has_slices = len(self.summary) > 2 and not lacks_squares(how) and not self._undecided
         has_matrix = how.layout == "pairs" and not self._undecided
         return Findings(
             title=f"{how.truth} (truth) against {prediction} (prediction)",

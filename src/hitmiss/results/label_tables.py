@@ -4,52 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import polars as pl
 
-from hitmiss.errors import HitmissError, broken
+from hitmiss.errors import HitmissError
 from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.tables import ClassTable
-from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics import METRICS
 from hitmiss.metrics.outputs import Output
-from hitmiss.options import COUNT_OUTPUTS, MetricOptions, Resampling
+from hitmiss.options import MetricOptions, Resampling
 from hitmiss.tally.choice import MOST_PAIRS, suits_arrays
 from hitmiss.tally.counts import Tally
 
 NO_PAIRS = "needs counts of (truth, prediction) pairs. Evaluate, or count, with matrix=True."
 
-_ABSTAINED = Metric("abstained", lambda c, ops: c.abstained, "", is_count=True)
-_EVERY_COUNT = [*COUNT_OUTPUTS[:4], Output(_ABSTAINED)]
 
-
-def label_tables(
-    tally: Tally, options: MetricOptions, resampling: Resampling
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+class LabelTables(NamedTuple):
     """The groups have their standard names, `key_1` and so on."""
+
+    summary: pl.DataFrame
+    per_class: pl.DataFrame
+    notes: list[str]
+
+
+def label_tables(tally: Tally, options: MetricOptions, resampling: Resampling) -> LabelTables:
     how = tally.how
-    if options.confidence and how.weighted:
-        raise broken("weighted_intervals")
-    dtype = label_type({f'"{how.truth}"': tally.dtype}, options.named_classes)
-    counts = tally.as_type(dtype)
-    overall, of_classes = _columns(options)
+    counts = tally.as_type(label_type({f'"{how.truth}"': tally.dtype}, options.named_classes))
     if options.needs_pairs and how.layout == "classes":
         raise HitmissError(f"A metric of pairs {NO_PAIRS}")
-    summary, per_class = _scored(counts, options, overall, of_classes)
+    plain = options._replace(confidence=None)
+    summary, per_class = _scored(counts, plain, *_columns(plain))
+    if not options.confidence:
+        return LabelTables(summary, per_class, [])
 
-    if options.confidence:
-        from hitmiss.stats import intervals
+    from hitmiss.stats.intervals import around, bounds_of
 
-        if columns := intervals.needs_bootstrap(overall):
-            if how.layout == "classes":
-                raise HitmissError(f"An interval for {columns[0].name} {NO_PAIRS}")
-            bounds = intervals.summary_bounds(counts.cells, how.keys, columns, options, resampling)
-            summary = intervals.around(joined(summary, bounds, how.keys), [c.name for c in columns])
-        if columns := intervals.needs_bootstrap(of_classes):
-            _, counted = _scored(counts, options, [], _EVERY_COUNT)
-            bounds = intervals.class_bounds(counted, columns, options, resampling)
-            per_class = intervals.around(per_class.hstack(bounds), [c.name for c in columns])
-    return summary, per_class
+    overall, of_classes = (
+        [x for x in xs if not (x.bound or x.metric.is_count)] for xs in _columns(options)
+    )
+    if how.layout == "classes":
+        for column in (x for x in overall if not (x.is_proportion or x.is_of_one_class)):
+            raise HitmissError(f"An interval for {column.name} {NO_PAIRS}")
+    bounds = bounds_of(counts, overall, of_classes, options, resampling)
+    return LabelTables(
+        around(joined(summary, bounds.summary, how.keys), [x.name for x in overall]),
+        around(
+            joined(per_class, bounds.per_class, [*how.keys, "label"]), [x.name for x in of_classes]
+        ),
+        bounds.notes,
+    )
 
 
 @lru_cache(maxsize=64)

@@ -1,89 +1,143 @@
-"""Bootstrap intervals for the scores that are not plain proportions."""
+"""The intervals of one model's metrics."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hitmiss.metrics.algebra import Counts
+from hitmiss.metrics.algebra import Pair, Pairs
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.metrics.outputs import Output
+from hitmiss.metrics.outputs import Given, Output
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import MetricOptions, Resampling
-from hitmiss.stats.resampling import BLOCK, PRIOR, debiased, groups_of, percentiles
+from hitmiss.stats.cells import as_counts
+from hitmiss.stats.parts import Parts
+from hitmiss.stats.resampling import drawn_bounds
+from hitmiss.stats.sample import Sample, frame
+from hitmiss.stats.spread import PRIOR
+from hitmiss.tally.counts import Tally
+
+# A class's metric is drawn unless its variance comes from this many of its most telling rows.
+_MANY_ROWS = 5
 
 
-def needs_bootstrap(columns: Sequence[Output]) -> list[Output]:
-    return [c for c in columns if not (c.is_proportion or c.bound or c.metric.is_count)]
+class Bounds(NamedTuple):
+    """Tables of keys and bounds, each column's low one before its high one."""
+
+    summary: pl.DataFrame
+    per_class: pl.DataFrame
+    notes: list[str]
 
 
-def summary_bounds(
-    pairs: pl.DataFrame,
-    keys: list[str],
-    columns: Sequence[Output],
+@np.errstate(all="ignore")  # NaN stands for null
+def bounds_of(
+    tally: Tally,
+    overall: Sequence[Output],
+    of_classes: Sequence[Output],
     options: MetricOptions,
     how: Resampling,
-) -> pl.DataFrame:
-    """A row for each group that has scored rows: its keys, and the bounds of `columns`."""
-    assert options.confidence
-    calculator, rows = options.calculator(OPS), []
-    for cells in groups_of(pairs, keys, ["truth", "prediction"], options):
-        blocks = chain([cells.expected()], cells.resampled(*how))
-        groups = (cells.group(sample, 0) for [sample] in blocks)
-        scores = np.hstack([[calculator.of_group(c, group) for c in columns] for group in groups])
-        draws = debiased(scores[:, 1:], scores[:, :1])
-        rows.append((*cells.key, *np.concatenate(percentiles(draws, options.confidence))))
-    schema = {key: pairs.schema[key] for key in keys} | dict.fromkeys(_names(columns), pl.Float64())
-    return pl.DataFrame(rows or [(None,) * len(schema)], schema, orient="row")
+) -> Bounds:
+    sample = Sample(tally, options)
+    single = dict.fromkeys([*of_classes, *(x for x in overall if x.is_of_one_class)])
+    classes = {x: _of_classes(sample, x, options, how) for x in single}
+    groups = {
+        x: sample.of_positive(classes[x]) if x in classes else _of_groups(sample, x)
+        for x in overall
+    }
 
+    def columns(
+        found: dict[Output, Array], wanted: Sequence[Output], holds: Array
+    ) -> dict[str, Any]:
+        return {
+            x._replace(bound=bound).name: np.where(holds, end.clip(*x.metric.range), np.nan)
+            for x in wanted
+            for bound, end in zip(BOUNDS, found[x], strict=True)
+        }
 
-def class_bounds(
-    classes: pl.DataFrame, columns: Sequence[Output], options: MetricOptions, how: Resampling
-) -> pl.DataFrame:
-    """The bounds of `columns` for each row of a per-class table, from its own `Counts`."""
-    assert options.confidence
-    cells = np.stack([classes[name].to_numpy() for name in Counts._fields], axis=1)
-    distinct, places = np.unique(cells, axis=0, return_inverse=True)
-    calculator, step = options.calculator(OPS), max(1, BLOCK // 5 // how.resamples)
-    prior = np.array([PRIOR, PRIOR / 2, PRIOR / 2, PRIOR])
-
-    def draw(row: Array) -> Array:
-        # Seeded by the counts, so that a class's interval does not depend on the other rows.
-        cells, (fn, abstained) = row[:4], row[[2, 4]]
-        random = np.random.default_rng([how.seed, *cells])
-        amounts = random.standard_gamma((cells + prior)[:, None], (4, how.resamples))
-        amounts *= cells.sum() / amounts.sum(0)
-        share = random.beta(abstained, fn - abstained + prior[2], how.resamples) if abstained else 0
-        return np.vstack([amounts, amounts[2] * share])
-
-    bounds = [np.empty((2 * len(columns), 0))]
-    for start in range(0, len(distinct), step):
-        counts = Counts(*np.stack([draw(row) for row in distinct[start : start + step]], axis=1))
-        draws = np.stack([calculator.of_class(column, counts) for column in columns])
-        bounds.append(np.concatenate(percentiles(draws, options.confidence)))
-    return pl.DataFrame(
-        dict(zip(_names(columns), np.hstack(bounds)[:, places.ravel()], strict=True))
+    cells = sample.cells
+    return Bounds(
+        frame(cells.arrays.groups(), columns(groups, overall, sample.is_enough)),
+        frame(cells.arrays.names(), columns(classes, of_classes, sample.is_enough[cells.group])),
+        sample.notes,
     )
 
 
 def around(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """Put each score's bounds after it, stretched to hold the score, and null where it is."""
+    """Put each metric's bounds after it, stretched to hold its value, and null where that is."""
     columns = []
     for name in table.columns:
         if name in names:
-            score, low, high = pl.col(name), pl.col(f"{name}_low"), pl.col(f"{name}_high")
-            ends = (
-                pl.min_horizontal(low.fill_nan(None), score),
-                pl.max_horizontal(high.fill_nan(None), score),
-            )
-            columns += [score, *(pl.when(score.is_not_null()).then(end) for end in ends)]
+            value, low, high = table[name], table[f"{name}_low"], table[f"{name}_high"]
+            x, ends = value.to_numpy(), ((np.minimum, low), (np.maximum, high))
+            columns += [
+                value,
+                *(pl.Series(y.name, f(y.to_numpy(), x), nan_to_null=True) for f, y in ends),
+            ]
         elif name.rpartition("_")[0] not in names or not name.endswith(BOUNDS):
-            columns.append(pl.col(name))
-    return table.select(columns)
+            columns.append(table[name])
+    return pl.DataFrame(columns)
 
 
-def _names(columns: Sequence[Output]) -> list[str]:
-    return [column._replace(bound=bound).name for bound in BOUNDS for column in columns]
+def _of_groups(sample: Sample, column: Output) -> Array:
+    parts, cells = sample.groups, sample.cells
+    if not column.is_proportion:
+        influence = sample.formula(column, parts).influence(0)
+        moments = parts.moments(influence.of_parts, influence.extreme)
+        worse = -1 if column.metric.higher_is_better else 1
+        return sample.group_bounds(influence, moments, column.name, worse)
+    effect = _design_effect(sample, parts, column)
+    if column.metric.needs == "pairs":
+        pair = Pair(cells.numbers[cells.truth], cells.numbers[cells.given[0]])
+
+        def pairs(amounts: Array) -> Pairs[Any]:
+            return Pairs(OPS, pair, lambda x: parts.total(OPS.fill(x, 0) * amounts))
+
+        given = pairs(cells.sums.amounts), pairs(cells.sums.squares * parts.spread(effect))
+        return _wilson(sample, column, *given)
+    amounts, squares = cells.tables[0]
+    tables = amounts, squares * effect[cells.group]
+    every = (cells.as_group(x, cells.seen_by(0), cells.total).every for x in tables)
+    return _wilson(sample, column, *every)
+
+
+def _of_classes(sample: Sample, column: Output, options: MetricOptions, how: Resampling) -> Array:
+    assert options.confidence
+    parts, (amounts, squares) = sample.classes, sample.cells.tables[0]
+    if column.is_proportion:
+        squares = squares * _design_effect(sample, parts, column)
+        return _wilson(sample, column, as_counts(amounts), as_counts(squares))
+    influence = sample.formula(column, parts).influence(0)
+    extreme = influence.extreme
+    moments = parts.moments(influence.of_parts, extreme)
+    bounds = sample.class_bounds(influence, moments)
+    pretended = (extreme * moments.design_effect) ** 2
+    few = np.flatnonzero(~(moments.variance > _MANY_ROWS * pretended) & (amounts.sum(0) > 0))
+    # Weights and clusters make the rows worth fewer independent ones.
+    size = np.ones(sample.cells.size)
+    if sample.cells.is_sampled or parts.between:
+        typical = sample.cells.involved.row_size() * moments.design_effect
+        plain = parts.total(influence.of_parts**2 * amounts) + PRIOR * pretended / typical
+        size = OPS.fill(OPS.ratio(moments.variance + PRIOR * pretended, plain), typical)
+    formula = partial(sample.calculator.of_class, column)
+    counts = as_counts(amounts[:, few])
+    bounds[:, few] = drawn_bounds(formula, counts, size[few], options.confidence, how)
+    return bounds
+
+
+def _design_effect(sample: Sample, parts: Parts, column: Output) -> Array:
+    if not parts.between:
+        return np.ones(len(sample.is_scored) if parts is sample.groups else sample.cells.size)
+    influence = sample.formula(column, parts).influence(0)
+    return parts.design_effect(influence.of_parts, influence.extreme)
+
+
+def _wilson(sample: Sample, column: Output, counts: Given[Any], squares: Given[Any]) -> Array:
+    is_plain = not (sample.cells.is_sampled or sample.groups.between)
+    ends = (column._replace(bound=bound) for bound in BOUNDS)
+    return np.array(
+        [sample.calculator.of_class(x, counts, None if is_plain else squares) for x in ends]
+    )
