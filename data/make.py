@@ -5,16 +5,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from sklearn import datasets
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 HERE = Path(__file__).parent
 MODELS = {
     "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
     "naive_bayes": GaussianNB(),
+}
+MORE_MODELS = {
+    "forest": RandomForestClassifier(random_state=0),
+    "tree": DecisionTreeClassifier(max_depth=3, random_state=0),
 }
 
 
@@ -39,9 +45,9 @@ def digits():
     return pl.concat(tables)
 
 
-def breast_cancer():
+def breast_cancer(model):
     data = datasets.load_breast_cancer()
-    fold, probabilities = cross_validated(MODELS["logistic"], data.data, data.target)
+    fold, probabilities = cross_validated(model, data.data, data.target)
     return pl.DataFrame(
         {
             "id": np.arange(len(fold)),
@@ -58,4 +64,11 @@ if __name__ == "__main__":
     table.write_parquet(HERE / "digits.parquet")
     wide = table.pivot("model", index=["id", "fold", "label"], values="predicted")
     wide.write_parquet(HERE / "digits_side_by_side.parquet")
-    breast_cancer().write_csv(HERE / "breast_cancer.csv", float_precision=6)
+    cancer = {name: breast_cancer(model) for name, model in (MODELS | MORE_MODELS).items()}
+    scores = {name: table["prob_malignant"] for name, table in cancer.items()}
+    for name, table in {
+        "breast_cancer": cancer["logistic"],
+        "breast_cancer_forest": cancer["forest"],
+        "breast_cancer_scores": cancer["logistic"].select("id", "fold", "label", **scores),
+    }.items():
+        table.write_csv(HERE / f"{name}.csv", float_precision=6)
