@@ -16,6 +16,8 @@ from hitmiss.cli.arguments import MaskingGroup, unmasked
 from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
 from hitmiss.gates import Gate, GateFailure
+from hitmiss.metrics import METRICS
+from hitmiss.options import DEFAULT_CONFIDENCE
 from hitmiss.report import formats
 from hitmiss.report.shown import printable
 from hitmiss.request import (
@@ -99,7 +101,8 @@ def report(
     kind, gates = _output_format(format, output, files), list(map(Gate.parse, require or ()))
     for_people = None if kind not in ("json", "csv") else "few"
     matrix = True if any(gate.bound for gate in gates) else for_people
-    request = _request({"matrix": matrix} | given, overall=overall)
+    needed = {"confidence": DEFAULT_CONFIDENCE} if any(map(_is_of_score_interval, gates)) else {}
+    request = _request({"matrix": matrix} | needed | given, overall=overall)
     if explain:
         return _explain(lambda: jobs.explain(files, request), require)
     result = patiently(lambda: jobs.evaluate(files, request))
@@ -135,7 +138,7 @@ def compare(
     output: Output = None,
     explain: Explain = False,
 ) -> None:
-    """Test whether one prediction column is really better than another."""
+    """Test whether one model's labels or scores are really better than another's."""
     kind, request = _output_format(format, output, files), _request(given)
     if explain:
         return _explain(lambda: jobs.explain(files, request, is_paired=True), require)
@@ -190,6 +193,14 @@ def _request(given: Given, *, overall: bool = False) -> Request:
     if overall and "by" in given:
         raise HitmissError("Give --overall or --by, not both.")
     return Request(**flags.options(given | {"by": []} if overall else given))
+
+
+def _is_of_score_interval(gate: Gate) -> bool:
+    """A label metric's bounds follow from the counts, but a score metric's need the rows."""
+    names = (name for name, metric in METRICS.items() if metric.is_of_scores)
+    return (bool(gate.bound) or gate.metric.endswith("_se")) and gate.metric.startswith(
+        (*names, "top_")
+    )
 
 
 def _explain(plan: Callable[[], object], gates: list[str] | None = None) -> None:

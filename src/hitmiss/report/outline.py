@@ -192,7 +192,7 @@ def _comparison(findings: Findings, most: int) -> list[Section]:
             row[-1] += " *" if p is not None and p < level else "  "
         return found
 
-    classes = tables["per_class"]
+    classes, changes = tables["per_class"], _filled(tables["changes"], *by)
     if len(classes):
         metric = "f1" if "f1" in classes["metric"] else classes["metric"][0]
         classes = classes.filter(metric=metric).sort("difference", maintain_order=True)
@@ -202,7 +202,7 @@ def _comparison(findings: Findings, most: int) -> list[Section]:
     )
     found = [
         summary._replace(note=f"{summary.note} {flagged}".strip()),
-        _section("Rows fixed and broken", tables["changes"], by, most),
+        _section("Rows fixed and broken" if "fixed" in changes else "Rows", changes, by, most),
         section(
             "Classes that rose most",
             classes.filter(pl.col("difference") > 0).reverse(),
