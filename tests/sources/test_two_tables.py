@@ -204,3 +204,18 @@ def test_the_command_shows_the_rows_that_one_table_has(cli):
     assert "5 only in the baseline, 3 only in the candidate" in cli(*command).stdout
     assert "Parquet joined to CSV" in cli(*command, "--explain").stdout
     assert cli(*command, "--output=b.csv").exit_code == 2
+
+
+@pytest.mark.parametrize("labels", [(), ("pred",)])
+def test_scores_weights_and_clusters_in_two_tables(stored, labels):
+    random = np.random.default_rng(0)
+    s, t = (pl.Series((TRUTH == 1) * skill + random.random(N)) / 2 for skill in (0.3, 0.6))
+    both = WIDE.with_columns(s=s, t=pl.when(ROW > 0).then(t), w=ROW % 3 + 0.5)
+    old = both.select(*KEY, "y", "w", "s", pred="old")
+    new = stored(both[1:].select(*KEY, "w", s="t", pred="new"), "csv")
+    options = {"positive": 1, "weight": "w", "cluster": "id", "baseline_score": "s"}
+    columns = ("old", pl.when(ROW > 0).then("new")) if labels else ()
+    assert_frame_equal(
+        hm.compare(old, "y", *labels, candidate_from=new, on=KEY, **options),
+        hm.compare(both, "y", *columns, candidate_score="t", **options),
+    )

@@ -53,7 +53,7 @@ def assert_built_on_the_jobs(table, columns, metric, is_of_scores=False, **optio
             for x in (name, f"{name}_low", f"{name}_high"):
                 assert row[x] == pytest.approx(alone.filter(True, **here)[x].item())
             if row["model"] != best:
-                pair = dict(zip(two, sorted([best, row["model"]]), strict=True))
+                pair = dict(zip(two, [best, row["model"]], strict=True))
                 tested = hm.compare(table, "y", **pair, **options).filter(True, **here)
                 assert row["p_value"] == pytest.approx(tested["p_value"].item())
     p = board.drop_nulls("p_value").sort("p_value")
@@ -84,11 +84,56 @@ def test_the_table(source):
         ("f1_macro", {"where": "id > 10"}),
         ("recall", {"positive": 1, "by": "region"}),
         ("recall_macro", {"labels": [0, 1]}),
+        ("accuracy", {"weight": "w", "cluster": "user"}),
+        ("mcc", {"weight": "w", "weight_kind": "frequency"}),
     ],
 )
 def test_it_agrees_with_evaluate_and_compare(metric, options):
     stray = WIDE.with_columns(new=pl.when(pl.col("id") == 20).then(7).otherwise("new"))
     assert_built_on_the_jobs(stray, MODELS[:3], metric, **options)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_many_groups_with_different_bests_take_one_comparison_a_model(kind, tmp_path, monkeypatch):
+    table = WIDE[:160].with_columns(
+        g=pl.when(pl.col("id") % 3 == 0).then(float("nan")).when(pl.col("id") % 3 == 1).then(1.0),
+        h=pl.col("user") % 2,
+        t=pl.datetime(2027, 1, 1 + pl.col("id") // 80, pl.col("id") % 24),
+        new=pl.col("new").cast(pl.Float32),
+    )
+    getattr(table, f"write_{kind}")(path := tmp_path / f"wide.{kind}")
+
+    def board():
+        return hm.leaderboard_in_detail(path, "y", MODELS, by=["g", "h", "t:day"])
+
+    gathered = board()
+    monkeypatch.setattr("hitmiss.jobs.leaderboard.FEW_BESTS", 4)
+    by_pairs = board()
+    assert len(gathered.plan.engines) == 8 < len(by_pairs.plan.engines)
+    assert gathered.summary["p_value"].count() == 24
+    assert_frame_equal(gathered.summary, by_pairs.summary)
+
+
+SCORES = WIDE.with_columns(
+    pl.Series(name, (TRUTH == 1) * skill / 2 + RANDOM.random(N) * 0.6)
+    for name, skill in SKILLS.items()
+)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [
+        ("roc_auc", {"by": "region"}),
+        ("average_precision", {"weight": "w"}),
+        ("log_loss", {"cluster": "user"}),
+    ],
+)
+def test_the_columns_of_a_score_metric_are_scores(metric, options):
+    options |= {"positive": 1}
+    board = assert_built_on_the_jobs(SCORES, ["weak", "new"], metric, is_of_scores=True, **options)
+    assert set(board.filter(rank=1)["model"]) == {"new"}
+    found = of_long(long(SCORES, ["weak", "new"]), predictions="p", metric=metric, **options)
+    assert_frame_equal(found.summary, board)
 
 
 def test_a_metric_of_one_s_own_ranks_by_its_direction():

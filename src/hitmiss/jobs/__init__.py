@@ -40,7 +40,7 @@ def count(given: Any, request: Request) -> Tally:
     given_of_pair, given_of_others = (sum(x is not None for x in each) for each in (pair, others))
     if given_of_pair and (given_of_pair == 1 or given_of_others):
         raise HitmissError("Count one prediction, or else both --baseline and --candidate.")
-    tally, _, _, undecided, _ = _run(given, request)
+    tally, _, _, undecided, *_ = _run(given, request)
     if undecided:
         raise HitmissError(undecided)
     keeps_pairs = tally.how.cutoff or tally.how.cluster

@@ -15,7 +15,9 @@ import polars as pl
 from hitmiss.engines.binding import bind
 from hitmiss.errors import HitmissError, listing
 from hitmiss.fields import Field, Passes, quoted
+from hitmiss.frames.columns import column
 from hitmiss.frames.ops import joined
+from hitmiss.jobs.best_answers import BEST, with_best_answers
 from hitmiss.jobs.steps import Outcome, blaming, measured, opened
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import ROW_COLUMNS, check_group_names, several
@@ -28,7 +30,10 @@ from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.pivot import LongTable
 from hitmiss.sources.source import Source
 from hitmiss.stats import leaderboard
+from hitmiss.tally import spelling
 
+# If more models than this lead some group, their answers are first gathered in one column.
+FEW_BESTS = 2
 _OWN_COLUMNS = ("model", "rank", "p_value", "p_adjusted", "tied_with_best")
 
 
@@ -75,18 +80,9 @@ def _ranked(given: Source, request: Request) -> Leaderboard:
     table = pl.concat(map(contest.evaluated, contest.models))
     table = leaderboard.ranked(table, keys, metric.name, higher=metric.metric.higher_is_better)
 
-    # A pair is compared once, whichever of the two is the best in a group.
-    model, best = pl.col("model"), leaderboard.against(keys)
-    pair = {"hm_one": pl.min_horizontal(model, best), "hm_other": pl.max_horizontal(model, best)}
-    table = table.with_columns(**pair)
-    pairs = table.filter(best.is_not_null()).group_by(*pair, maintain_order=True)
-    if tests := [contest.compared(*names, groups=rows.select(keys)) for names, rows in pairs]:
-        table = joined(table, pl.concat(tests), [*keys, *pair])
-    else:
-        table = table.with_columns(p_value=pl.lit(None, pl.Float64))
-
+    table = contest.tested(table)
     assert request.of_labels.confidence
-    table = leaderboard.corrected(table.drop(*pair), keys, request.of_labels.confidence)
+    table = leaderboard.corrected(table, keys, request.of_labels.confidence)
     plan = plan._replace(engines=contest.engines)
     return Leaderboard(table, request, plan, contest.classes(), contest.notes(), given.files)
 
@@ -98,6 +94,7 @@ class _Contest:
         self._request, self._roles = request, plan.roles
         self._notes: dict[str, list[str]] = {}
         self._classes: list[pl.Series] = []
+        self._spellings: spelling.Spellings = {}
         self.engines: list[str] = []
 
         roles, scan = plan.roles, plan.roles.scan(plan.where)
@@ -111,28 +108,39 @@ class _Contest:
                 self._notes.setdefault(note, []).append(name)
         else:
             self.models = _named(columns, several(request.models))
-            self._source = copied(source, scan) if plan.is_copied else source
+            self._source = source
+            if plan.is_copied:
+                self._source = copied(source, source.frame(scan).select(map(column, scan.columns)))
         self._where = None if plan.is_copied else plan.where
 
     def evaluated(self, name: str) -> pl.DataFrame:
-        request, found = self._measured(name)
+        request, found = self._measured(self._source, self.models[name])
         result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided)
         self._classes.append(result.classes)
+        self._spellings = found.spellings or {}
         metric = self._request.ranked_by.name
         columns = [*ROW_COLUMNS, metric, *(f"{metric}_{bound}" for bound in BOUNDS)]
-        return self._summary(result, name, pl.lit(name).alias("model"), *columns)
+        return self._summary(result, name, *columns)
 
-    def compared(self, one: str, other: str, *, groups: pl.DataFrame) -> pl.DataFrame:
-        """The p-values of at least these groups."""
-        request, found = self._measured(one, other)
-        tally = found.tally
-        # A class that the caller named may be in none of them, and would seem misspelt.
-        if groups.width and request.positive is None:
-            marked = joined(tally.cells, groups.with_columns(hm_tested=True), groups.columns)
-            tally = tally.where(marked["hm_tested"].is_not_null())
-        result = Comparison(tally, request, found.plan, found.ranked)
-        pair = pl.lit(one).alias("hm_one"), pl.lit(other).alias("hm_other")
-        return self._summary(result, f"{one} against {other}", *pair, "p_value")
+    def tested(self, ranked: pl.DataFrame) -> pl.DataFrame:
+        """With each model's `p_value` against the best of its group."""
+        keys, source, best = self._roles.keys, self._source, pl.col("hm_best")
+        table = ranked.with_columns(hm_best=leaderboard.against(keys))
+        groups, columns = table.select(*keys, best).drop_nulls(["hm_best"]).unique(), self.models
+        if groups["hm_best"].n_unique() > FEW_BESTS and source.home != "warehouse":
+            source = with_best_answers(source, self._roles, self.models, groups, self._spellings)
+            table = table.with_columns(hm_best=pl.when(best.is_not_null()).then(pl.lit(BEST.name)))
+            columns = {BEST.name: BEST}
+
+        tests = []
+        pairs = table.select("model", best).drop_nulls().unique(maintain_order=True)
+        for name, rival in pairs.rows():
+            request, found = self._measured(source, columns[rival], self.models[name])
+            result = Comparison(found.tally, request, found.plan, found.ranked)
+            tests.append(self._summary(result, name, pl.lit(rival).alias("hm_best"), "p_value"))
+        if not tests:
+            return ranked.with_columns(p_value=pl.lit(None, pl.Float64))
+        return joined(table, pl.concat(tests), [*keys, "model", "hm_best"]).drop("hm_best")
 
     def classes(self) -> pl.Series:
         """Of all the models."""
@@ -142,29 +150,31 @@ class _Contest:
     def notes(self) -> list[str]:
         """Each starts with the models that it is about, unless it is about them all."""
         return [
-            note if set(names) >= set(self.models) else f"{listing(names)}: {note}"
+            note
+            if set(names) >= set(self.models)
+            else f"{listing(list(dict.fromkeys(names)))}: {note}"
             for note, names in self._notes.items()
         ]
 
-    def _measured(self, *names: str) -> tuple[Request, Outcome]:
-        request, columns = self._request.of_models(*names), [self.models[x] for x in names]
+    def _measured(self, source: Source, *columns: Field) -> tuple[Request, Outcome]:
+        request = self._request.of_models(*(x.name for x in columns))
         # With scores and no labels, the counts say who has a score.
         values = [Passes(x, -math.inf) if request.scores else x for x in columns]
         roles = self._roles._replace(
             predictions=dict(zip(request.predictions, values, strict=True)),
             scores=dict(zip(request.scores, columns, strict=False)),
         )
-        found = measured(self._source, roles, self._where, request)
+        found = measured(source, roles, self._where, request)
         self.engines.append(found.plan.engine)
         return request, found
 
     def _summary(
-        self, result: Evaluation | Comparison, about: str, *columns: str | pl.Expr
+        self, result: Evaluation | Comparison, model: str, *columns: str | pl.Expr
     ) -> pl.DataFrame:
         keys = (pl.nth(i).alias(key) for i, key in enumerate(self._roles.keys))
-        table = result.summary.select(*keys, *columns)
+        table = result.summary.select(*keys, pl.lit(model).alias("model"), *columns)
         for note in result.notes:
-            self._notes.setdefault(note, []).append(about)
+            self._notes.setdefault(note, []).append(model)
         return table
 
 

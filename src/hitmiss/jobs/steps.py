@@ -24,6 +24,7 @@ from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally
+from hitmiss.tally.spelling import Spellings
 
 if TYPE_CHECKING:
     pass
@@ -35,6 +36,8 @@ class Outcome(NamedTuple):
     ranked: scores.ScoreTables | None = None
     # Why the tally's predictions mean nothing, if they do not.
     undecided: str | None = None
+    # What each raw label and group turned out to mean.
+    spellings: Spellings | None = None
     # For each group, the rows that only one of two models' tables has.
     unmatched: pl.DataFrame | None = None
 
@@ -97,9 +100,11 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
     tally, spellings, undecided = tallies.under_rules(cells, source, plan, request)
     _check_own_names(tally, plan, request)
     if not plan.ranking:
-        return Outcome(tally, plan, None, undecided)
+        return Outcome(tally, plan, None, undecided, spellings)
     ranker = ranker or scores.read_again(source, plan, request, tally, spellings)
-    return Outcome(tally, plan, scores.score_tables_of(ranker, request, tally), undecided)
+    return Outcome(
+        tally, plan, scores.score_tables_of(ranker, request, tally), undecided, spellings
+    )
 
 
 def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import polars as pl
+
 from hitmiss.fields import Field, Scan
-from hitmiss.frames.columns import column
 from hitmiss.sources.kinds.frames import InMemory
 from hitmiss.sources.kinds.parquet import ParquetFiles
 from hitmiss.sources.paths import is_url
@@ -20,8 +21,9 @@ def needs_copy(source: Source, where: str | None) -> bool:
     return source.home != "warehouse" and bool(where or not is_at_hand)
 
 
-def copied(source: Source, scan: Scan) -> Copy:
-    rows, path = source.frame(scan).select(map(column, scan.columns)), source.work.path(".parquet")
+def copied(source: Source, rows: pl.LazyFrame) -> Copy:
+    """`rows` were read from `source`."""
+    path = source.work.path(".parquet")
     rows.sink_parquet(path, compression="lz4", maintain_order=False)
     return Copy(source, [path], source.check_missing)
 

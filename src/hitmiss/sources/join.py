@@ -106,7 +106,7 @@ class Joined(Source):
         return {name: types.pop() for name, types in found.items() if len(types) == 1}
 
     def check_missing(self, field: Field) -> None:
-        for side, own in self._owners(Scan((field,)))[field].items():
+        for side, own in (self._pinned.get(field) or dict.fromkeys(self.sides, field)).items():
             self.sides[side].check_missing(own)
 
     def open_table(self, scan: Scan) -> Table:
