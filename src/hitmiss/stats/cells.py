@@ -112,6 +112,15 @@ class Cells:
         return [(x != self.truth) * mistake + (x == self.size) * abstention for x in self.given]
 
     @cached_property
+    def places(self) -> list[tuple[Array, Array]]:
+        """For each model, each cell's place in a table, and its false alarm's class or `size`."""
+        size = np.intp(self.size)
+        return [
+            (kinds * size + self.truth, np.where(kinds == MISTAKE, given, size))
+            for kinds, given in zip(self.own_kinds, self.given, strict=True)
+        ]
+
+    @cached_property
     def touches(self) -> Touches:
         parts = [(np.arange(len(self.truth)), self.truth, *self.own_kinds)]
         for model, given in enumerate(self.given):
@@ -172,15 +181,14 @@ class Cells:
         check_pairs(self.tally.dtype)
         return np.append(self.arrays.names()[-1].cast(pl.Float64).to_numpy(), np.nan)
 
-    def seen_by(self, model: int) -> Array:
-        """The classes of a model's own evaluation."""
+    @cached_property
+    def seen(self) -> list[Array]:
+        """For each model, the classes of its own evaluation."""
         if len(self.models) == 1:
-            return np.asarray(self.is_class)
-        is_seen = self.arrays.is_among(self._options.named_classes) | (self.rows > 0)
-        given = self.given[model][self.is_class[self.truth]]
-        return np.asarray(
-            is_seen | np.bincount(given, minlength=self.size)[: self.size].astype(bool)
-        )
+            return [self.is_class]
+        is_shared = self.arrays.is_among(self._options.named_classes) | (self.rows > 0)
+        given = (np.bincount(x, minlength=self.size)[: self.size] for x in self.given)
+        return [is_shared | (self.is_class & (x > 0)) for x in given]
 
     def listed(self, seen: Array) -> Array:
         return self.arrays.is_among(self._options.labels) if self._options.labels else seen
@@ -200,12 +208,11 @@ class Cells:
         return Group(classes(seen), classes(self.listed(seen)), classes(self.is_positive))
 
     def _table_of(self, model: int) -> Sums:
-        own = self.own_kinds[model] * np.intp(self.size) + self.truth
-        is_mistake = self.own_kinds[model] == MISTAKE
+        own, alarms = self.places[model]
 
         def table(x: Array) -> Array:
             found = np.bincount(own, x, len(KINDS) * self.size).reshape(len(KINDS), self.size)
-            found[FP] = np.bincount(self.given[model], x * is_mistake, self.size)[: self.size]
+            found[FP] = np.bincount(alarms, x, self.size)[: self.size]
             return self._with_tn(found)
 
         return self.sums.of(table)

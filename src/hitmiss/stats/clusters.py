@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,37 +11,45 @@ from scipy import sparse
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.stats.cells import TN, Cells
 
+# Many clusters of few cells are summed up once, as the products of each two cells.
+_FEW_CELLS, _MANY_UNITS, _BLOCK = 400, 1 << 14, 1 << 17
+
 
 class Between:
-    """The methods add up a value for each unit of amount by cluster, and sum the squares."""
+    """Given a value for each unit of amount, it adds them up by cluster, and sums the squares."""
 
     def __init__(self, cells: Cells) -> None:
         self._cells, self._units = cells, cells.tally.units()
         self._cell_group = cells.group[cells.truth]
         self._group = self._cell_group[self._units.indices[self._units.indptr[:-1]]]
         self.count = np.bincount(self._group, minlength=cells.arrays.group_count)
+        units, width = self._units.shape
+        is_dense = width <= _FEW_CELLS and 32 * self._units.nnz >= units * width
+        self._products = _products(self._units) if is_dense and units >= _MANY_UNITS else None
 
     def of_groups(self, values: Array) -> Array:
         """From a value for each cell."""
-        return np.bincount(self._group, (self._units @ values) ** 2, len(self.count))
+        group = self._group if self._products is None else self._cell_group
+        return np.maximum(np.bincount(group, self._terms(values), len(self.count)), 0)
 
     def of_classes(self, table: Array) -> Array:
         """From a value for each place in the joint table."""
         cells, others = self._cells, table[(TN,) * (table.ndim - 1)]
         cell, of_class, kinds = cells.touches
         values = table[(*kinds, of_class)] - others[of_class]
-        own = sparse.csr_array((values, (cell, of_class)), (len(cells.truth), cells.size))
+        places = cell.astype(np.int32), of_class.astype(np.int32)  # or SciPy would widen the units
+        own = sparse.csr_array((values, places), (len(cells.truth), cells.size))
         own.eliminate_zeros()
-        sums = self._units @ own
-        found = np.bincount(sums.indices, sums.data**2, cells.size)
+        found = self._terms(own).sum(0)
         if others.any():
-            found += others * (2 * (self._sizes @ sums) + others * self.group_squares[cells.group])
-        return np.maximum(found, 0)
+            with_sizes = self._units.sum(1) @ self._units @ own
+            found += others * (2 * with_sizes + others * self.group_squares[cells.group])
+        return np.asarray(np.maximum(found, 0))
 
     @cached_property
     def group_squares(self) -> Array:
         """Of the clusters' sizes."""
-        return np.bincount(self._group, self._sizes**2, len(self.count))
+        return self.of_groups(np.ones(len(self._cell_group)))
 
     @cached_property
     def class_squares(self) -> Array:
@@ -49,17 +58,28 @@ class Between:
         return self.of_classes(cells.is_involved[..., None] * np.ones(cells.size))
 
     @cached_property
-    def of_each_class(self) -> Array:
-        """The effective number of clusters that a class is in."""
-        return np.asarray(
-            OPS.fill(OPS.ratio(self._cells.involved.amounts**2, self.class_squares), 1)
-        )
+    def in_each_class(self) -> Array:
+        """The effective number of clusters."""
+        return _effective(self._cells.involved.amounts, self.class_squares)
 
     @cached_property
-    def of_each_group(self) -> Array:
-        amounts = np.bincount(self._group, self._sizes, len(self.count))
-        return np.asarray(OPS.fill(OPS.ratio(amounts**2, self.group_squares), 1))
+    def in_each_group(self) -> Array:
+        amounts = np.bincount(self._cell_group, self._cells.sums.amounts, len(self.count))
+        return _effective(amounts, self.group_squares)
 
-    @cached_property
-    def _sizes(self) -> Array:
-        return np.asarray(self._units.sum(1))
+    def _terms(self, values: Any) -> Any:
+        """What adds up to the sums of squares, for each cluster or else for each cell."""
+        if self._products is not None:
+            return values * (self._products @ values)
+        sums = self._units @ values
+        return sums**2
+
+
+def _effective(amounts: Array, squares: Array) -> Array:
+    return np.asarray(OPS.fill(OPS.ratio(amounts * amounts, squares), 1))
+
+
+def _products(units: sparse.csr_array) -> sparse.csr_array:
+    step = _BLOCK // units.shape[1]
+    blocks = (units[start : start + step].toarray() for start in range(0, units.shape[0], step))
+    return sparse.csr_array(reduce(np.add, (block.T @ block for block in blocks)))

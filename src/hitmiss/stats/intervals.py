@@ -15,7 +15,7 @@ from hitmiss.metrics.outputs import Given, Output
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import MetricOptions, Resampling
 from hitmiss.stats.cells import as_counts
-from hitmiss.stats.parts import Parts
+from hitmiss.stats.design import Design
 from hitmiss.stats.resampling import drawn_bounds
 from hitmiss.stats.sample import Sample, frame
 from hitmiss.stats.spread import PRIOR
@@ -42,12 +42,10 @@ def bounds_of(
     how: Resampling,
 ) -> Bounds:
     sample = Sample(tally, options)
-    single = dict.fromkeys([*of_classes, *(x for x in overall if x.is_of_one_class)])
+    single = list(dict.fromkeys([*of_classes, *(x for x in overall if x.is_of_one_class)]))
     classes = {x: _of_classes(sample, x, options, how) for x in single}
-    groups = {
-        x: sample.of_positive(classes[x]) if x in classes else _of_groups(sample, x)
-        for x in overall
-    }
+    groups = sample.for_each([x for x in overall if x not in classes], partial(_of_groups, sample))
+    groups |= {x: sample.of_positive(classes[x]) for x in overall if x in classes}
 
     def columns(
         found: dict[Output, Array], wanted: Sequence[Output], holds: Array
@@ -83,61 +81,55 @@ def around(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 
 def _of_groups(sample: Sample, column: Output) -> Array:
-    parts, cells = sample.groups, sample.cells
+    design, cells = sample.groups, sample.cells
     if not column.is_proportion:
-        influence = sample.formula(column, parts).influence(0)
-        moments = parts.moments(influence.of_parts, influence.extreme)
+        influence = sample.formula(column, design).influence(0)
+        moments = design.moments(influence.of_parts, influence.extreme)
         worse = -1 if column.metric.higher_is_better else 1
         return sample.group_bounds(influence, moments, column.name, worse)
-    effect = _design_effect(sample, parts, column)
-    if column.metric.needs == "pairs":
-        pair = Pair(cells.numbers[cells.truth], cells.numbers[cells.given[0]])
 
-        def pairs(amounts: Array) -> Pairs[Any]:
-            return Pairs(OPS, pair, lambda x: parts.total(OPS.fill(x, 0) * amounts))
+    def given(x: Array) -> Given[Any]:
+        if column.metric.needs == "pairs":
+            pair = Pair(cells.numbers[cells.truth], cells.numbers[cells.given[0]])
+            return Pairs(OPS, pair, lambda term: design.parts.total(OPS.fill(term, 0), x))
+        return cells.as_group(x, cells.is_class, cells.total).every
 
-        given = pairs(cells.sums.amounts), pairs(cells.sums.squares * parts.spread(effect))
-        return _wilson(sample, column, *given)
-    amounts, squares = cells.tables[0]
-    tables = amounts, squares * effect[cells.group]
-    every = (cells.as_group(x, cells.seen_by(0), cells.total).every for x in tables)
-    return _wilson(sample, column, *every)
+    sums = cells.sums if column.metric.needs == "pairs" else cells.tables[0]
+    return _wilson(sample, design, column, *map(given, sums))
 
 
 def _of_classes(sample: Sample, column: Output, options: MetricOptions, how: Resampling) -> Array:
     assert options.confidence
-    parts, (amounts, squares) = sample.classes, sample.cells.tables[0]
+    design, table = sample.classes, sample.cells.tables[0]
     if column.is_proportion:
-        squares = squares * _design_effect(sample, parts, column)
-        return _wilson(sample, column, as_counts(amounts), as_counts(squares))
-    influence = sample.formula(column, parts).influence(0)
-    extreme = influence.extreme
-    moments = parts.moments(influence.of_parts, extreme)
+        return _wilson(sample, design, column, *map(as_counts, table))
+    influence = sample.formula(column, design).influence(0)
+    moments = design.moments(influence.of_parts, influence.extreme)
     bounds = sample.class_bounds(influence, moments)
-    pretended = (extreme * moments.design_effect) ** 2
-    few = np.flatnonzero(~(moments.variance > _MANY_ROWS * pretended) & (amounts.sum(0) > 0))
-    # Weights and clusters make the rows worth fewer independent ones.
+
+    of_one_row = (influence.extreme * moments.effect) ** 2
+    few = np.flatnonzero(~(moments.variance > _MANY_ROWS * of_one_row) & sample.cells.is_class)
     size = np.ones(sample.cells.size)
-    if sample.cells.is_sampled or parts.between:
-        typical = sample.cells.involved.row_size() * moments.design_effect
-        plain = parts.total(influence.of_parts**2 * amounts) + PRIOR * pretended / typical
-        size = OPS.fill(OPS.ratio(moments.variance + PRIOR * pretended, plain), typical)
-    formula = partial(sample.calculator.of_class, column)
-    counts = as_counts(amounts[:, few])
+    if sample.cells.is_sampled or design.between:  # they are worth fewer independent rows
+        typical = sample.cells.involved.row_size() * moments.effect
+        plain = design.parts.total(influence.of_parts**2, table.amounts)
+        size = OPS.ratio(
+            moments.variance + PRIOR * of_one_row, plain + PRIOR * of_one_row / typical
+        )
+        size = OPS.fill(size, typical)
+    formula, counts = partial(sample.calculator.of_class, column), as_counts(table.amounts[:, few])
     bounds[:, few] = drawn_bounds(formula, counts, size[few], options.confidence, how)
     return bounds
 
 
-def _design_effect(sample: Sample, parts: Parts, column: Output) -> Array:
-    if not parts.between:
-        return np.ones(len(sample.is_scored) if parts is sample.groups else sample.cells.size)
-    influence = sample.formula(column, parts).influence(0)
-    return parts.design_effect(influence.of_parts, influence.extreme)
-
-
-def _wilson(sample: Sample, column: Output, counts: Given[Any], squares: Given[Any]) -> Array:
-    is_plain = not (sample.cells.is_sampled or sample.groups.between)
-    ends = (column._replace(bound=bound) for bound in BOUNDS)
-    return np.array(
-        [sample.calculator.of_class(x, counts, None if is_plain else squares) for x in ends]
-    )
+def _wilson(
+    sample: Sample, design: Design, column: Output, counts: Given[Any], squares: Given[Any]
+) -> Array:
+    calculator = sample.calculator
+    share = calculator.share(column.metric, counts)
+    if sample.cells.is_sampled:
+        share = share.in_rows(share.row_weight(calculator.share(column.metric, squares), OPS), OPS)
+    if design.between:
+        influence = sample.formula(column, design).influence(0)
+        share = share.in_rows(design.effect(influence.of_parts, influence.extreme), OPS)
+    return np.array([share.bound(bound, calculator.z, OPS) for bound in BOUNDS])

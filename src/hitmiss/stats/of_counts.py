@@ -22,37 +22,39 @@ from hitmiss.stats.cells import (
     as_counts,
     support,
 )
+from hitmiss.stats.design import Design
 from hitmiss.stats.influence import DERIVATIVE, NEARLY, Influence, Swap, slopes_of
-from hitmiss.stats.parts import OfClasses, Parts
+from hitmiss.stats.parts import OfClasses
 from hitmiss.stats.spread import PRIOR
 
-_BLOCK = 1 << 18  # numbers in one array
 # This much of a row gives the slope itself.
 _SLIGHT = 0.01
 # A smaller share of a count would be lost in rounding.
-_FINEST = 1e-8
+_FINEST = 1e-5
 # Chance alone can give one of two equal models this many rows of a class, and the other none.
 _FEW_ANSWERS = 5
 
 
 class OfCounts:
-    def __init__(self, column: Output, parts: Parts, calculator: Calculator[Any]) -> None:
-        self._column, self._parts, self._calculator = column, parts, calculator
-        self._cells, self._is_per_class = parts.cells, isinstance(parts, OfClasses)
+    def __init__(self, column: Output, design: Design, calculator: Calculator[Any]) -> None:
+        self._column, self._design, self._calculator = column, design, calculator
+        self._parts = parts = design.parts
+        self._cells, self._is_per_class = design.cells, isinstance(parts, OfClasses)
 
     def influence(self, model: int) -> Influence:
         cells, parts = self._cells, self._parts
-        sums, seen, kept = cells.tables[model], cells.seen_by(model), self._kept()
+        sums, seen, kept = cells.tables[model], cells.seen[model], self._kept()
         table, row = sums.amounts, self._row_sizes(sums)
         step = np.maximum(row, _FINEST * table)
-        back, ahead = -NEARLY * kept * np.minimum(step, table), step
-        if not self._is_per_class:
-            ahead = np.where((parts.units == 1), np.maximum(support(table), row), step)
+        back = -NEARLY * kept * np.minimum(step, table)
+        # A class that rests on one row, or on one cluster, gets as much again.
+        is_lone = not self._is_per_class and self._design.units == 1
+        ahead = np.where(is_lone, np.maximum(support(table), row), step)
         steps = [_SLIGHT * back, back, ahead, 2 * ahead]
         value, (exact, removed, added, both) = self._slopes(table, seen, steps, kept)
         # Heavy rows would make the jackknife's own bias noisy, so each is taken to be typical.
         curvature = OPS.fill(OPS.ratio(removed - exact, back * (1 - _SLIGHT)), 0)
-        bias = (curvature * table).sum(0) * cells.involved.row_size()
+        bias = (curvature * table).sum(0) * sums.of(lambda x: support(x) + x[FP]).row_size()
         # Three more, since the slopes of a small class are those at a row more or less.
         rows = np.delete(table / row, TN, 0).sum(0) + 3
         of_parts = parts.influence(removed, model)
@@ -67,7 +69,7 @@ class OfCounts:
         added[TP] -= hope / ahead[TP]
         added[[MISTAKE, ABSTENTION]] *= has_truth
         added[FP] *= is_given
-        sway = np.abs(jump[[TP, FP, MISTAKE]]).max(0) * (parts.units == 1)
+        sway = np.abs(jump[[TP, FP, MISTAKE]]).max(0) * is_lone
         shares = (removed**2 * sums.squares).sum(0) + PRIOR * ((added * row) ** 2).max(0)
         return Influence(
             self._of_groups(value),
@@ -82,32 +84,29 @@ class OfCounts:
     def swap(self) -> Swap:
         cells, parts = self._cells, self._parts
         before, after = (x.amounts for x in cells.tables)
-        table, seen = (before + after) / 2, [cells.seen_by(model) for model in cells.models]
-        either = cells.is_class
-        _, [slopes] = self._slopes(table, either, [DERIVATIVE * table], 1.0)
+        table = (before + after) / 2
+        _, [slopes] = self._slopes(table, cells.is_class, [DERIVATIVE * table], 1.0)
         gains = parts.influence(slopes, 1) - parts.influence(slopes, 0)
         given = sum((x.amounts / x.row_size())[[TP, FP]].sum(0) for x in cells.tables)
         if self._is_per_class or not np.any(is_rare := given <= _FEW_ANSWERS):
             return Swap(gains, 0.0)
-        _, one, other = self._values(np.stack([table, before, after], 1), np.array([either, *seen]))
+        seen = np.array([cells.is_class, *cells.seen])
+        _, one, other = self._values(np.stack([table, before, after], 1), seen)
         jumps = np.nan_to_num(other - one) - (slopes * (after - before)).sum(0)
         return Swap(gains, cells.total(jumps * jumps * is_rare))
 
     def _slopes(
         self, table: Array, seen: Array, steps: list[Array], kept: Any
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, list[Array]]:
         """For each class its estimate, and a table of slopes for each table of `steps`."""
-        start, stacked = table * kept, np.concatenate(steps)
-        changes, at_once = np.empty_like(stacked), max(_BLOCK // max(table.size, 1), 1)
-        for first in range(0, len(stacked), at_once):
-            which = np.arange(first, min(first + at_once, len(stacked)))
-            tables = start[:, None].repeat(2 + len(which), 1).astype(stacked.dtype, copy=False)
-            tables[:, 0] = table
-            tables[which % len(KINDS), 2 + which - first] += stacked[which]
+        start, kinds = table * kept, np.arange(len(KINDS))
+        tables = start[:, None].repeat(2 + len(KINDS), 1).astype(steps[0].dtype, copy=False)
+        tables[:, 0], slopes = table, []
+        for step in steps:
+            tables[kinds, 2 + kinds] = start + step
             values = self._values(tables, seen)
-            changes[which] = values[2:] - values[1]
-        slopes = slopes_of(changes, stacked)
-        return values[0].real, slopes.reshape(len(steps), *table.shape)
+            slopes.append(slopes_of(values[2:] - values[1], step))
+        return values[0].real, slopes
 
     def _values(self, tables: Array, seen: Array) -> Array:
         """For each table and class, the estimate if only that class differed from the first."""
@@ -143,11 +142,11 @@ class OfCounts:
 
         Slopes are taken with that much of the class left out, which makes up for it.
         """
-        if self._is_per_class or not (between := self._parts.between):
+        if self._is_per_class or not (between := self._design.between):
             return 1.0
         of_class, of_group = (
             1 - 1 / np.maximum(x, 1.5)
-            for x in (between.of_each_class, between.of_each_group[self._cells.group])
+            for x in (between.in_each_class, between.in_each_group[self._cells.group])
         )
         return np.sqrt(np.minimum(of_class / of_group, 1))
 

@@ -9,14 +9,14 @@ import numpy as np
 from hitmiss.metrics.algebra import Pair, Pairs
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Calculator, Output
+from hitmiss.stats.design import Design
 from hitmiss.stats.influence import DERIVATIVE, NEARLY, Influence, Swap, slopes_of
-from hitmiss.stats.parts import Parts
 
 
 class OfPairs:
-    def __init__(self, column: Output, parts: Parts, calculator: Calculator[Any]) -> None:
-        self._column, self._parts, self._calculator = column, parts, calculator
-        self._cells = parts.cells
+    def __init__(self, column: Output, design: Design, calculator: Calculator[Any]) -> None:
+        self._column, self._calculator = column, calculator
+        self._cells, self._parts = design.cells, design.parts
 
     def influence(self, model: int) -> Influence:
         cells, size = self._cells, len(self._cells.truth)
@@ -27,7 +27,7 @@ class OfPairs:
         truth = np.concatenate([cells.truth, np.tile(real, 4)])
         given = np.concatenate([cells.given[model], real, *near, np.full(len(real), cells.size)])
         amounts = np.pad(cells.sums.amounts, (0, 4 * len(real)))
-        of_groups = cells.sums.of(self._parts.total)
+        of_groups = self._parts.relevant
         row = np.append(cells.sums.row_size(0), of_groups.row_size()[cells.group[truth[size:]]])
         steps = [-NEARLY * np.minimum(row, amounts), row]
         value, (removed, added) = self._slopes(truth, given, amounts, steps)

@@ -9,8 +9,8 @@ import polars as pl
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.metrics.outputs import Output
+from hitmiss.stats.design import Design
 from hitmiss.stats.influence import Influence
-from hitmiss.stats.parts import Parts
 from hitmiss.stats.sample import Sample, frame
 from hitmiss.stats.spread import sign_test
 
@@ -27,7 +27,7 @@ def of_groups(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
             return sample.of_positive(_compared(sample, sample.classes, column))
         return _compared(sample, sample.groups, column)
 
-    found = {x.name: np.where(sample.is_scored, compared(x), np.nan) for x in columns}
+    found = {k.name: np.where(sample.is_scored, x, np.nan) for k, x in sample.for_each(columns, compared).items()}
     return _stacked(sample.cells.arrays.groups(), found, sample.is_enough)
 
 
@@ -50,9 +50,9 @@ def holm(p: pl.Expr, tests: pl.Expr | None = None) -> pl.Expr:
     return scaled.gather(rank - 1).clip(upper_bound=1)
 
 
-def _compared(sample: Sample, parts: Parts, column: Output) -> Array:
+def _compared(sample: Sample, design: Design, column: Output) -> Array:
     """The `NUMBERS` of each estimate."""
-    formula = sample.formula(column, parts)
+    formula = sample.formula(column, design)
     before, after = map(formula.influence, sample.cells.models)
     # The most that one row can do is to go from right to wrong.
     flip = np.maximum(before.up + before.down, after.up + after.down)
@@ -66,34 +66,33 @@ def _compared(sample: Sample, parts: Parts, column: Output) -> Array:
         np.maximum(before.hidden, after.hidden),
         np.maximum(before.sway, after.sway),
     )
-    moments = parts.moments(change.of_parts, flip)
+    moments = design.moments(change.of_parts, flip)
     gains, fragility = formula.swap()
     moments = moments._replace(variance=moments.variance + fragility)
     low, high = (
         sample.group_bounds(change, moments, column.name)
-        if parts is sample.groups
+        if design is sample.groups
         else sample.class_bounds(change, moments)
     )
     widest = np.ptp(column.metric.range)
     bounds = np.clip(
         [np.minimum(low, change.value), np.maximum(high, change.value)], -widest, widest
     )
-    p = _p_value(parts, change.value, gains, moments.variance, fragility)
+    p = _p_value(design, change.value, gains, moments.variance, fragility)
     return np.array([before.value, after.value, change.value, *bounds, p])
 
 
 def _p_value(
-    parts: Parts, difference: Array, gains: Array, variance: Array, fragility: Array
+    design: Design, difference: Array, gains: Array, variance: Array, fragility: Array
 ) -> Array:
     """If the models were alike, each row or cluster could as well have had its answers swapped.
 
     That is exact where the difference is the sum of the rows' `gains`. Elsewhere two models can be
     equal without being alike, so the difference's own `variance` counts if it is the larger.
     """
-    amounts = parts.sums.amounts
-    net, gross = parts.total(gains * amounts), parts.total(np.abs(gains) * amounts)
+    net, gross = (design.parts.total(x, design.parts.sums.amounts) for x in (gains, np.abs(gains)))
     is_sum = np.abs(difference - net) <= 1e-7 * gross + 1e-14
-    swapped = parts.squares(gains)
+    swapped = design.squares(gains)
     variance = np.where(
         is_sum, swapped, np.maximum((np.sqrt(swapped) + np.sqrt(fragility)) ** 2, variance)
     )

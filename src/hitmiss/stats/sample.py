@@ -5,6 +5,7 @@ The allowances for small classes were set by simulation: see tests/stats/coverag
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,19 +15,22 @@ import polars as pl
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions
+from hitmiss.ranking.threads import each
 from hitmiss.stats import needs
 from hitmiss.stats.cells import Cells, support
 from hitmiss.stats.clusters import Between
+from hitmiss.stats.design import Design, Moments
 from hitmiss.stats.influence import Influence
 from hitmiss.stats.of_counts import OfCounts
 from hitmiss.stats.of_pairs import OfPairs
-from hitmiss.stats.parts import Moments, OfClasses, OfGroups, Parts
+from hitmiss.stats.parts import OfClasses, OfGroups
 from hitmiss.stats.spread import reach
 from hitmiss.tally.counts import Tally
 
 # Classes of one row show that others were missed altogether. With more of them than both of these,
 # and a typical class that is small, nothing holds an average over classes in place.
 _FEW_LONE, _FEW_LONE_SHARE = 3, 0.12
+_MANY_CELLS = 100_000
 
 
 class Sample:
@@ -34,15 +38,23 @@ class Sample:
         assert options.confidence
         self.cells, self.calculator = Cells(tally, options), options.calculator(OPS)
         between = Between(self.cells) if tally.how.cluster else None
-        self.groups = OfGroups(self.cells, between, options.confidence)
-        self.classes = OfClasses(self.cells, between, options.confidence)
+        self.groups = Design(self.cells, OfGroups(self.cells), between, options.confidence)
+        self.classes = Design(self.cells, OfClasses(self.cells), between, options.confidence)
         self.is_scored = self.cells.total(self.cells.rows) > 0
         self.is_enough = between.count >= needs.LEAST_CLUSTERS if between else self.is_scored
         self._unbounded: dict[str, Array] = {}
 
-    def formula(self, column: Output, parts: Parts) -> OfCounts | OfPairs:
+    def for_each(self, columns: Sequence[Output], work: Callable[[Output], Array]) -> dict[Output, Array]:
+        """With many cells, the columns share the threads."""
+        if len(columns) < 2 or self.cells.tally.how.layout == "classes" or len(self.cells.sums.amounts) < _MANY_CELLS:
+            return {column: work(column) for column in columns}
+        if any(column.metric.needs == "pairs" for column in columns):
+            _ = self.cells.numbers  # the threads must not call Polars
+        return dict(zip(columns, each(lambda i: work(columns[i]), len(columns)), strict=True))
+
+    def formula(self, column: Output, design: Design) -> OfCounts | OfPairs:
         kind = OfPairs if column.metric.needs == "pairs" else OfCounts
-        return kind(column, parts, self.calculator)
+        return kind(column, design, self.calculator)
 
     def class_bounds(self, of: Influence, moments: Moments) -> Array:
         """The low and the high bound of each class's estimate."""
@@ -79,7 +91,7 @@ class Sample:
         groups, found = int(self.is_scored.sum()), []
         if lacking := int((self.is_scored & ~self.is_enough).sum()):
             found.append(needs.few_clusters(self.cells.tally.how.cluster, lacking, groups))
-        if names := [name for name, x in self._unbounded.items() if x.any()]:
+        if names := sorted(name for name, x in self._unbounded.items() if x.any()):
             thin = int(np.any(list(self._unbounded.values()), 0).sum())
             found.append(needs.thin_classes(names, thin, groups))
         return found
