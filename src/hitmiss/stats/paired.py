@@ -27,7 +27,10 @@ def of_groups(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
             return sample.of_positive(_compared(sample, sample.classes, column))
         return _compared(sample, sample.groups, column)
 
-    found = {k.name: np.where(sample.is_scored, x, np.nan) for k, x in sample.for_each(columns, compared).items()}
+    found = {
+        k.name: np.where(sample.is_scored, x, np.nan)
+        for k, x in sample.for_each(columns, compared).items()
+    }
     return _stacked(sample.cells.arrays.groups(), found, sample.is_enough)
 
 

@@ -44,9 +44,15 @@ class Sample:
         self.is_enough = between.count >= needs.LEAST_CLUSTERS if between else self.is_scored
         self._unbounded: dict[str, Array] = {}
 
-    def for_each(self, columns: Sequence[Output], work: Callable[[Output], Array]) -> dict[Output, Array]:
+    def for_each(
+        self, columns: Sequence[Output], work: Callable[[Output], Array]
+    ) -> dict[Output, Array]:
         """With many cells, the columns share the threads."""
-        if len(columns) < 2 or self.cells.tally.how.layout == "classes" or len(self.cells.sums.amounts) < _MANY_CELLS:
+        if (
+            len(columns) < 2
+            or self.cells.tally.how.layout == "classes"
+            or len(self.cells.sums.amounts) < _MANY_CELLS
+        ):
             return {column: work(column) for column in columns}
         if any(column.metric.needs == "pairs" for column in columns):
             _ = self.cells.numbers  # the threads must not call Polars
