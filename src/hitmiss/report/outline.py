@@ -16,12 +16,6 @@ from hitmiss.report.findings import Findings
 _SIDE_BY_SIDE = 4  # groups that get a column, and a confusion matrix, each
 _MATRIX_CLASSES = 12
 _TOP = 10
-_FACTS = {
-    "rows": "rows scored",
-    **{name: name for name in ("unlabelled", "abstained", "fixed", "broken")},
-    "only_baseline": "only in the baseline",
-    "only_candidate": "only in the candidate",
-}
 
 
 class Section(NamedTuple):
@@ -38,9 +32,13 @@ class Section(NamedTuple):
 def facts(findings: Findings) -> str:
     counts = findings.tables["changes" if findings.is_comparison else "summary"]
     if findings.ranked_by:  # where every model has the same rows, and its own abstentions
-        counts = counts.filter(model=counts["model"].first()).drop("abstained")
+        counts = counts.filter(pl.col("model") == pl.col("model").first()).drop("abstained")
     counts = _filled(counts.drop(findings.by), "rows")
-    parts = [f"{counts[x].sum():,} {words}" for x, words in _FACTS.items() if x in counts]
+    kinds = (x for x in ("unlabelled", "abstained", "fixed", "broken") if x in counts)
+    parts = [f"{counts['rows'].sum():,} rows scored", *(f"{counts[x].sum():,} {x}" for x in kinds)]
+    for role in ("baseline", "candidate"):
+        if f"only_{role}" in counts and (rows := counts[f"only_{role}"].sum()):
+            parts.append(f"{rows:,} only in the {role}")
     if findings.confidence:
         parts.append(f"{findings.confidence * 100:g}% intervals in brackets")
     return ", ".join(parts)
@@ -158,12 +156,13 @@ def _matrix(title: str, part: pl.DataFrame, classes: list[object]) -> Section:
 
 def _slices(slices: pl.DataFrame, gap: pl.DataFrame, by: list[str]) -> Section:
     note = "Ranked by the best score that each interval allows."
+    if slices[:, -1].has_nulls():
+        note += " A group with no interval is not ranked."
     if len(gap) == 2:
         best, worst = (", ".join(map(shown.name, row[: len(by)])) for row in gap.rows())
-        note += (
-            f" The largest gap is {gap['gap'][0]:.4f}, between {best} and {worst};"
-            f" {gap['gap_beyond_intervals'][0]:.4f} of it lies beyond their intervals."
-        )
+        note += f" The largest gap is {gap['gap'][0]:.4f}, between {best} and {worst}"
+        beyond = gap["gap_beyond_intervals"][0]
+        note += "." if beyond is None else f"; {beyond:.4f} of it lies beyond their intervals."
     return _section("Worst groups", slices, by, _TOP // 2, note)
 
 

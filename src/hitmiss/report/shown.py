@@ -36,6 +36,8 @@ def number(value: float | None, column: str = "") -> str:
         return repr(value)
     if column.startswith("p_"):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    if column.endswith("_se") and 0 < value < 1e-3:
+        return f"{value:.6f}"
     if abs(value) >= 100:
         return f"{value:,.1f}"
     return f"{value:+.4f}" if column == "difference" else f"{value:.4f}"

@@ -75,7 +75,7 @@ class Leaderboard(Reportable):
 
         A bracket names a model, as in "rank[new]<=1", and without one it holds for them all.
         """
-        gates.require(conditions, self._failures)
+        gates.require(conditions, self._failures, lambda: self.notes)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
         names, table = [*self.by, "model"], self.summary
