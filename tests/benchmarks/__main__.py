@@ -2,12 +2,13 @@
 
 import sys
 
-from tests.benchmarks import counting, features, files, libraries, ranking, warehouses
+from tests.benchmarks import counting, features, files, libraries, ranking, uncertainty, warehouses
 
 SUITES = [
     *(counting.core, counting.shapes, counting.unseen, features.features),
     *(ranking.batch_scores, ranking.growth, ranking.beyond_memory),
     *(libraries.labels, libraries.ranking, libraries.intervals, libraries.startup),
+    *(uncertainty.comparisons, uncertainty.clusters),
     *(files.text, files.memory, files.expressions, warehouses.warehouses),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}

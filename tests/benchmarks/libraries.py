@@ -177,7 +177,11 @@ def intervals():
 
     ours()
     against("1,000 resamples, 1M binary rows", ours, {"rapidstats": theirs}, rounds=1)
-    for shape in (Shape(), Shape(groups=100)):
+    for shape in (
+        Shape(),
+        Shape(groups=100),
+        *(Shape(classes=1000, labels=x) for x in ("integer", "string")),
+    ):
         path = shape.parquet()
 
         def evaluate(path=path, shape=shape, **options):
