@@ -35,6 +35,7 @@ def assert_units(counts, frame=FRAME, weight=None, labels=("y", "p")):
             expected[i, cells.index(tuple(cell))] += amount
     np.testing.assert_allclose(counts.units().toarray(), expected)
     assert counts.units().has_canonical_format
+    assert counts.scored_clusters == scored["user"].n_unique()
 
 
 @pytest.mark.parametrize("weight", [None, "w"])

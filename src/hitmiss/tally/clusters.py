@@ -50,6 +50,13 @@ class Clusters:
         data = found.data.astype(np.float64, copy=False)
         return csr_array((data, found.indices, starts), shape=(len(starts) - 1, len(cells)))
 
+    def count(self, cells: pl.DataFrame) -> int:
+        """Of those with a scored row."""
+        is_scored = cells["truth"].is_not_null().to_numpy()[self.cell_rows]
+        is_used = np.zeros(len(self.ids), bool)
+        is_used[self.cluster if is_scored.all() else self.cluster[is_scored[self.cell]]] = True
+        return int(np.count_nonzero(is_used))
+
     def table(self, cells: pl.DataFrame) -> pl.DataFrame:
         """A row for each cluster of each of these `cells`, in order."""
         order, _ = _ranked(cells)

@@ -90,6 +90,11 @@ class Tally:
     def scored_rows(self) -> int:
         return int(self.cells.drop_nulls(self.how.labels[0])["rows"].sum())
 
+    @property
+    def scored_clusters(self) -> int:
+        """How many clusters have a scored row, in any group."""
+        return self.clusters.count(self.cells) if self.clusters else 0
+
     def arrays(self, named: Sequence[Label] = ()) -> ClassArrays:
         """The classes of each group, and the `named` ones, worked out once. Do not change them."""
         if (named := tuple(named)) not in self._arrays:
