@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from hitmiss.engines.plan import Plan
+from hitmiss.engines.plan import CodedCounts, Plan, RawCounts
 from hitmiss.errors import HitmissError
 from hitmiss.fields import quoted
 
@@ -42,8 +42,9 @@ def most_counts(plan: Plan) -> int:
     return MAX_CLUSTERED if plan.roles.cluster else MAX_PAIRS
 
 
-def check(cells: pl.DataFrame, plan: Plan) -> None:
-    if len(cells) > plan.max_distinct:
+def check(counts: RawCounts, plan: Plan) -> None:
+    cells, codes, _ = CodedCounts.of(counts)
+    if (max(map(len, codes.values.values())) if codes else len(cells)) > plan.max_distinct:
         names = (name for name in (*plan.roles.cell, "label") if name in cells)
         _refuse({name: cells[name].n_unique() for name in names}, plan)
     if "label" not in cells:

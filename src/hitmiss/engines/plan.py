@@ -26,6 +26,10 @@ class CodedCounts(NamedTuple):
     codes: Codes | None = None
     clusters: Clusters | None = None
 
+    @classmethod
+    def of(cls, counts: RawCounts) -> CodedCounts:
+        return counts if isinstance(counts, CodedCounts) else cls(counts)
+
 
 RawCounts = pl.DataFrame | CodedCounts
 

@@ -84,8 +84,8 @@ def count(source: Source, plan: Plan) -> tuple[RawCounts, Plan]:
 def _by_route(source: Source, plan: Plan, route: Route) -> tuple[RawCounts, Plan]:
     engine = cast(Engine, import_module(f"hitmiss.engines.{route.engine}"))
     counts = engine.count(source, plan, route)
-    cells = counts.cells if isinstance(counts, CodedCounts) else counts
-    limits.check(cells, plan)
+    cells = CodedCounts.of(counts).cells
+    limits.check(counts, plan)
     if plan.fallback and route is plan.route and _is_incomplete(cells, plan):
         raise Declined
     for name, value in plan.roles.counted.items():

@@ -40,7 +40,7 @@ def under_rules(raw: RawCounts, source: Source, plan: Plan, request: Request) ->
     rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
     roles, (cells, codes, clusters) = (
         plan.roles,
-        raw if isinstance(raw, tuple) else CodedCounts(raw),
+        CodedCounts.of(raw),
     )
     if roles.cluster and not clusters:
         from hitmiss.tally.clusters import split
