@@ -105,6 +105,14 @@ def test_what_is_left_to_the_fallback(counted, classes, ids):
     assert counted(frame, baseline="p", candidate="q", cluster="user") == "polars"
 
 
+def test_text_ids_in_memory(monkeypatch):
+    monkeypatch.setattr("hitmiss.sources.kinds.frames.FEW_ROWS", 0)
+    frame = predictions(3).with_columns(user.cast(pl.String))
+    ours, theirs = (hm.evaluate(x, "y", "p", cluster="user") for x in (frame, frame.lazy()))
+    assert (ours.plan.engine, theirs.plan.engine) == ("native", "polars")
+    assert_frame_equal(ours.counts.table, theirs.counts.table)
+
+
 def test_too_many_cells_are_refused(tmp_path, as_if_big, monkeypatch):
     monkeypatch.setattr(tallying.limits, "MAX_PAIRS", 100)
     predictions(3000).write_parquet(path := tmp_path / "rows.parquet")

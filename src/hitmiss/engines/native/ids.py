@@ -39,9 +39,8 @@ class Ids:
 
     def values(self, codes: Ints) -> pl.Series:
         if self._texts:
-            return pl.Series(pa.concat_arrays([pa.nulls(1, pa.large_string()), *self._texts]))[
-                codes
-            ]
+            texts = pa.concat_arrays([pa.nulls(1, pa.large_string()), *self._texts])
+            return pl.Series(texts).gather(codes)
         found = self._numbering.known[0][codes] if self._numbering else codes.astype(np.int64) - 1
         return pl.Series(as_arrow(found, codes != 0))
 

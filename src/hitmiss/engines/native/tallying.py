@@ -85,8 +85,9 @@ class ByCell(_Counts):
         )
 
         def add(batch: Batch) -> None:
+            weights = self._weights(batch)
             with self._turn:
-                columns, weights = self._coded(batch), self._weights(batch)
+                columns = self._coded(batch)
                 try:
                     if not self._is_outgrown():
                         return dense.add(columns, weights)
@@ -158,10 +159,10 @@ class ByCluster(_Counts):
         return found._replace(clusters=Clusters(ids, cluster, cell, np.arange(len(used)), shares))
 
     def _add(self, batch: Batch) -> None:
-        cluster = self._ids.code(batch[len(self.books)])
+        cluster, weights = self._ids.code(batch[len(self.books)]), self._weights(batch)
         with self._turn:
             codes = [x.row_codes() for x in self._coded(batch)]
-            self._counts.add([cluster, *codes], self._weights(batch))
+            self._counts.add([cluster, *codes], weights)
 
 
 def _as_weights(array: pa.Array) -> Floats:

@@ -83,6 +83,8 @@ class InMemory(Source):
         """Polars counts text in memory, Categorical too, quicker than it could hand it over."""
         plain = (pl.Float32, pl.Float64, pl.Boolean, pl.Date)
         types = {field: self.schema[field.name] for field in scan.fields if field not in scan.times}
+        if scan.cluster and types.get(scan.cluster) == pl.String:
+            del types[scan.cluster]  # ids are too many for that
         return not any(self.schema[x.name].is_float() for x in scan.groups) and all(
             x in plain or (x.is_integer() and x not in (pl.Int128, pl.UInt128))
             for x in types.values()
