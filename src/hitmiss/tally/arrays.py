@@ -137,9 +137,3 @@ class ClassArrays:
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame([*self.names(), *(pl.Series(*x) for x in self.amounts.items())])
-
-
-def outcomes(truth: Array, prediction: Array, nobody: int) -> tuple[Array, Array, Array, Array]:
-    """Which pairs count as tp, fp, fn and abstained. An fp alone counts for the predicted class."""
-    is_wrong, is_true, is_given = truth != prediction, truth != nobody, prediction != nobody
-    return is_true & ~is_wrong, is_wrong & is_given, is_wrong & is_true, is_true & ~is_given
