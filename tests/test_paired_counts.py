@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import hitmiss as hm
 from tests import oracle
@@ -12,6 +13,8 @@ FRAME = oracle.predictions(5, rows=400, text=True).with_columns(
     user=pl.int_range(pl.len()) % 50,
 )
 PAIR = {"baseline": "p", "candidate": "q"}
+# Bounds take slopes by small steps, which magnify the rounding of sums of weights.
+CLOSE = {"rel_tol": 1e-9, "abs_tol": 1e-9}
 
 
 @pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"cluster": "user"}], ids=str)
@@ -21,7 +24,13 @@ def test_saved_shards_equal_one_pass(source, tmp_path, options):
     assert_same(hm.count(tmp_path).table, hm.count(FRAME, **PAIR, by="g", **options).table)
     for by in ("g", []):
         whole = hm.compare(FRAME, "y", "p", "q", by=by, **options)
-        assert_same(hm.compare(tmp_path, by=by), whole)
+        assert_frame_equal(hm.compare(tmp_path, by=by), whole, **CLOSE)
+
+
+def test_a_comparison_has_its_counts(tmp_path):
+    result = hm.compare_in_detail(FRAME, "y", "p", "q", weight="w", cluster="user")
+    result.counts.save(path := tmp_path / "counts.parquet")
+    assert_frame_equal(hm.compare_in_detail(path).per_class, result.per_class, **CLOSE)
 
 
 def test_counts_of_the_wrong_kind():

@@ -95,7 +95,7 @@ def test_a_file_has_the_oldest_version_that_holds_it(tmp_path, options, expected
 def test_a_group_may_have_the_name_of_a_new_column(tmp_path, name, matrix):
     frame = FRAME.with_columns(pl.col("g").alias(name), _squares="h")
     options = {"by": [name, "_squares"], "weight": "w"}
-    counts = hm.count(frame, **options, matrix=matrix, cluster="h" if matrix else None)
+    counts = hm.count(frame, **options, matrix=matrix, cluster="ww" if matrix else None)
     counts.save(path := tmp_path / "counts.parquet")
     assert_same(hm.evaluate(path).summary, hm.evaluate(frame, **options).summary)
     assert_same(hm.count(path).table, counts.table)
