@@ -24,6 +24,14 @@ class Number(Protocol):
 N = TypeVar("N", bound=Number)
 
 
+# Is handed each step of a formula, with a name for it. SQL gives the step a column of its own.
+Named = Callable[[str, Any], Any]
+
+
+def inline(name: str, step: N) -> N:
+    return step
+
+
 class Ops(Protocol[N]):
     """The operations that engines spell differently. An undefined value is null."""
 

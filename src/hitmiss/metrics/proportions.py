@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Generic, Literal, NamedTuple
 
-from hitmiss.metrics.algebra import N, Ops
+from hitmiss.metrics.algebra import N, Named, Ops, inline
 
 Bound = Literal["low", "high"]
 BOUNDS: tuple[Bound, ...] = ("low", "high")
@@ -12,14 +12,16 @@ BOUNDS: tuple[Bound, ...] = ("low", "high")
 _TYPICAL_ROWS, _HEAVY_ROWS = 50, 10
 
 
-def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N]) -> N:
+def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N], named: Named = inline) -> N:
     """The weight of one effective row of some kind, given that of a `typical` row of any kind.
 
     A few rows have most likely missed the heaviest of their kind. So if they are lighter than
     typical they are drawn towards that, and if they are heavier they are pushed further from it.
     """
-    rows = ops.fill(ops.ratio(weights * weights, squares), 0)
-    own = ops.fill(ops.ratio(squares, weights), typical)
+    rows: N = named("size", ops.greatest(ops.fill(ops.ratio(weights * weights, squares), 0), 0))
+    # Real rows come to one at least. Less is no row, or the rounding that a subtraction left.
+    lacking = ops.greatest(1 - rows, 0)
+    own: N = named("weight", ops.ratio(weights, rows + lacking) + lacking * typical)
     drawn = ops.ratio(own * typical * (rows + _TYPICAL_ROWS), rows * typical + _TYPICAL_ROWS * own)
     return ops.greatest(drawn, own + ops.ratio(_HEAVY_ROWS * (own - typical), rows + _HEAVY_ROWS))
 
@@ -34,16 +36,21 @@ class Share(NamedTuple, Generic[N]):
     def misses(self) -> N:
         return self.rows - self.hits
 
-    def row_weight(self, squares: Share[N], ops: Ops[N]) -> N:
+    def row_weight(self, squares: Share[N], ops: Ops[N], named: Named = inline) -> N:
         """How much of these sampling weights is as informative as one unweighted row.
 
         With many rows it gives the linearised variance of survey statistics. With few it tends
         to Kish's effective sample size.
         """
-        typical = ops.ratio(squares.rows, self.rows)
+        typical = named("typical_weight", ops.ratio(squares.rows, self.rows))
 
-        of_hits = steadied_weight(self.hits, squares.hits, typical, ops)
-        of_misses = steadied_weight(self.misses, squares.misses, typical, ops)
+        def of(side: str, weights: N, squared: N) -> N:
+            return steadied_weight(
+                weights, squared, typical, ops, lambda name, x: named(f"{side}_{name}", x)
+            )
+
+        of_hits = of("hit", self.hits, squares.hits)
+        of_misses = of("miss", self.misses, squares.misses)
         return ops.ratio(self.misses * of_hits + self.hits * of_misses, self.rows)
 
     def in_rows(self, row_weight: N, ops: Ops[N]) -> Share[N]:
