@@ -9,7 +9,7 @@ from hitmiss.metrics.algebra import N, Named, Ops, inline
 Bound = Literal["low", "high"]
 BOUNDS: tuple[Bound, ...] = ("low", "high")
 # Set by simulation: see tests/stats/coverage.py.
-_TYPICAL_ROWS, _HEAVY_ROWS = 50, 10
+_TYPICAL_ROWS, _HEAVY_ROWS = 30, 10
 
 
 def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N], named: Named = inline) -> N:
@@ -21,9 +21,13 @@ def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N], named: Name
     rows: N = named("size", ops.greatest(ops.fill(ops.ratio(weights * weights, squares), 0), 0))
     # Real rows come to one at least. Less is no row, or the rounding that a subtraction left.
     lacking = ops.greatest(1 - rows, 0)
-    own: N = named("weight", ops.ratio(weights, rows + lacking) + lacking * typical)
-    drawn = ops.ratio(own * typical * (rows + _TYPICAL_ROWS), rows * typical + _TYPICAL_ROWS * own)
-    return ops.greatest(drawn, own + ops.ratio(_HEAVY_ROWS * (own - typical), rows + _HEAVY_ROWS))
+    own: N = named(
+        "weight", ops.ratio(ops.greatest(weights, 0), rows + lacking) + lacking * typical
+    )
+    trust = ops.ratio(rows * rows, rows * rows + _TYPICAL_ROWS * _TYPICAL_ROWS)
+    drawn: N = named("root", ops.sqrt(typical) + trust * (ops.sqrt(own) - ops.sqrt(typical)))
+    pushed = own + ops.ratio(_HEAVY_ROWS * (own - typical), rows + _HEAVY_ROWS)
+    return ops.greatest(drawn * drawn, pushed)
 
 
 class Share(NamedTuple, Generic[N]):
