@@ -159,16 +159,22 @@ def _order(keys: Ints, bits: int) -> Ints:
 
 
 def _merged(one: Keyed, other: Keyed) -> Keyed:
-    """Of two sets of counts. The amounts of the longer are changed."""
     few, many = sorted((one, other), key=lambda x: len(x.keys))
     if not len(few.keys):
         return many
     at = many.keys.searchsorted(few.keys)
     is_new = many.keys.take(at, mode="clip") != few.keys
-    for sums, more in zip(many.amounts, few.amounts, strict=True):
-        sums[at[~is_new]] += more[~is_new]
-    keys, *amounts = (
-        np.insert(x, at[is_new], more[is_new])
-        for x, more in zip((many.keys, *many.amounts), (few.keys, *few.amounts), strict=True)
-    )
+    at += is_new.cumsum() - is_new  # each one's place once the new ones are in
+    is_old = np.ones(len(many.keys) + np.count_nonzero(is_new), bool)
+    is_old[at] = ~is_new
+
+    def spread(old: NDArray[Any]) -> NDArray[Any]:
+        (found := pooled(len(is_old), old.dtype)).fill(0)
+        found[is_old] = old
+        return found
+
+    keys, *amounts = map(spread, (many.keys, *many.amounts))
+    keys[at] = few.keys
+    for sums, more in zip(amounts, few.amounts, strict=True):
+        np.add.at(sums, at, more)
     return Keyed(keys, many.bits, amounts)
