@@ -34,10 +34,6 @@ RULES = {
         "Here only the roc_auc of one class has an interval. Use evaluate for the others, "
         "and for averages over classes"
     ),
-    "weighted_intervals": (
-        "Intervals and tests need unweighted rows: a sample weight says how much a row matters, "
-        "not how many rows were seen, so sums of weights do not tell how certain a score is"
-    ),
 }
 
 
