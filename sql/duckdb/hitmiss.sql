@@ -985,11 +985,14 @@ CREATE OR REPLACE TEMP MACRO hm__bounded(shares, first, names, confidence "NULL"
       FOR name IN _names
     ], ''),
     ' FROM (SELECT *', hm__join([replace(', hits_of_? / NULLIF(row_weight_of_?, 0) AS effective_hits_of_?, rows_of_? / NULLIF(row_weight_of_?, 0) AS effective_rows_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
-    ' FROM (SELECT *', hm__join([replace(', CASE WHEN hm_sampled THEN CASE WHEN row_squares_of_? < 1e300 THEN ((rows_of_? - hits_of_?) * GREATEST((SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)) + GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + 900, 0) * (SQRT(GREATEST(hits_of_?, 0) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0))) - SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)))) * (SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)) + GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + 900, 0) * (SQRT(GREATEST(hits_of_?, 0) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0))) - SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)))), GREATEST(hits_of_?, 0) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0)) + 10 * (GREATEST(hits_of_?, 0) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0)) - row_squares_of_? / NULLIF(rows_of_?, 0)) / NULLIF(GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) + 10, 0)) + hits_of_? * GREATEST((SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)) + GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + 900, 0) * (SQRT(GREATEST(rows_of_? - hits_of_?, 0) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0))) - SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)))) * (SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)) + GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) * GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + 900, 0) * (SQRT(GREATEST(rows_of_? - hits_of_?, 0) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0))) - SQRT(row_squares_of_? / NULLIF(rows_of_?, 0)))), GREATEST(rows_of_? - hits_of_?, 0) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0)) + 10 * (GREATEST(rows_of_? - hits_of_?, 0) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0), 0) + GREATEST(1 - GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0), 0) * (row_squares_of_? / NULLIF(rows_of_?, 0)) - row_squares_of_? / NULLIF(rows_of_?, 0)) / NULLIF(GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) + 10, 0))) / NULLIF(rows_of_?, 0) END ELSE 1 END AS row_weight_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
+    ' FROM (SELECT *', hm__join([replace(', CASE WHEN hm_sampled THEN ((rows_of_? - hits_of_?) * GREATEST(hit_root_of_? * hit_root_of_?, hit_weight_of_? + 10 * (hit_weight_of_? - typical_weight_of_?) / NULLIF(hit_size_of_? + 10, 0)) + hits_of_? * GREATEST(miss_root_of_? * miss_root_of_?, miss_weight_of_? + 10 * (miss_weight_of_? - typical_weight_of_?) / NULLIF(miss_size_of_? + 10, 0))) / NULLIF(rows_of_?, 0) ELSE 1 END AS row_weight_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
+    ' FROM (SELECT *', hm__join([replace(', SQRT(typical_weight_of_?) + hit_size_of_? * hit_size_of_? / NULLIF(hit_size_of_? * hit_size_of_? + 900, 0) * (SQRT(hit_weight_of_?) - SQRT(typical_weight_of_?)) AS hit_root_of_?, SQRT(typical_weight_of_?) + miss_size_of_? * miss_size_of_? / NULLIF(miss_size_of_? * miss_size_of_? + 900, 0) * (SQRT(miss_weight_of_?) - SQRT(typical_weight_of_?)) AS miss_root_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
+    ' FROM (SELECT *', hm__join([replace(', GREATEST(hits_of_?, 0) / NULLIF(hit_size_of_? + GREATEST(1 - hit_size_of_?, 0), 0) + GREATEST(1 - hit_size_of_?, 0) * typical_weight_of_? AS hit_weight_of_?, GREATEST(rows_of_? - hits_of_?, 0) / NULLIF(miss_size_of_? + GREATEST(1 - miss_size_of_?, 0), 0) + GREATEST(1 - miss_size_of_?, 0) * typical_weight_of_? AS miss_weight_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
+    ' FROM (SELECT *', hm__join([replace(', CASE WHEN row_squares_of_? BETWEEN 1e-280 AND 1e280 THEN row_squares_of_? / NULLIF(rows_of_?, 0) END AS typical_weight_of_?, CASE WHEN row_squares_of_? BETWEEN 1e-280 AND 1e280 THEN GREATEST(COALESCE(hits_of_? * hits_of_? / NULLIF(hit_squares_of_?, 0), 0), 0) END AS hit_size_of_?, CASE WHEN row_squares_of_? BETWEEN 1e-280 AND 1e280 THEN GREATEST(COALESCE((rows_of_? - hits_of_?) * (rows_of_? - hits_of_?) / NULLIF(row_squares_of_? - hit_squares_of_?, 0), 0), 0) END AS miss_size_of_?', '?', name) FOR name IN _names IF name IN hm__proportions()], ''),
     ' FROM ('
   ) END
   FOR _names IN [names]
-][1], shares, ')))');
+][1], shares, '))))))');
 
 -- `amount` is a count of rows, or a weight.
 CREATE OR REPLACE TEMP MACRO hm__is_weight_kind(weight_kind "NULL", amount) AS true,
@@ -1653,30 +1656,30 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       GROUP BY place
     ),
     -- DeLong's variance of the AUC and, stage by stage, its bounds.
-    auc_stage_1 AS (
+    stage_1 AS (
       SELECT
         *,
-        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN GREATEST(positive_squared_misses_sum - (1 - roc_auc) * (2 * positive_misses_sum - (1 - roc_auc) * positive_squares_sum), 0) / NULLIF(GREATEST(positive_amount_sum * positive_amount_sum - positive_squares_sum - 1e-280, 0), 0) + GREATEST(negative_squared_misses_sum - (1 - roc_auc) * (2 * negative_misses_sum - (1 - roc_auc) * negative_squares_sum), 0) / NULLIF(GREATEST(negative_amount_sum * negative_amount_sum - negative_squares_sum - 1e-280, 0), 0) END AS auc_variance,
-        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN positive_squares_sum / NULLIF(positive_amount_sum * positive_amount_sum, 0) + negative_squares_sum / NULLIF(negative_amount_sum * negative_amount_sum, 0) END AS auc_row_share,
-        LEAST(GREATEST(roc_auc - if(bins IS NULL, 0, roc_auc_error), 0), 1) AS auc_room,
-        LEAST(GREATEST(1 - (roc_auc + if(bins IS NULL, 0, roc_auc_error)), 0), 1) AS auc_mirrored_room
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN GREATEST(positive_squared_misses_sum - (1 - roc_auc) * (2 * positive_misses_sum - (1 - roc_auc) * positive_squares_sum), 0) / NULLIF(GREATEST(positive_amount_sum * positive_amount_sum - positive_squares_sum - 1e-280, 0), 0) + GREATEST(negative_squared_misses_sum - (1 - roc_auc) * (2 * negative_misses_sum - (1 - roc_auc) * negative_squares_sum), 0) / NULLIF(GREATEST(negative_amount_sum * negative_amount_sum - negative_squares_sum - 1e-280, 0), 0) END AS auc_variance,
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN positive_squares_sum / NULLIF(positive_amount_sum * positive_amount_sum, 0) + negative_squares_sum / NULLIF(negative_amount_sum * negative_amount_sum, 0) END AS auc_row_share,
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN LEAST(GREATEST(roc_auc - if(bins IS NULL, 0, roc_auc_error), 0), 1) END AS auc_room,
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN LEAST(GREATEST(1 - (roc_auc + if(bins IS NULL, 0, roc_auc_error)), 0), 1) END AS auc_mirrored_room
       FROM summed
     ),
-    auc_stage_2 AS (
+    stage_2 AS (
       SELECT
         *,
         auc_room - 0.125e0 * (0.5e0 * auc_room * auc_row_share) AS auc_value,
         quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_room - 0.5e0)) AS auc_z,
         auc_mirrored_room - 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) AS auc_mirrored_value,
         quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_mirrored_room - 0.5e0)) AS auc_mirrored_z
-      FROM auc_stage_1
+      FROM stage_1
     ),
-    auc_stage_3 AS (
+    stage_3 AS (
       SELECT
         *,
         auc_value * (1 - auc_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_room * auc_row_share) * (0.5e0 * auc_room * auc_row_share), 0) AS auc_rows,
         auc_mirrored_value * (1 - auc_mirrored_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) * (0.5e0 * auc_mirrored_room * auc_row_share), 0) AS auc_mirrored_rows
-      FROM auc_stage_2
+      FROM stage_2
     ),
     bounded AS (
       SELECT
@@ -1684,7 +1687,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         SQRT(auc_variance) AS roc_auc_se,
         COALESCE(2 * (auc_value * auc_rows) * (auc_value * auc_rows) / NULLIF(auc_rows * (2 * (auc_value * auc_rows) + auc_z * auc_z + auc_z * SQRT(auc_z * auc_z + 4 * (auc_value * auc_rows) * (auc_rows - auc_value * auc_rows) / NULLIF(auc_rows, 0))), 0), 0 * auc_variance) AS roc_auc_low,
         1 - COALESCE(2 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows * (2 * (auc_mirrored_value * auc_mirrored_rows) + auc_mirrored_z * auc_mirrored_z + auc_mirrored_z * SQRT(auc_mirrored_z * auc_mirrored_z + 4 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_rows - auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows, 0))), 0), 0 * auc_variance) AS roc_auc_high
-      FROM auc_stage_3
+      FROM stage_3
     ),
     scored AS (
       SELECT own.*, means.*
@@ -1860,30 +1863,30 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       GROUP BY place
     ),
     -- DeLong's variance of the AUC and, stage by stage, its bounds.
-    auc_stage_1 AS (
+    stage_1 AS (
       SELECT
         *,
-        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN GREATEST(positive_squared_misses_sum - (1 - roc_auc) * (2 * positive_misses_sum - (1 - roc_auc) * positive_squares_sum), 0) / NULLIF(GREATEST(positive_amount_sum * positive_amount_sum - positive_squares_sum - 1e-280, 0), 0) + GREATEST(negative_squared_misses_sum - (1 - roc_auc) * (2 * negative_misses_sum - (1 - roc_auc) * negative_squares_sum), 0) / NULLIF(GREATEST(negative_amount_sum * negative_amount_sum - negative_squares_sum - 1e-280, 0), 0) END AS auc_variance,
-        CASE WHEN positive_squares_sum BETWEEN 1e-300 AND 1e280 AND negative_squares_sum BETWEEN 1e-300 AND 1e280 THEN positive_squares_sum / NULLIF(positive_amount_sum * positive_amount_sum, 0) + negative_squares_sum / NULLIF(negative_amount_sum * negative_amount_sum, 0) END AS auc_row_share,
-        LEAST(GREATEST(roc_auc - if(bins IS NULL, 0, roc_auc_error), 0), 1) AS auc_room,
-        LEAST(GREATEST(1 - (roc_auc + if(bins IS NULL, 0, roc_auc_error)), 0), 1) AS auc_mirrored_room
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN GREATEST(positive_squared_misses_sum - (1 - roc_auc) * (2 * positive_misses_sum - (1 - roc_auc) * positive_squares_sum), 0) / NULLIF(GREATEST(positive_amount_sum * positive_amount_sum - positive_squares_sum - 1e-280, 0), 0) + GREATEST(negative_squared_misses_sum - (1 - roc_auc) * (2 * negative_misses_sum - (1 - roc_auc) * negative_squares_sum), 0) / NULLIF(GREATEST(negative_amount_sum * negative_amount_sum - negative_squares_sum - 1e-280, 0), 0) END AS auc_variance,
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN positive_squares_sum / NULLIF(positive_amount_sum * positive_amount_sum, 0) + negative_squares_sum / NULLIF(negative_amount_sum * negative_amount_sum, 0) END AS auc_row_share,
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN LEAST(GREATEST(roc_auc - if(bins IS NULL, 0, roc_auc_error), 0), 1) END AS auc_room,
+        CASE WHEN positive_squares_sum BETWEEN 1e-280 AND 1e280 AND negative_squares_sum BETWEEN 1e-280 AND 1e280 THEN LEAST(GREATEST(1 - (roc_auc + if(bins IS NULL, 0, roc_auc_error)), 0), 1) END AS auc_mirrored_room
       FROM summed
     ),
-    auc_stage_2 AS (
+    stage_2 AS (
       SELECT
         *,
         auc_room - 0.125e0 * (0.5e0 * auc_room * auc_row_share) AS auc_value,
         quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_room - 0.5e0)) AS auc_z,
         auc_mirrored_room - 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) AS auc_mirrored_value,
         quantile * (1 + SQRT(auc_row_share) * (1.5e0 * auc_mirrored_room - 0.5e0)) AS auc_mirrored_z
-      FROM auc_stage_1
+      FROM stage_1
     ),
-    auc_stage_3 AS (
+    stage_3 AS (
       SELECT
         *,
         auc_value * (1 - auc_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_room * auc_row_share) * (0.5e0 * auc_room * auc_row_share), 0) AS auc_rows,
         auc_mirrored_value * (1 - auc_mirrored_value) / NULLIF(auc_variance + 0.125e0 * (0.5e0 * auc_mirrored_room * auc_row_share) * (0.5e0 * auc_mirrored_room * auc_row_share), 0) AS auc_mirrored_rows
-      FROM auc_stage_2
+      FROM stage_2
     ),
     bounded AS (
       SELECT
@@ -1891,7 +1894,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         SQRT(auc_variance) AS roc_auc_se,
         COALESCE(2 * (auc_value * auc_rows) * (auc_value * auc_rows) / NULLIF(auc_rows * (2 * (auc_value * auc_rows) + auc_z * auc_z + auc_z * SQRT(auc_z * auc_z + 4 * (auc_value * auc_rows) * (auc_rows - auc_value * auc_rows) / NULLIF(auc_rows, 0))), 0), 0 * auc_variance) AS roc_auc_low,
         1 - COALESCE(2 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows * (2 * (auc_mirrored_value * auc_mirrored_rows) + auc_mirrored_z * auc_mirrored_z + auc_mirrored_z * SQRT(auc_mirrored_z * auc_mirrored_z + 4 * (auc_mirrored_value * auc_mirrored_rows) * (auc_mirrored_rows - auc_mirrored_value * auc_mirrored_rows) / NULLIF(auc_mirrored_rows, 0))), 0), 0 * auc_variance) AS roc_auc_high
-      FROM auc_stage_3
+      FROM stage_3
     ),
     scored AS (
       SELECT own.*, means.*

@@ -157,3 +157,22 @@ def test_a_proportion_of_ones_own(duck, kind):
 def test_a_weight_kind_needs_a_weight_and_a_known_value(verbs, verb, options, message):
     with pytest.raises(Exception, match=message):
         verbs(verb, FRAME, "y", "p", **options)
+
+
+def test_true_negatives_that_are_only_rounding_move_no_bound(tables):
+    """They come by subtraction, and here every row is of the positive class or was given to it."""
+    random, rows = np.random.default_rng(0), 1500
+    others = random.integers(0, 3, rows)
+    is_missed = random.random(rows) < 0.5
+    frame = pl.DataFrame(
+        {
+            "y": np.where(is_missed, POSITIVE, others),
+            "p": np.where(is_missed, others, POSITIVE),
+            "g": np.arange(rows) // 10,
+            "w": random.lognormal(0, 2, rows),
+        }
+    )
+    names = ["specificity", "npv"]
+    found = tables("summary", frame, "y", "p", weight="w", **SUMMARY | {"metrics": names})
+    wanted = pl.DataFrame([expected(x, POSITIVE, names) for _, x in oracle.groups(frame, ["g"])])
+    np.testing.assert_allclose(found.select(wanted.columns), wanted, atol=1e-5)

@@ -221,7 +221,7 @@ SELECT
 {%- endmacro %}
 
 {#- The columns of `counts`, to which `clause` applies. Those that are `q.bounds` of sampling weights
-    come by stages from each proportion's `q.shares`, and `q.wilson` has a hole for its name. #}
+    come by stages from each proportion's `q.shares`. #}
 {% macro shape_from_counts(q, clause) -%}
 {%- if q.squares -%}
 {% set carried = q.columns | reject("in", q.bounds) | list -%}
@@ -241,14 +241,9 @@ shares AS {{ q.d.once }}(
   FROM counts
   {{ clause }}
 ),
--- How much weight tells as much as one unweighted row does.
-row_weights AS {{ q.d.once }}(
-  {{ hitmiss.shape_for_each(q.shares, q.wilson.row_weights, "shares") }}
-),
--- Each proportion in such rows, which is what Wilson's interval takes.
-effective AS {{ q.d.once }}(
-  {{ hitmiss.shape_for_each(q.shares, q.wilson.effective, "row_weights") }}
-)
+-- Stage by stage: how much weight tells as much as one unweighted row does, and each proportion
+-- in such rows, which is what Wilson's interval takes.
+{{ hitmiss.shape_staged(q, "shares", "effective", q.shares) }}
 {{ hitmiss.shape_outputs(q, carried) }}
 FROM effective
 {%- else -%}
@@ -259,11 +254,16 @@ FROM counts
 {%- endif %}
 {%- endmacro %}
 
-{% macro shape_for_each(names, columns, table) -%}
-SELECT
+{#- Each of `q.stages` adds its columns, for each of the `names`, from the table `first` to `last`. #}
+{% macro shape_staged(q, first, last, names=[""]) -%}
+{%- for columns in q.stages -%}
+{{ last if loop.last else "stage_" ~ loop.index }} AS {{ q.d.once }}(
+  SELECT
     *{% for name in names %}{% for column, value in columns.items() %},
     {{ value.format(name) }} AS {{ column.format(name) }}{% endfor %}{% endfor %}{{ "" }}
-  FROM {{ table }}
+  FROM {{ first if loop.first else "stage_" ~ loop.index0 }}
+){{ "" if loop.last else ",\n" }}
+{%- endfor %}
 {%- endmacro %}
 
 {% macro shape_per_class(q) -%}

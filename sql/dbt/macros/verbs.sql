@@ -132,7 +132,7 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
     {%- endfor -%}
   {%- endfor -%}
   {%- do hitmiss.require("no_proportion", not confidence or bounds) -%}
-  {%- do return(dict(q, columns=columns, squares=squares, bounds=bounds, shares=shares, wilson=formulas.wilson)) -%}
+  {%- do return(dict(q, columns=columns, squares=squares, bounds=bounds, shares=shares, stages=formulas.stages)) -%}
 {%- endmacro %}
 
 {% macro literal(d, value) -%}

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-
 from hitmiss.metrics.algebra import Step
 from hitmiss.metrics.delong import AUC, Estimate, Placements, delong, placements
 from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.ops import OPS, Sql
+from hitmiss.sql.stages import Stages
 
 ERROR = Sql(f"{AUC}_error")
 # A step's sums of squared weights, and the rows that each takes.
@@ -16,21 +15,6 @@ _SUMS = [
     Placements(*(Sql(f"{side}_{x}_sum") for x in Placements._fields))
     for side in ("positive", "negative")
 ]
-
-
-class _Stages:
-    """Named columns, each in the first SELECT that has all that it mentions."""
-
-    def __init__(self) -> None:
-        self.selects: list[dict[str, str]] = []
-
-    def add(self, name: str, value: Sql) -> Sql:
-        mentioned = set(re.findall(r"\w+", str(value)))
-        needs = (i + 1 for i, columns in enumerate(self.selects) if mentioned & columns.keys())
-        if (place := max(needs, default=0)) == len(self.selects):
-            self.selects.append({})
-        self.selects[place][column := f"auc_{name}"] = str(value)
-        return Sql(column)
 
 
 def sums(d: Dialect, *, squares: bool) -> dict[str, str]:
@@ -48,12 +32,10 @@ def sums(d: Dialect, *, squares: bool) -> dict[str, str]:
 
 
 def stages(z: Sql | float, error: Sql | None) -> list[dict[str, str]]:
-    """From the AUC and `sums` to the interval, which is NULL for weights that cannot be squared."""
-    staged, found = _Stages(), delong(Sql(AUC), _SUMS[0], _SUMS[1], OPS)
-    in_range = " AND ".join(f"{side.squares} BETWEEN 1e-300 AND 1e280" for side in _SUMS)
-    variance, row_share = (
-        staged.add(name, Sql(f"CASE WHEN {in_range} THEN {getattr(found, name)} END"))
-        for name in ("variance", "row_share")
-    )
+    """From the AUC and `sums` to the interval."""
+    staged = Stages("auc_{}", *(side.squares for side in _SUMS))
+    found = delong(Sql(AUC), _SUMS[0], _SUMS[1], OPS)
+    variance = staged.add("variance", found.variance)
+    row_share = staged.add("row_share", found.row_share)
     interval = Estimate(found.value, variance, row_share).interval(z, OPS, error, staged.add)
     return [*staged.selects, {name: str(x) for name, x in interval.items()}]

@@ -81,7 +81,7 @@ def formulas() -> str:
             "plain": label_queries.tn_formula(weighted=False),
             "weighted": label_queries.tn_formula(weighted=True),
         },
-        "wilson": wilson.stages(),
+        "stages": wilson.stages(),
         "staged_bounds": {x: wilson.bound("{name}", x, _CALCULATOR.z) for x in BOUNDS},
         "quantiles": quantiles(),
         "default_confidence": DEFAULT_CONFIDENCE,

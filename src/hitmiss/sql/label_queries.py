@@ -172,7 +172,7 @@ def count_type(query: Query) -> Cast:
 
 def _staged(d: Dialect, parts: Context, outputs: Sequence[Output]) -> Context:
     bounds = [d.identifier(x.name) for x in outputs if x.bound]
-    return {"squares": True, "shares": parts, "bounds": bounds, "wilson": wilson.stages()}
+    return {"squares": True, "shares": parts, "bounds": bounds, "stages": wilson.stages()}
 
 
 def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:

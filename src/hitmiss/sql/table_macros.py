@@ -193,18 +193,14 @@ def _shares(metrics: Sequence[Metric], counted: label_queries.Counted, option: s
     }
 
 
-def _wilson() -> dict[str, str]:
-    """The columns of each stage, with "?" for the proportion."""
-    stages = wilson.stages()
-    stages["row_weights"] = {
-        name: f"CASE WHEN hm_sampled THEN {x} ELSE 1 END"
-        for name, x in stages["row_weights"].items()
-    }
-    stages["bounds"] = {f'"?_{x}"': wilson.bound("?", x, Sql("hm_z")) for x in BOUNDS}
-    return {
-        stage: "".join(f", {x} AS {name}" for name, x in columns.items()).format("?")
-        for stage, columns in stages.items()
-    }
+def _wilson() -> Context:
+    """The columns of each stage, and the bounds, with "?" for the proportion."""
+
+    def listed(columns: Mapping[str, str]) -> str:
+        return "".join(f", {x} AS {name}" for name, x in columns.items()).format("?")
+
+    bounds = {f'"?_{x}"': wilson.bound("?", x, Sql("hm_z")) for x in BOUNDS}
+    return {"stages": list(map(listed, wilson.stages("hm_sampled"))), "bounds": listed(bounds)}
 
 
 def _any_metric(beta: Sql | float) -> Metric:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from hitmiss.metrics.proportions import Bound, Share
 from hitmiss.sql.ops import OPS, Sql
+from hitmiss.sql.stages import Stages
 
 _WEIGHTS = Share(Sql("hits_of_{0}"), Sql("rows_of_{0}"))
 _SQUARES = Share(Sql("hit_squares_of_{0}"), Sql("row_squares_of_{0}"))
-_ROW_WEIGHT = Sql("row_weight_of_{0}")
 _EFFECTIVE = Share(Sql("effective_hits_of_{0}"), Sql("effective_rows_of_{0}"))
 
 
@@ -21,14 +21,14 @@ def parts(name: str, weights: Share[Sql], squares: Share[Sql]) -> list[tuple[str
     return [(str(column).format(name), str(x)) for column, x in columns]
 
 
-def stages() -> dict[str, dict[str, str]]:
-    effective = zip(_EFFECTIVE, _WEIGHTS.in_rows(_ROW_WEIGHT, OPS), strict=True)
-    # It is NULL where the weights are too large to square.
-    row_weight = f"CASE WHEN {_SQUARES.rows} < 1e300 THEN {_WEIGHTS.row_weight(_SQUARES, OPS)} END"
-    return {
-        "row_weights": {str(_ROW_WEIGHT): row_weight},
-        "effective": {str(column): str(x) for column, x in effective},
-    }
+def stages(sampled: str | None = None) -> list[dict[str, str]]:
+    """From `parts` to the proportion in effective rows. Unless `sampled`, they are its rows."""
+    staged = Stages("{}_of_{{0}}", _SQUARES.rows)
+    row_weight = _WEIGHTS.row_weight(_SQUARES, OPS, staged.add)
+    if sampled:
+        row_weight = Sql(f"CASE WHEN {sampled} THEN {row_weight} ELSE 1 END")
+    effective = _WEIGHTS.in_rows(staged.add("row_weight", row_weight), OPS)
+    return [*staged.selects, {str(k): str(x) for k, x in zip(_EFFECTIVE, effective, strict=True)}]
 
 
 def bound(name: str, which: Bound, z: Sql | float) -> str:
