@@ -13,7 +13,7 @@ from hitmiss.frames.labels import check_pairs, series
 from hitmiss.frames.ops import OPS, aggregate, per_group
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs, true_negatives
-from hitmiss.metrics.outputs import Group, Output
+from hitmiss.metrics.outputs import Calculator, Given, Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -62,19 +62,20 @@ class ClassTable:
 
     def per_class(self, columns: Sequence[Output]) -> pl.LazyFrame:
         table = self._counts.filter(_among(self._options.labels, self._dtype))
-        table = table.select(*self._keys, "label", *_class_metrics(tuple(columns), self._options))
+        bounds, metrics = _class_metrics(tuple(columns), self._options)
+        table = bounds.on(table).select(*self._keys, "label", *metrics)
         return tidy(table, self._by, ["label", *(c.name for c in columns)], order=["label"])
 
     def summary(self, columns: Sequence[Output], pairs: pl.LazyFrame | None = None) -> pl.LazyFrame:
         """`pairs` are the counts behind the classes, for the metrics that need them."""
-        terms, of_pairs, scores = _group_metrics(tuple(columns), self._options, self._dtype)
+        terms, of_pairs, bounds, scores = _group_metrics(tuple(columns), self._options, self._dtype)
         table = self._counts.select(*self._keys, *terms)
         if of_pairs:
             assert pairs is not None
             check_pairs(self._dtype)
             scored = pairs.drop_nulls("truth").with_columns(amount=pl.col(self._amount))
             table = pl.concat([table, scored.select(*self._keys, *of_pairs)], how="diagonal")
-        table = aggregate(table, self._keys, _SUMS).select(*self._keys, *scores)
+        table = bounds.on(aggregate(table, self._keys, _SUMS)).select(*self._keys, *scores)
         if self._options.fills_empty_groups:
             names = [c.name for c in columns if not c.metric.is_count]
             table = table.with_columns(pl.when(_rows > 0).then(pl.col(name)) for name in names)
@@ -85,6 +86,31 @@ class ClassTable:
         groups = classes.filter(_label.is_not_null()).select(*self._keys, rows=_rows * 0).unique()
         empty = groups.join(named.to_frame().lazy(), how="cross")
         return pl.concat([classes, empty], how="diagonal").group_by(*self._keys, "label").sum()
+
+
+class _WeightedBounds:
+    """Bounds for sampling weights. Each step is a column, or the expression would be huge."""
+
+    def __init__(self, calculator: Calculator[pl.Expr]) -> None:
+        self._calculator = calculator
+        # Every proportion takes the same steps, in the same order.
+        self.steps: dict[str, dict[str, pl.Expr]] = {}
+
+    def of(self, column: Output, counts: Given[pl.Expr], squares: Given[pl.Expr]) -> pl.Expr:
+        def named(step: str, x: pl.Expr) -> pl.Expr:
+            self.steps.setdefault(step, {})[name := f"{step}_of_{column.metric.name}"] = x
+            return pl.col(name)
+
+        assert column.bound
+        share, squared = (self._calculator.share(column.metric, x) for x in (counts, squares))
+        share = share.in_rows(named("row_weight", share.row_weight(squared, OPS, named)), OPS)
+        # It is NaN where the squares overflow.
+        return share.bound(column.bound, self._calculator.z, OPS).fill_nan(None)
+
+    def on(self, table: pl.LazyFrame) -> pl.LazyFrame:
+        for columns in self.steps.values():
+            table = table.with_columns(**columns)
+        return table
 
 
 def _cached_if_built_in(build: F) -> F:
@@ -102,19 +128,23 @@ def _cached_if_built_in(build: F) -> F:
 
 
 @_cached_if_built_in
-def _class_metrics(columns: tuple[Output, ...], options: MetricOptions) -> list[pl.Expr]:
-    calculator = options.calculator(OPS)
-    squares = _SQUARES if options.needs_squares else None
-    return [
-        _named(calculator.of_class(c, _EXACT if c.metric.is_count else _DOUBLES, squares), c)
-        for c in columns
-    ]
+def _class_metrics(
+    columns: tuple[Output, ...], options: MetricOptions
+) -> tuple[_WeightedBounds, list[pl.Expr]]:
+    bounds = _WeightedBounds(calculator := options.calculator(OPS))
+
+    def value(column: Output) -> pl.Expr:
+        if column.bound and options.needs_squares:
+            return bounds.of(column, _DOUBLES, _SQUARES)
+        return calculator.of_class(column, _EXACT if column.metric.is_count else _DOUBLES)
+
+    return bounds, [value(column).alias(column.name) for column in columns]
 
 
 @_cached_if_built_in
 def _group_metrics(
     columns: tuple[Output, ...], options: MetricOptions, dtype: pl.DataType
-) -> tuple[list[pl.Expr], list[pl.Expr], list[pl.Expr]]:
+) -> tuple[list[pl.Expr], list[pl.Expr], _WeightedBounds, list[pl.Expr]]:
     """The terms to add up over each group's classes, and its pairs, and the metrics of the sums."""
     terms: dict[str, pl.Expr] = {}
 
@@ -133,17 +163,21 @@ def _group_metrics(
         return Group(every, listed, positive, Pairs(OPS, _PAIR, lambda x: total(x * amount)))
 
     calculator, exact, doubles = options.calculator(OPS), group(_EXACT), group(_DOUBLES)
-    squares = group(_SQUARES, _squares) if options.needs_squares else None
+    bounds, squares = _WeightedBounds(calculator), group(_SQUARES, _squares)
+
+    def value(column: Output) -> pl.Expr:
+        if column.bound and options.needs_squares:
+            return bounds.of(column, doubles.given_to(column), squares.given_to(column))
+        return calculator.of_group(column, exact if column.metric.is_count else doubles)
+
     scores = [
         total(_rows * _label.is_not_null()).alias("rows"),
         total(_rows * _label.is_null()).alias("unlabelled"),
         total(pl.col("abstained")).alias("abstained"),
-        *(
-            _named(calculator.of_group(c, exact if c.metric.is_count else doubles, squares), c)
-            for c in columns
-        ),
+        *(value(column).alias(column.name) for column in columns),
     ]
-    used = {name for x in scores for name in x.meta.root_names()}
+    steps = (x for step in bounds.steps.values() for x in step.values())
+    used = {name for x in (*steps, *scores) for name in x.meta.root_names()}
     named = [
         (x.alias(name), not {"amount", "squares"}.isdisjoint(x.meta.root_names()))
         for name, x in terms.items()
@@ -152,13 +186,9 @@ def _group_metrics(
     return (
         [x for x, of_pairs in named if not of_pairs],
         [x for x, of_pairs in named if of_pairs],
+        bounds,
         scores,
     )
-
-
-def _named(value: pl.Expr, column: Output) -> pl.Expr:
-    """A bound is NaN where the squares of the weights overflow."""
-    return (value.fill_nan(None) if column.bound else value).alias(column.name)
 
 
 def _among(labels: Sequence[Label] | None, dtype: pl.DataType) -> pl.Expr:
