@@ -198,11 +198,19 @@ class Cells:
         positive = self._options.positive
         return self.arrays.is_among([] if positive is None else [positive])
 
-    def as_group(self, table: Array, seen: Array, total: Callable[[Array], Array]) -> Group[Any]:
-        """What a formula takes, given a way to add up a value that each class has."""
+    def as_group(
+        self,
+        table: Array,
+        seen: Array,
+        total: Callable[[Array], Array],
+        at: Array | slice = slice(None),
+    ) -> Group[Any]:
+        """What a formula takes, given a way to add up a value. The columns are the classes `at`."""
 
         def classes(among: Array) -> Classes[Any]:
-            return Classes(OPS, [counts], lambda x: total(np.where(among, OPS.fill(x, 0), 0)))
+            return Classes(
+                OPS, [counts], lambda x: total(np.where(among[..., at], OPS.fill(x, 0), 0))
+            )
 
         counts = as_counts(table)
         return Group(classes(seen), classes(self.listed(seen)), classes(self.is_positive))

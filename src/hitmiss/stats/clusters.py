@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.stats.cells import TN, Cells
+from hitmiss.stats.cells import KINDS, TN, Cells
+from hitmiss.tally.ranks import Ranks
 
 # Many clusters of few cells are summed up once, as the products of each two cells.
 _FEW_CELLS, _MANY_UNITS, _BLOCK = 400, 1 << 14, 1 << 17
+# In more, no one cluster takes a class's metric far enough for its curve to matter.
+_FEW_CLUSTERS = 50
+
+
+class Shares(NamedTuple):
+    """Each cluster's part of a class: which class it is, and for each model a table."""
+
+    of_class: Array
+    tables: Array
 
 
 class Between:
@@ -63,9 +73,30 @@ class Between:
         return _effective(self._cells.involved.amounts, self.class_squares)
 
     @cached_property
-    def in_each_group(self) -> Array:
-        amounts = np.bincount(self._cell_group, self._cells.sums.amounts, len(self.count))
-        return _effective(amounts, self.group_squares)
+    def shares(self) -> Shares:
+        """Of the classes that are in few clusters."""
+        cells, (cell, of_class, kinds) = self._cells, self._cells.touches
+        kept = np.flatnonzero((self.in_each_class < _FEW_CLUSTERS)[of_class])
+        cell, of_class = cell[kept], of_class[kept]
+        if not len(kept):
+            return Shares(of_class, np.zeros((len(cells.models), len(KINDS), 0)))
+        shape = len(cells.truth), len(kept)
+        entries = (
+            self._units
+            @ sparse.csr_array((np.ones(len(kept)), (cell, np.arange(len(kept)))), shape)
+        ).tocoo()
+        unit, touch = entries.coords
+        pairs, examples = (
+            Ranks(of_class[touch], cells.size)
+            .within(Ranks(unit.astype(np.intp), self._units.shape[0]))
+            .packed()
+        )
+        size = len(KINDS) * pairs.size
+        places = (x[kept][touch] * np.intp(pairs.size) + pairs.places for x in kinds)
+        tables = np.array([np.bincount(x, entries.data, size) for x in places])
+        tables = tables.reshape(len(kinds), len(KINDS), pairs.size)
+        tables[:, TN] = 0
+        return Shares(of_class[touch[examples]], tables)
 
     def _terms(self, values: Any) -> Any:
         """What adds up to the sums of squares, for each cluster or else for each cell."""

@@ -11,20 +11,25 @@ from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.proportions import steadied_weight
 from hitmiss.stats.cells import Cells, Sums, support
 from hitmiss.stats.clusters import Between
+from hitmiss.stats.influence import Influence
 from hitmiss.stats.parts import Parts
 from hitmiss.stats.spread import widening
+
+# Set by simulation: see tests/stats/coverage.py.
+_HEAVY_CLUSTERS = 5
 
 
 class Moments(NamedTuple):
     """Clusters have made the variance `effect` times that of independent rows."""
 
+    bias: Array
     variance: Array
     third: Array
     effect: Any
 
 
 class Design:
-    """Influences are given for each of the `parts`. `extreme` is the most that one row could do."""
+    """Influences are given for each of the `parts`."""
 
     def __init__(
         self, cells: Cells, parts: Parts, between: Between | None, confidence: float
@@ -37,8 +42,8 @@ class Design:
             return self.parts.cluster_squares(self.between, influence)
         return self._of_rows(influence)
 
-    def moments(self, influence: Array, extreme: Array) -> Moments:
-        effect, influence = self.effect(influence, extreme), self._centred(influence)
+    def moments(self, of: Influence) -> Moments:
+        effect, influence = self.effect(of), self._centred(of.of_parts)
         total, terms = self.parts.total, influence * self.parts.sums.amounts
         if not self.cells.is_sampled:
             variance = total(terms, influence)
@@ -46,19 +51,28 @@ class Design:
             own, influence = self._of_rows(influence), influence * self._row_size
             variance = np.maximum(own, total(terms, influence))
         terms *= influence
-        return Moments(variance * effect, total(terms, influence) * effect**2, effect)
+        bias = of.bias - _beyond_slopes(of, 1)
+        return Moments(bias, variance * effect, total(terms, influence) * effect**2, effect)
 
-    def effect(self, influence: Array, extreme: Array) -> Any:
+    def effect(self, of: Influence) -> Any:
         """The design effect: the variance with clusters, over that of independent rows."""
         if not self.between:
             return 1.0
-        parts, influence = self.parts, self._centred(influence)
+        parts, influence = self.parts, self._centred(of.of_parts)
         of_rows = self._of_rows(influence)
-        effect = OPS.fill(OPS.ratio(self.squares(influence), of_rows), 1)
+        of_clusters = self.squares(influence) + np.maximum(_beyond_slopes(of, 2), 0)
+        effect = OPS.fill(OPS.ratio(of_clusters, of_rows), 1)
+        telling = parts.telling_rows(of_rows, of.extreme)
+        # Mistakes that gather in a few clusters would gather more in one that the sample missed.
+        effect += (
+            np.maximum(effect - 1, 0)
+            * _HEAVY_CLUSTERS
+            / (telling / np.maximum(effect, 1) + _HEAVY_CLUSTERS)
+        )
         (amount, row_squares), squares = parts.relevant, parts.cluster_squares(self.between, None)
         # With no mistakes to show how they gather, whole clusters are taken to go wrong together.
         size = OPS.fill(OPS.ratio(squares, row_squares), 1)
-        effect += np.maximum(size - effect, 0) / (1 + parts.telling_rows(of_rows, extreme)) ** 2
+        effect += np.maximum(size - effect, 0) / (1 + telling) ** 2
         effect *= widening(OPS.fill(OPS.ratio(amount * amount, squares), 1), self._confidence)
         # All the rows together are worth at least one.
         return np.fmin(effect, np.maximum(OPS.ratio(amount * amount, row_squares), 1))
@@ -89,3 +103,10 @@ class Design:
         typical, (amounts, squares) = self.parts.typical_size(), self.parts.sums
         alike = Sums(amounts / typical, squares / typical / typical).of(self.parts.alike)
         return np.asarray(typical * steadied_weight(*alike, 1, OPS))
+
+
+def _beyond_slopes(of: Influence, power: int) -> Any:
+    if not of.left_out:
+        return 0.0
+    estimate, exact, linear = of.left_out
+    return np.bincount(estimate, exact**power - linear**power, len(of.value))

@@ -17,6 +17,17 @@ NEARLY = 1 - 1e-6
 DERIVATIVE = 1e-30j
 
 
+class LeftOut(NamedTuple):
+    """What clusters add to their `estimate` through one class: `exact`, and going by the slopes."""
+
+    estimate: Array
+    exact: Array
+    linear: Array
+
+    def less(self, other: LeftOut) -> LeftOut:
+        return LeftOut(self.estimate, self.exact - other.exact, self.linear - other.linear)
+
+
 class Influence(NamedTuple):
     """`of_parts` is for a unit of amount in each part, and the rest are for each estimate.
 
@@ -32,6 +43,7 @@ class Influence(NamedTuple):
     up: Array
     down: Array
     rows: Any
+    left_out: LeftOut | None = None
     hidden: Any = 0.0
     sway: Any = 0.0
     hope: Any = 0.0

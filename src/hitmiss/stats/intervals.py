@@ -84,7 +84,7 @@ def _of_groups(sample: Sample, column: Output) -> Array:
     design, cells = sample.groups, sample.cells
     if not column.is_proportion:
         influence = sample.formula(column, design).influence(0)
-        moments = design.moments(influence.of_parts, influence.extreme)
+        moments = design.moments(influence)
         worse = -1 if column.metric.higher_is_better else 1
         return sample.group_bounds(influence, moments, column.name, worse)
 
@@ -104,7 +104,7 @@ def _of_classes(sample: Sample, column: Output, options: MetricOptions, how: Res
     if column.is_proportion:
         return _wilson(sample, design, column, *map(as_counts, table))
     influence = sample.formula(column, design).influence(0)
-    moments = design.moments(influence.of_parts, influence.extreme)
+    moments = design.moments(influence)
     bounds = sample.class_bounds(influence, moments)
 
     of_one_row = (influence.extreme * moments.effect) ** 2
@@ -131,5 +131,5 @@ def _wilson(
         share = share.in_rows(share.row_weight(calculator.share(column.metric, squares), OPS), OPS)
     if design.between:
         influence = sample.formula(column, design).influence(0)
-        share = share.in_rows(design.effect(influence.of_parts, influence.extreme), OPS)
+        share = share.in_rows(design.effect(influence), OPS)
     return np.array([share.bound(bound, calculator.z, OPS) for bound in BOUNDS])

@@ -27,11 +27,7 @@ def lacks_squares(how: HowCounted) -> bool:
 
 
 def check_clusters(tally: Tally) -> None:
-    if (
-        tally.clusters
-        and tally.scored_rows
-        and (found := tally.clusters.ids.count()) < LEAST_CLUSTERS
-    ):
+    if tally.how.cluster and 0 < (found := tally.scored_clusters) < LEAST_CLUSTERS:
         raise HitmissError(
             f'Column "{tally.how.cluster}" has too few clusters for an interval or a test: '
             f"{found}, where at least {LEAST_CLUSTERS} are needed. To score each one, use `by`."

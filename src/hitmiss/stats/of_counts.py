@@ -5,6 +5,7 @@ A formula sees the classes only through sums, so each class can be nudged alone,
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from hitmiss.stats.cells import (
     support,
 )
 from hitmiss.stats.design import Design
-from hitmiss.stats.influence import DERIVATIVE, NEARLY, Influence, Swap, slopes_of
+from hitmiss.stats.influence import DERIVATIVE, NEARLY, Influence, LeftOut, Swap, slopes_of
 from hitmiss.stats.parts import OfClasses
 from hitmiss.stats.spread import PRIOR
 
@@ -43,24 +44,24 @@ class OfCounts:
 
     def influence(self, model: int) -> Influence:
         cells, parts = self._cells, self._parts
-        sums, seen, kept = cells.tables[model], cells.seen[model], self._kept()
+        sums, seen = cells.tables[model], cells.seen[model]
         table, row = sums.amounts, self._row_sizes(sums)
         step = np.maximum(row, _FINEST * table)
-        back = -NEARLY * kept * np.minimum(step, table)
+        back = -NEARLY * np.minimum(step, table)
         # A class that rests on one row, or on one cluster, gets as much again.
         is_lone = not self._is_per_class and self._design.units == 1
         ahead = np.where(is_lone, np.maximum(support(table), row), step)
         steps = [_SLIGHT * back, back, ahead, 2 * ahead]
-        value, (exact, removed, added, both) = self._slopes(table, seen, steps, kept)
+        value, (exact, removed, added, both) = self._slopes(table, seen, steps)
         # Heavy rows would make the jackknife's own bias noisy, so each is taken to be typical.
         curvature = OPS.fill(OPS.ratio(removed - exact, back * (1 - _SLIGHT)), 0)
         bias = (curvature * table).sum(0) * sums.of(lambda x: support(x) + x[FP]).row_size()
         # Three more, since the slopes of a small class are those at a row more or less.
         rows = np.delete(table / row, TN, 0).sum(0) + 3
-        of_parts = parts.influence(removed, model)
+        of_parts, left_out = parts.influence(removed, model), self._without_clusters(model, removed)
         if self._is_per_class:
             up, down = (np.maximum(x * row, 0).max(0) for x in (added, -added))
-            return Influence(value, of_parts, bias, up, down, rows)
+            return Influence(value, of_parts, bias, up, down, rows, left_out)
 
         # What the first row does beyond the second is a jump, and no slope.
         jump = 2 * (added - both) * ahead
@@ -78,6 +79,7 @@ class OfCounts:
             self._extreme(added, row, has_truth),
             self._extreme(-added, row, has_truth),
             OPS.fill(OPS.ratio(cells.total(shares) ** 2, cells.total(shares**2 / rows)), np.inf),
+            left_out,
             *map(cells.total, (sway**2 / 2, sway, hope)),
         )
 
@@ -85,7 +87,7 @@ class OfCounts:
         cells, parts = self._cells, self._parts
         before, after = (x.amounts for x in cells.tables)
         table = (before + after) / 2
-        _, [slopes] = self._slopes(table, cells.is_class, [DERIVATIVE * table], 1.0)
+        _, [slopes] = self._slopes(table, cells.is_class, [DERIVATIVE * table])
         gains = parts.influence(slopes, 1) - parts.influence(slopes, 0)
         given = sum((x.amounts / x.row_size())[[TP, FP]].sum(0) for x in cells.tables)
         if self._is_per_class or not np.any(is_rare := given <= _FEW_ANSWERS):
@@ -95,33 +97,25 @@ class OfCounts:
         jumps = np.nan_to_num(other - one) - (slopes * (after - before)).sum(0)
         return Swap(gains, cells.total(jumps * jumps * is_rare))
 
-    def _slopes(
-        self, table: Array, seen: Array, steps: list[Array], kept: Any
-    ) -> tuple[Array, list[Array]]:
+    def _slopes(self, table: Array, seen: Array, steps: list[Array]) -> tuple[Array, list[Array]]:
         """For each class its estimate, and a table of slopes for each table of `steps`."""
-        start, kinds = table * kept, np.arange(len(KINDS))
-        tables = start[:, None].repeat(2 + len(KINDS), 1).astype(steps[0].dtype, copy=False)
-        tables[:, 0], slopes = table, []
+        kinds, slopes = np.arange(len(KINDS)), []
+        tables = table[:, None].repeat(1 + len(KINDS), 1).astype(steps[0].dtype, copy=False)
         for step in steps:
-            tables[kinds, 2 + kinds] = start + step
+            tables[kinds, 1 + kinds] = table + step
             values = self._values(tables, seen)
-            slopes.append(slopes_of(values[2:] - values[1], step))
+            slopes.append(slopes_of(values[1:] - values[0], step))
         return values[0].real, slopes
 
     def _values(self, tables: Array, seen: Array) -> Array:
         """For each table and class, the estimate if only that class differed from the first."""
-        cells, shape = self._cells, tables.shape[1:]
-        if self._is_per_class:
-            return np.broadcast_to(
-                self._calculator.of_class(self._column, as_counts(tables)), shape
-            )
+        cells = self._cells
 
         def total(x: Array) -> Array:
-            x = np.broadcast_to(x, shape)
+            x = np.broadcast_to(x, tables.shape[1:])
             return np.asarray(cells.total(x[0].real)[cells.group] + (x - x[0]))
 
-        group = cells.as_group(tables, seen, total)
-        return np.broadcast_to(self._calculator.of_group(self._column, group), shape)
+        return self._formula(tables, seen, total, slice(None))
 
     def _extreme(self, slopes: Array, row: Array, has_truth: Array) -> Array:
         cells, own = self._cells, slopes - slopes[TN]
@@ -137,18 +131,32 @@ class OfCounts:
         of_class = table.of(support).row_size(of_group)
         return table.row_size(np.where(np.isin(KINDS, [FP, TN])[:, None], of_group, of_class))
 
-    def _kept(self) -> Any:
-        """The clusters that hold a class are fitted too closely if they are few.
+    def _without_clusters(self, model: int, slopes: Array) -> LeftOut | None:
+        """A class that a few clusters hold moves by more than its slopes say if one is left out."""
+        if not (between := self._design.between) or not len(between.shares.of_class):
+            return None
+        cells, of_class, shares = self._cells, between.shares.of_class, between.shares.tables[model]
+        table, at = cells.tables[model].amounts, np.append(np.arange(cells.size), of_class)
+        tables = np.hstack([table, np.maximum(table[:, of_class] - NEARLY * shares, 0)])
 
-        Slopes are taken with that much of the class left out, which makes up for it.
-        """
-        if self._is_per_class or not (between := self._design.between):
-            return 1.0
-        of_class, of_group = (
-            1 - 1 / np.maximum(x, 1.5)
-            for x in (between.in_each_class, between.in_each_group[self._cells.group])
-        )
-        return np.sqrt(np.minimum(of_class / of_group, 1))
+        def total(x: Array) -> Array:
+            return np.asarray(cells.total(x[: cells.size])[cells.group[at]] + (x - x[at]))
+
+        values = self._formula(tables, cells.seen[model], total, at)
+        exact = np.nan_to_num(values[of_class] - values[cells.size :])
+        estimates = of_class if self._is_per_class else cells.group[of_class]
+        return LeftOut(estimates, exact, (slopes[:, of_class] * shares).sum(0))
+
+    def _formula(
+        self, tables: Array, seen: Array, total: Callable[[Array], Array], at: Array | slice
+    ) -> Array:
+        if self._is_per_class:
+            values = self._calculator.of_class(self._column, as_counts(tables))
+        else:
+            values = self._calculator.of_group(
+                self._column, self._cells.as_group(tables, seen, total, at)
+            )
+        return np.broadcast_to(values, tables.shape[1:])
 
     def _of_groups(self, values: Array) -> Array:
         found = np.full(self._cells.arrays.group_count, np.nan)

@@ -66,10 +66,11 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
         flip,
         flip,
         np.inf,
+        after.left_out and before.left_out and after.left_out.less(before.left_out),
         np.maximum(before.hidden, after.hidden),
         np.maximum(before.sway, after.sway),
     )
-    moments = design.moments(change.of_parts, flip)
+    moments = design.moments(change)
     gains, fragility = formula.swap()
     moments = moments._replace(variance=moments.variance + fragility)
     low, high = (

@@ -103,10 +103,10 @@ class Sample:
         return found
 
     def _bound(self, of: Influence, moments: Moments, sign: int) -> Array:
-        variance, third, effect = moments
+        bias, variance, third, effect = moments
         extreme = effect * (of.up if sign > 0 else of.down)
         far = reach(variance, sign * third, extreme, self.calculator.z, of.rows / effect)
-        return np.asarray(of.value - of.bias + sign * far)
+        return np.asarray(of.value - bias + sign * far)
 
     @cached_property
     def _missed(self) -> Array:
