@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.metrics.outputs import Output
@@ -78,12 +79,14 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
         if design is sample.groups
         else sample.class_bounds(change, moments)
     )
-    widest = np.ptp(column.metric.range)
-    bounds = np.clip(
-        [np.minimum(low, change.value), np.maximum(high, change.value)], -widest, widest
-    )
     p = _p_value(design, change.value, gains, moments.variance, fragility)
-    return np.array([before.value, after.value, change.value, *bounds, p])
+    p[np.isclose(before.value, after.value, rtol=1e-12, atol=0)] = 1
+    # With few changed rows the test is the stricter, and an interval must not say more than it.
+    shortfall = sample.calculator.z / np.maximum(-special.ndtri(p / 2), 1)
+    doubted = np.where((low * high > 0) & (shortfall > 1), change.value * (1 - shortfall), change.value)
+    ends = np.min([low, change.value, doubted], 0), np.max([high, change.value, doubted], 0)
+    widest = np.ptp(column.metric.range)
+    return np.array([before.value, after.value, change.value, *np.clip(ends, -widest, widest), p])
 
 
 def _p_value(
