@@ -44,15 +44,14 @@ class Design:
 
     def moments(self, of: Influence) -> Moments:
         effect, influence = self.effect(of), self._centred(of.of_parts)
-        total, terms = self.parts.total, influence * self.parts.sums.amounts
-        if not self.cells.is_sampled:
-            variance = total(terms, influence)
-        else:
-            own, influence = self._of_rows(influence), influence * self._row_size
-            variance = np.maximum(own, total(terms, influence))
-        terms *= influence
-        bias = of.bias - _beyond_slopes(of, 1)
-        return Moments(bias, variance * effect, total(terms, influence) * effect**2, effect)
+        terms = influence * self._weighed
+        variance = self.parts.total(terms, influence)
+        if self.cells.is_sampled:
+            variance, terms = np.maximum(variance, self._of_rows(influence)), terms * self._row_size
+        third = self.parts.total(np.multiply(terms, influence, out=terms), influence)
+        return Moments(
+            of.bias - _beyond_slopes(of, 1), variance * effect, third * effect**2, effect
+        )
 
     def effect(self, of: Influence) -> Any:
         """The design effect: the variance with clusters, over that of independent rows."""
@@ -62,13 +61,13 @@ class Design:
         of_rows = self._of_rows(influence)
         of_clusters = self.squares(influence) + np.maximum(_beyond_slopes(of, 2), 0)
         effect = OPS.fill(OPS.ratio(of_clusters, of_rows), 1)
+        if self.cells.is_sampled:  # the rows' own allowance for heavy weights is not made twice
+            allowed = OPS.ratio(of_clusters, parts.total(influence * influence, self._weighed))
+            effect = np.fmin(effect, np.maximum(allowed, 1))
         telling = parts.telling_rows(of_rows, of.extreme)
         # Mistakes that gather in a few clusters would gather more in one that the sample missed.
-        effect += (
-            np.maximum(effect - 1, 0)
-            * _HEAVY_CLUSTERS
-            / (telling / np.maximum(effect, 1) + _HEAVY_CLUSTERS)
-        )
+        gatherings = telling / np.maximum(effect, 1)
+        effect += np.maximum(effect - 1, 0) * _HEAVY_CLUSTERS / (gatherings + _HEAVY_CLUSTERS)
         (amount, row_squares), squares = parts.relevant, parts.cluster_squares(self.between, None)
         # With no mistakes to show how they gather, whole clusters are taken to go wrong together.
         size = OPS.fill(OPS.ratio(squares, row_squares), 1)
@@ -96,6 +95,12 @@ class Design:
     def _amount(self) -> Array:
         amounts = self.parts.sums.amounts
         return self.parts.total(amounts, np.broadcast_to(1.0, amounts.shape))
+
+    @cached_property
+    def _weighed(self) -> Array:
+        """Each part's sum of squared weights, as `_row_size` has it."""
+        amounts = self.parts.sums.amounts
+        return amounts * self._row_size if self.cells.is_sampled else amounts
 
     @cached_property
     def _row_size(self) -> Array:

@@ -22,7 +22,7 @@ from hitmiss.stats.spread import PRIOR
 from hitmiss.tally.counts import Tally
 
 # A class's metric is drawn unless its variance comes from this many of its most telling rows.
-_MANY_ROWS = 5
+_MANY_ROWS = 15
 
 
 class Bounds(NamedTuple):

@@ -83,7 +83,9 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
     p[np.isclose(before.value, after.value, rtol=1e-12, atol=0)] = 1
     # With few changed rows the test is the stricter, and an interval must not say more than it.
     shortfall = sample.calculator.z / np.maximum(-special.ndtri(p / 2), 1)
-    doubted = np.where((low * high > 0) & (shortfall > 1), change.value * (1 - shortfall), change.value)
+    doubted = np.where(
+        (low * high > 0) & (shortfall > 1), change.value * (1 - shortfall), change.value
+    )
     ends = np.min([low, change.value, doubted], 0), np.max([high, change.value, doubted], 0)
     widest = np.ptp(column.metric.range)
     return np.array([before.value, after.value, change.value, *np.clip(ends, -widest, widest), p])
