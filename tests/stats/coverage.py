@@ -16,7 +16,7 @@ class Case(NamedTuple):
     """A model keeps the share `right` of each class, and guesses the rest by the classes' `shares`.
 
     Weights are log-normal with the spread `skew`. So are the sizes of `clusters`, with a spread of
-    1, and each has its own rate of mistakes.
+    1. Each has its own rate of mistakes, and the share `loyal` of its rows are of one class.
     """
 
     shares: tuple
@@ -24,6 +24,7 @@ class Case(NamedTuple):
     right: float = 0.75
     skew: float = 0
     clusters: int = 0
+    loyal: float = 0
 
     @property
     def options(self):
@@ -46,6 +47,8 @@ class Case(NamedTuple):
             sizes = random.lognormal(0, 1, (trials, self.clusters))
             spare = random.multinomial(self.rows - self.clusters, sizes / sizes.sum(1)[:, None])
             columns["user"] = np.arange(sizes.size).repeat(1 + spare.ravel())
+            own = random.choice(len(shares), sizes.size, p=shares)[columns["user"]]
+            columns["y"] = np.where(random.random(size) < self.loyal, own, columns["y"])
         for name, right in models.items():
             if self.clusters:
                 right = random.beta(4 * right, 4 * (1 - right), sizes.size)[columns["user"]]
@@ -92,7 +95,7 @@ CASES = {
     "2 classes, 98:2, 1,000 rows": Case((98, 2), 1000),
     "3 classes, the last of 3 rows in 300": Case((60, 39, 1), 300),
     "10 even classes, 100 rows": Case((1,) * 10, 100),
-    "10 even classes, 1,000 rows, 98% right": Case((1,) * 10, 1000, 0.94 + 0.04),
+    "10 even classes, 1,000 rows, 98% right": Case((1,) * 10, 1000, 0.98),
     **{
         f"77 {name} classes, {rows:,} rows": Case(shares, rows)
         for name, shares in [("even", EVEN), ("long-tailed", LONG_TAIL)]
@@ -108,6 +111,9 @@ CASES = {
         for rows, n in [(300, 30), (3000, 30), (3000, 100), (10_000, 1000)]
     },
     "77 even classes, 2,000 rows in 100 clusters": Case(EVEN, 2000, clusters=100),
+    "4 classes, 3,000 rows in 100 clusters, each mostly of one": Case(
+        (4, 3, 2, 1), 3000, clusters=100, loyal=0.8
+    ),
     "4 classes, 3,000 rows in 100 clusters, weighted": Case((4, 3, 2, 1), 3000, 0.75, 1, 100),
 }
 

@@ -8,6 +8,7 @@ from scipy import stats
 import hitmiss as hm
 from tests import oracle
 from tests.oracle import assert_rows, assert_same, spelled
+from tests.stats.coverage import EVEN, LONG_TAIL, Case, false_alarms
 
 FRAME = oracle.predictions(0, text=True).with_columns(
     q=pl.when(pl.int_range(pl.len()) % 3 == 0)
@@ -105,3 +106,78 @@ def test_a_column_is_not_compared_with_itself(cli):
     assert "To compare two files, join them" in result.stderr
     with pytest.raises(hm.HitmissError, match="cannot differ"):
         hm.compare(FRAME, "y", pl.col("p").fill_null("x"), pl.col("p").fill_null("x"))
+
+
+def test_one_statistic_gets_one_p_value():
+    frame = spelled(
+        "aaabbbccc" * 3, "bbbaacccc" + "aaabbbccc" * 2, q=list("aaabbcccc" + "aaabbbccc" * 2)
+    )
+    alike = ["accuracy", "f1_micro", "precision_micro", "recall_micro", "recall_weighted"]
+    assert hm.compare(frame, "y", "p", "q", metrics=alike)["p_value"].to_list() == [0.0625] * 5
+    result = hm.compare_in_detail(
+        frame, "y", "p", "q", metrics=["recall", "false_negative_rate"], positive="a"
+    )
+    assert result.summary["p_value"].to_list() == [0.25] * 2
+    assert result.per_class.filter(label="a")["p_value"].to_list() == [0.25] * 2
+
+
+def test_models_that_are_wrong_on_the_same_rows_do_not_differ():
+    frame = Case(EVEN, 20_000).samples(1, 0, p=0.5)
+    other = pl.when(pl.col("p") == pl.col("y")).then("y").otherwise((pl.col("y") + 1) % 77)
+    found = hm.compare(frame.with_columns(q=other), "y", "p", "q", metrics=["accuracy", "f1_micro"])
+    assert found["p_value"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(EVEN, 60),
+        Case(LONG_TAIL, 200),
+        Case((4, 3, 2, 1), 300, skew=1.5),
+        Case((4, 3, 2, 1), 600, clusters=30),
+    ],
+)
+def test_equal_models_are_rarely_told_apart(case):
+    found = false_alarms(case, trials=1000)
+    assert {name: x for name, x in found.items() if x > 0.06} == {}
+
+
+def test_equal_precision_is_no_difference_though_one_model_flags_far_more():
+    random, size = np.random.default_rng(0), 1000 * 600
+    frame = pl.DataFrame(
+        {"y": random.random(size) < 0.5, "luck": random.random(size), "g": np.arange(size) // 600}
+    )
+    frame = frame.with_columns(p=pl.col("luck") < 0.9, q=pl.col("luck") < 0.1)
+    found = hm.compare(frame, "y", "p", "q", by="g", positive=True, metrics="precision")
+    assert 0.02 < (found["p_value"] < 0.05).mean() <= 0.06
+
+
+def test_an_interval_leaves_out_0_only_if_the_test_does():
+    case = Case((2, 1), 150, 0.85)
+    found = hm.compare(case.samples(500, 0, p=0.85, q=0.92), "y", "p", "q", **case.options)
+    sure = found.filter((pl.col("difference_low") >= 0) | (pl.col("difference_high") <= 0))
+    assert len(sure) > 100
+    assert sure["p_value"].max() <= 0.05
+
+
+def test_gates_on_scores_and_on_changed_rows():
+    frame = spelled("aaaabbbb", "aaabbbbb", q=list("aabbbbbb"), g=[1, 2] * 4)
+    frame = frame.with_columns(
+        s=pl.Series([8, 7, 6, 5, 4, 3, 2, 1]), t=pl.Series([8, 7, 6, 3, 4, 5, 2, 1])
+    )
+    scores = {"baseline_score": "s", "candidate_score": "t", "positive": "a"}
+    result = hm.compare_in_detail(frame, "y", "p", "q", by="g", **scores)
+    result.require("roc_auc_drop<=0.25", "broken<=1", "overall broken>=1", "accuracy_drop<=0.25")
+    with pytest.raises(hm.GateFailure) as caught:
+        result.require("roc_auc_drop<=0.2", "broken<=0")
+    assert caught.value.failures == [
+        "roc_auc_drop<=0.2 failed: 0.25 for g=2",
+        "broken<=0 failed: 1 for g=1",
+    ]
+    with pytest.raises(hm.HitmissError, match="does not add up over groups"):
+        result.require("overall roc_auc_drop<=1")
+    alone = hm.compare_in_detail(frame, "y", **scores)
+    with pytest.raises(hm.GateFailure, match="null"):
+        alone.require("overall broken<=0")
+    with pytest.raises(hm.HitmissError, match="needs predicted labels"):
+        alone.require("accuracy_drop<=1")

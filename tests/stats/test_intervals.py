@@ -8,7 +8,7 @@ from scipy import stats
 import hitmiss as hm
 from tests import oracle
 from tests.oracle import assert_rows, assert_same, spelled
-from tests.stats.coverage import Case, coverage
+from tests.stats.coverage import EVEN, LONG_TAIL, Case, coverage
 
 FRAME = oracle.predictions(0, text=True)
 
@@ -31,14 +31,114 @@ def test_proportions_have_wilsons_interval(tables):
     assert_rows(tables("summary", FRAME, "y", "p", confidence=0.9), [overall])
 
 
-def test_the_bootstrap_ignores_engine_and_row_order(source):
+def test_bounds_ignore_engine_and_row_order(source):
     options = {"by": "g", "confidence": 0.95, "metrics": ["f1", "mcc"]}
     expected = hm.evaluate(FRAME, **options)
     found = hm.evaluate(**source(FRAME.reverse()), **options)
     assert_same(found.summary, expected.summary)
     assert_same(found.per_class, expected.per_class)
     assert found.summary.columns[4:7] == ["f1_macro", "f1_macro_low", "f1_macro_high"]
-    assert not hm.evaluate(FRAME, seed=1, **options).summary.equals(expected.summary)
+
+
+@pytest.mark.parametrize(("copies", "is_drawn"), [(1, True), (100, False)])
+def test_only_small_counts_are_drawn(copies, is_drawn):
+    frame = spelled("aaaabbbb" * copies, "aaabbbba" * copies)
+    one, other = (hm.evaluate(frame, confidence=0.95, positive="a", seed=x) for x in (0, 1))
+    assert one.per_class.equals(other.per_class) != is_drawn
+    assert one.summary["f1_low"][0] == one.per_class["f1_low"][0]
+
+
+def test_macro_f1_has_the_published_interval():
+    """Takahashi and others (2022), by the delta method."""
+    matrix = np.array(
+        [
+            [5022, 577, 188, 19, 395],
+            [407, 2468, 989, 4, 965],
+            [130, 630, 27254, 1021, 763],
+            [13, 0, 1236, 6399, 5],
+            [103, 258, 609, 0, 9611],
+        ]
+    )
+    y, p = (x.ravel().repeat(matrix.ravel()) for x in np.indices(matrix.shape))
+    found = hm.evaluate(pl.DataFrame({"y": y, "p": p}), metrics="f1_macro", confidence=0.95)
+    assert found.summary.row(0)[3:] == pytest.approx((0.805029, 0.801152, 0.808907), abs=1e-5)
+
+
+@pytest.mark.parametrize("shares", [EVEN, LONG_TAIL])
+@pytest.mark.parametrize("rows", [60, 200, 1000])
+def test_77_classes_get_bounds_that_hold_or_none(shares, rows):
+    found = coverage(Case(shares, rows), trials=1200)
+    assert {name: x for name, x in found.items() if x is not None and x < 0.93} == {}
+    assert found["f1_macro"] <= 0.98 if rows == 1000 else found["recall_macro"] is None
+
+
+def test_thin_classes_have_a_note_and_neither_pass_a_gate_nor_rank():
+    sizes = {"thin": 60, "good": 3000, "bad": 3000}
+    frame = pl.concat(
+        Case(EVEN, rows).samples(1, 0, p=0.6 if g == "bad" else 0.8).with_columns(g=pl.lit(g))
+        for g, rows in sizes.items()
+    )
+    result = hm.evaluate(frame, "y", "p", by="g", confidence=0.95)
+    thin = result.summary.row(by_predicate=pl.col("g") == "thin", named=True)
+    assert (thin["f1_macro_low"], thin["f1_macro_high"]) == (None, None)
+    assert thin["f1_micro_low"] < thin["f1_micro"] < thin["f1_micro_high"]
+    [note] = result.notes
+    assert "f1_macro" in note
+    assert "in 1 of 3 groups: most classes have under 10 rows" in note
+    assert result.slices("f1_macro")["g"].to_list() == ["bad", "good", "thin"]
+    assert result.gap("f1_macro")["g"].to_list() == ["good", "bad"]
+    with pytest.raises(hm.GateFailure, match=r"(?s)null for g=thin.*most classes have under"):
+        hm.evaluate(frame, "y", "p", by="g").require("f1_macro_low>=0")
+
+
+def test_a_stray_answer_does_not_sink_a_lower_bound():
+    frame = spelled("ab" * 2000 + "a", "ab" * 1800 + "ba" * 200 + "z")
+    found = hm.evaluate(frame, metrics=["f1_macro", "balanced_accuracy"], confidence=0.95).summary
+    for name in ("f1_macro", "balanced_accuracy"):
+        assert 0.003 < found[name][0] - found[f"{name}_low"][0] < 0.015
+
+
+def test_own_metrics_get_the_bounds_of_the_built_in_ones_that_they_restate():
+    def dice(c, ops):
+        return 1 - ops.ratio(c.fp + c.fn, c.support + c.predicted)
+
+    @hm.metric(overall=True)
+    def mean_recall(classes, ops):
+        return classes.mean(lambda c: ops.ratio(c.tp, c.support))
+
+    @hm.metric(needs="pairs")
+    def agreement(pairs, ops):
+        return pairs.mean(
+            lambda p: 1 - ops.least((p.truth - p.prediction) * (p.truth - p.prediction), 1)
+        )
+
+    frame = Case((4, 3, 2, 1), 5000, skew=1, clusters=200).samples(1, 0, p=0.75)
+    same = {"dice_macro": "f1_macro", "mean_recall": "recall_macro", "agreement": "accuracy"}
+    metrics = [dice, mean_recall, agreement, *same.values()]
+    found = hm.evaluate(
+        frame, "y", "p", weight="w", cluster="user", metrics=metrics, confidence=0.9
+    )
+    for own, built_in in same.items():
+        for end in ("low", "high"):
+            ours, theirs = (found.summary[f"{x}_{end}"][0] for x in (own, built_in))
+            assert ours == pytest.approx(theirs, abs=2e-3 if own == "agreement" else 1e-6)
+
+
+def test_a_proportion_may_be_a_mean_of_pairs_but_must_be_one_ratio():
+    @hm.metric(needs="pairs", proportion=True)
+    def answered(pairs, ops):
+        return pairs.mean(lambda p: ops.known(p.prediction))
+
+    @hm.metric(proportion=True)
+    def missed(c, ops):
+        return 1 - ops.ratio(c.tp, c.support)
+
+    frame = pl.DataFrame({"y": 1, "p": [1, 1, 1, None]})
+    assert_rows(
+        hm.evaluate(frame, metrics=[answered], confidence=0.9).summary, [wilson("answered", 3, 4)]
+    )
+    with pytest.raises(hm.HitmissError, match="must return one ratio"):
+        hm.evaluate(frame, metrics=[missed], positive=1, confidence=0.9)
 
 
 @pytest.mark.parametrize(("truth", "prediction"), [("aabb", "aabb"), ("aaa", "aaa"), ("ab", "ba")])
