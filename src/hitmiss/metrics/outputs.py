@@ -89,24 +89,16 @@ class Calculator(NamedTuple, Generic[N]):
     beta: N | float
     z: N | float
 
-    def of_class(self, column: Output, counts: Given[N], squares: Given[N] | None = None) -> N:
-        """A column's formula on one class, or on all classes if its metric is overall.
+    def of_class(self, column: Output, counts: Given[N]) -> N:
+        """A column's formula on one class, or on all classes if its metric is overall."""
+        if column.bound:
+            return self.share(column.metric, counts).bound(column.bound, self.z, self.ops)
+        value = self.apply(column.metric, counts, self.ops)
+        return value if column.metric.is_count else self._fill(value, self.undefined)
 
-        A bound of counts that add up sampling weights needs the same counts of their `squares`.
-        """
-        if not column.bound:
-            value = self.apply(column.metric, counts, self.ops)
-            return value if column.metric.is_count else self._fill(value, self.undefined)
-        share = self.share(column.metric, counts)
-        if squares is not None:
-            row_weight = share.row_weight(self.share(column.metric, squares), self.ops)
-            share = share.in_rows(row_weight, self.ops)
-        return share.bound(column.bound, self.z, self.ops)
-
-    def of_group(self, column: Output, group: Group[N], squares: Group[N] | None = None) -> N:
+    def of_group(self, column: Output, group: Group[N]) -> N:
         if column.average in (None, "micro"):
-            of_squares = squares.given_to(column) if squares and column.bound else None
-            return self.of_class(column, group.given_to(column), of_squares)
+            return self.of_class(column, group.given_to(column))
         return self._fill(self._mean(column, group.listed), self.undefined)
 
     def share(self, metric: Metric, counts: Given[N]) -> Share[N]:
