@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from hitmiss import jobs
@@ -131,7 +131,7 @@ def compare_in_detail(
 def leaderboard(
     source: Any,
     truth: IntoColumn | None = None,
-    predictions: IntoColumn | Sequence[IntoColumn] | None = None,
+    predictions: IntoColumn | Iterable[IntoColumn] | None = None,
     **options: Unpack[LeaderboardKeywords],
 ) -> pl.DataFrame:
     """A row per group and model, best first, with its interval and a test against the best.
@@ -151,7 +151,7 @@ def leaderboard(
 def leaderboard_in_detail(
     source: Any,
     truth: IntoColumn | None = None,
-    predictions: IntoColumn | Sequence[IntoColumn] | None = None,
+    predictions: IntoColumn | Iterable[IntoColumn] | None = None,
     **options: Unpack[LeaderboardKeywords],
 ) -> Leaderboard:
     """`leaderboard`, with row counts, notes, reports and gates.
@@ -162,6 +162,8 @@ def leaderboard_in_detail(
     """
     from hitmiss.jobs.leaderboard import rank
 
+    if isinstance(predictions, Iterable) and not isinstance(predictions, str):
+        predictions = list(predictions)  # such as a slice of a pandas frame's columns
     if options.get("metric") is None:
         options["metric"] = DEFAULT_METRIC
     return rank(source, Request.of(LeaderboardKeywords, options, truth=truth, models=predictions))

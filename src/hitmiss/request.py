@@ -192,6 +192,10 @@ class Request:
             raise HitmissError(
                 f"{ranked.name} is a per-class metric. Use {ranked.name}_macro, or give `positive`."
             )
+        if any(
+            isinstance(x, pl.Expr) and x.meta.has_multiple_outputs() for x in several(self.models)
+        ):
+            raise HitmissError("List the models' columns one by one, not in one expression.")
         if self.model is None and (count < 2 or (self.on and not self.other_tables)):
             raise HitmissError(
                 "Name a column for each of two or more models, with --prediction. If the table has "

@@ -48,6 +48,6 @@ if __name__ == "__main__":
     print("| 1,000 rows | Models | Equal models: any not tied, % | A worse one found, % |")
     print("|---|--:|--:|--:|")
     for metric in ("accuracy", "f1_macro", "roc_auc"):
-        for models, trials in ((2, 4000), (5, 1000), (20, 200)):
+        for models, trials in ((2, 4000), (5, 1000), (20, 1000)):
             shares = (f(models, 1000, trials, metric) for f in (false_alarms, detections))
             print(f"| {metric} | {models} | {' | '.join(f'{100 * x:.1f}' for x in shares)} |")

@@ -34,6 +34,10 @@ from hitmiss.tally import spelling
 
 # If more models than this lead some group, their answers are first gathered in one column.
 FEW_BESTS = 2
+_LACKING = (
+    "No row for {:,} of the keys. That counts as abstaining, which lowers accuracy but can raise "
+    "precision or AUC."
+)
 _OWN_COLUMNS = ("model", "rank", "p_value", "p_adjusted", "tied_with_best")
 
 
@@ -104,8 +108,7 @@ class _Contest:
             long = LongTable(source, scan, columns[0], plan.pairing, ignore_case=ignore_case)
             self.models, self._source = long.columns, long.wide()
             for name, keys in long.lacking().items():
-                note = f"No row for {keys:,} of the keys. With a truth, each is an abstention."
-                self._notes.setdefault(note, []).append(name)
+                self._notes.setdefault(_LACKING.format(keys), []).append(name)
         else:
             self.models = _named(columns, several(request.models))
             self._source = source

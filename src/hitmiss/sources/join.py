@@ -11,7 +11,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
-from hitmiss.frames.labels import label_type
+from hitmiss.frames.labels import is_number, label_type
 from hitmiss.sources import truths
 from hitmiss.sources.conditions import Condition
 from hitmiss.sources.join_filters import drop_losers
@@ -202,7 +202,7 @@ class Joined(Source):
         def merged(prefix: str, field: Field) -> str:
             name = f"hm_{prefix}_{list(owners).index(field)}"
             first, *others = (f"{side}.{name}" for side in owners[field])
-            if not all(types[side][name].is_numeric() for side in owners[field]):
+            if not all(is_number(types[side][name]) for side in owners[field]):
                 others = [f"cast_to_type({x}, {first})" for x in others]
             return f"coalesce({', '.join([first, *others])})"
 
