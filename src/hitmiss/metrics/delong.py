@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Generic, NamedTuple
 
-from hitmiss.metrics.algebra import N, Ops, Step
+from hitmiss.metrics.algebra import N, Named, Ops, Step, inline
 from hitmiss.metrics.proportions import BOUNDS, Bound, Share
 
 AUC = "roc_auc"
 AUC_INTERVAL = tuple(f"{AUC}_{end}" for end in ("se", *BOUNDS))
 # The squares of smaller weights have lost their digits.
 _LEAST_SQUARE = 1e-280
-# Is handed each step of a formula, with a name for it. SQL gives the step a column of its own.
-Named = Callable[[str, Any], Any]
-
-
-def _inline(name: str, step: N) -> N:
-    return step
 
 
 class Estimate(NamedTuple, Generic[N]):
@@ -27,7 +20,7 @@ class Estimate(NamedTuple, Generic[N]):
     variance: N
     row_share: N
 
-    def bound(self, bound: Bound, z: Any, ops: Ops[N], named: Named = _inline) -> N:
+    def bound(self, bound: Bound, z: Any, ops: Ops[N], named: Named = inline) -> N:
         """Wilson's bound for the proportion that has this variance, with two changes for few rows.
 
         A sample may have missed the rare rows that would move it far. So an eighth of a row that
@@ -44,7 +37,7 @@ class Estimate(NamedTuple, Generic[N]):
         return ops.fill(Share(value * rows, rows).bound("low", leaning, ops), 0 * self.variance)
 
     def interval(
-        self, z: Any, ops: Ops[N], error: N | None = None, named: Named = _inline
+        self, z: Any, ops: Ops[N], error: N | None = None, named: Named = inline
     ) -> dict[str, N]:
         """The columns `AUC_INTERVAL`, of an AUC that may be off by `error` because it is binned."""
         low = self if error is None else self._replace(value=self.value - error)
