@@ -20,7 +20,7 @@ from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.row_influence import Sample
 from hitmiss.score_options import ScoreOptions
 from hitmiss.stats import score_bounds
-from hitmiss.stats.spread import LEAST_CLUSTERS
+from hitmiss.stats.needs import LEAST_CLUSTERS
 
 # A column that says where a group has too few clusters, which the result has its own note for.
 _FEW_CLUSTERS = "few clusters"

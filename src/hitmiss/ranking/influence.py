@@ -18,7 +18,7 @@ from hitmiss.ranking.steps import SIDES, Steps
 
 # An imaginary nudge gives a slope with no subtraction, so it can be tiny and lose no digits.
 _NUDGE = 1e-30
-TOTALS = ("sum", "unbiased", "all_negatives", *SIDES)
+TOTALS = ("sum", "of_others", "alone", "near_top", "nearness", "all_negatives", *SIDES)
 
 
 class Spread(NamedTuple):
@@ -42,7 +42,7 @@ class Influence(NamedTuple):
     """That of a row at each of some steps, by side, on a ranking metric's sum over the positives.
 
     It lacks what the lanes' lower steps pass up to it, and the `constants`. `totals` has, for each
-    lane among these steps, what each side passes up, and its part in `unbiased` and in `constants`.
+    lane among these steps, what each side passes up, and its part in `values` and `constants`.
     """
 
     of_side: dict[str, Array]
@@ -76,8 +76,18 @@ class Influence(NamedTuple):
         value, starts = np.broadcast_to(formula(), len(at)), at.searchsorted(steps.starts)
         is_defined, value = ~np.isnan(value), OPS.fill(value, 0)
         row = np.minimum(steps.squares[0][at] / amount if steps.is_sampled else 1, amount)
-        of_others = OPS.fill(formula(positives=amount - row, tp=tp - row), 0)
-        totals = {"sum": total(amount * value), "unbiased": total(amount * of_others)}
+        others = {"positives": less(amount, row), "tp": less(tp, row)}
+        of_others = np.broadcast_to(formula(**others), len(at))
+        is_alone, of_others = is_defined & np.isnan(of_others), OPS.fill(of_others, 0)
+        nearness = np.square(np.square(row / tp)) * (amount / row) * ~is_alone
+        terms = (
+            amount * value,
+            amount * of_others,
+            amount * is_alone,
+            nearness * of_others,
+            nearness,
+        )
+        totals = dict(zip(TOTALS, map(total, terms), strict=False))
         totals["all_negatives"], of_side = total(slope("all_negatives")), {}
         for side, above in SIDES.items():
             passed = slope(above)
@@ -90,10 +100,28 @@ class Influence(NamedTuple):
         return cls(of_side, totals)
 
 
+def values(sums: Mapping[str, Array], totals: Mapping[str, Array]) -> list[Array]:
+    """The metric and its unbiased form, from the `Influence.totals` of whole lanes.
+
+    A row that has no value without itself, as the top one has no precision, takes that
+    of the positives just below it or, if there is none, half the metric.
+    """
+    divisor = np.where(totals["negatives"] > 0, totals["positives"], 0)
+    value = OPS.ratio(sums["sum"], divisor)
+    at_top = OPS.fill(OPS.ratio(sums["near_top"], sums["nearness"]), value / 2)
+    return [value, OPS.ratio(sums["of_others"] + sums["alone"] * at_top, divisor)]
+
+
 def constants(totals: Mapping[str, Array], all_positives: Array) -> dict[str, Array]:
     """What the influence of every row on a side has besides, from the totals of whole lanes."""
     mean = OPS.ratio(totals["sum"], all_positives)
     return {"positives": -mean, "negatives": totals["all_negatives"]}
+
+
+def less(whole: Array, part: Array) -> Array:
+    """The rest of a sum of weights, which is 0 if it is only rounding."""
+    rest = whole - part
+    return np.asarray(rest * (rest > 1e-11 * whole))
 
 
 def small_sample(row_share: Array) -> Array:

@@ -94,13 +94,20 @@ class Sample:
             added = self._by_cluster(influences.__getitem__)
             return self._of_clusters(added * added), self._of_clusters(added * added * added)
 
-        def square(at: slice) -> Array:
-            return influences[at] * own(at)
+        def cube(at: slice) -> Array:
+            return np.asarray(influences[at] * self._again(influences[at], at) ** 2)
 
-        def own(at: slice) -> Array:
-            return self.weighed(influences[at], at) if self.sampled else influences[at]
+        return self.covariance(influences.__getitem__, influences.__getitem__), self.total(cube)
 
-        return self.total(square), self.total(lambda at: square(at) * own(at))
+    def covariance(self, one: Callable[[slice], Array], other: Callable[[slice], Array]) -> Array:
+        """The sum of the products of what each row, or cluster, adds to two sums."""
+        if self.cluster is not None:
+            return self._of_clusters(self._by_cluster(one) * self._by_cluster(other))
+        return self.total(lambda at: self._again(one(at), at) * other(at))
+
+    def _again(self, x: Array, at: slice) -> Array:
+        """A sampling weight enters a variance twice, and a frequency once."""
+        return self.weighed(x, at) if self.sampled else x
 
     @cached_property
     def _cluster_group(self) -> Array:
@@ -126,7 +133,7 @@ class ScoreColumn:
 
     def __init__(self, sample: Sample, number: int, place: int) -> None:
         self._sample, self._name, self._place = sample, f"score_{number}", place
-        members = {"positives": self._is_positive, "negatives": lambda at: ~self._is_positive(at)}
+        members = {"positives": self.is_positive, "negatives": lambda at: ~self.is_positive(at)}
         self.totals = {side: sample.total(x) for side, x in members.items()}
         shares = {side: sample.shares(x, self.totals[side]) for side, x in members.items()}
         self.shares = {side: share for side, (share, _) in shares.items()}
@@ -134,7 +141,7 @@ class ScoreColumn:
         self.small_sample = {side: factor for side, (_, factor) in shares.items()}
 
     def add(self, metrics: Sequence[Metric], into: Sequence[Array]) -> list[Spread]:
-        """Add each row's influence on each metric. The spreads are yet to get their moments.
+        """Add each row's influence on each metric. A spread's moments are 0, or null if unknowable.
 
         The metrics are all ranking metrics, or one loss.
         """
@@ -142,14 +149,15 @@ class ScoreColumn:
             return self._add_ranked(metrics, into)
         score = self._sample.kept.column(self._name, np.float64)
         for at in self._sample.pieces():
-            outcome = Outcome(self._is_positive(at).astype(np.float64), score[at])
+            outcome = Outcome(self.is_positive(at).astype(np.float64), score[at])
             loss = OPS.fill(metrics[0].formula(outcome, OPS) + 0 * score[at], 0)
             score[at] = np.where(np.isnan(score[at]), np.nan, loss)
         ends = influence.ends_of_loss(metrics[0], self._sample.row_share)
         return [add_mean(self._sample, score, into[0], *ends)]
 
-    def _is_positive(self, at: slice | Array) -> Array:
-        return np.asarray(self._sample.place[at] == self._place)
+    def is_positive(self, at: slice | Array) -> Array:
+        place = self._sample.place
+        return np.asarray((place[at] if isinstance(at, slice) else place.take(at)) == self._place)
 
     def _add_ranked(self, metrics: Sequence[Metric], into: Sequence[Array]) -> list[Spread]:
         sample, all_positives = self._sample, self.totals["positives"]
@@ -173,16 +181,16 @@ class ScoreColumn:
                     so_far[name][lanes] += x
 
         spreads, row_share = [], self.shares["positives"] + self.shares["negatives"]
-        divisor = np.where(self.totals["negatives"] > 0, all_positives, 0)
         for metric, so_far, sums in zip(metrics, totals, into, strict=True):
             constant = influence.constants(so_far, all_positives)
             table = np.column_stack([OPS.fill(constant[x] * scale[x], 0) for x in reversed(SIDES)])
             for at in sample.pieces():
-                sums[at] += table.take(sample.group[at] * np.intp(2) + self._is_positive(at))
-            value, unbiased = (OPS.ratio(so_far[x], divisor) for x in ("sum", "unbiased"))
+                sums[at] += table.take(sample.group[at] * np.intp(2) + self.is_positive(at))
+            value, unbiased = influence.values(so_far, self.totals)
             row = all_positives * self.shares["positives"]
             ends = influence.ends_of_ranking(metric, self.totals, row)
-            spreads.append(Spread(value, unbiased, 0 * value, 0 * value, row_share, *ends))
+            unknown = 0 * value * sum(self.small_sample.values())
+            spreads.append(Spread(value, unbiased, unknown, unknown, row_share, *ends))
         return spreads
 
     def _walk(self) -> Iterator[tuple[Array, Steps, Array]]:
@@ -194,13 +202,13 @@ class ScoreColumn:
         passed = {side: np.zeros(sample.groups) for side in SIDES}
         for lane, key, places in order.in_pieces(_PIECE):
             weight = None if sample.weight is None else sample.weight.take(places)
-            rows = Rows(lane, key, self._is_positive(places), weight, sample.sampled)
+            rows = Rows(lane, key, self.is_positive(places), weight, sample.sampled)
             starts = changes(lane, key)
             steps = Steps(lane, key, rows.sides()).added(starts).running()
             for side, above in SIDES.items():
                 lanes = steps.lane[steps.starts]
                 passed[side][lanes] += steps.sums[above][steps.starts]
-                higher = np.maximum(self.totals[side][lanes] - passed[side][lanes], 0)
+                higher = influence.less(self.totals[side][lanes], passed[side][lanes])
                 np.add(steps.sums[above], steps.spread(higher), out=steps.sums[above])
             cell = np.arange(0, 2 * len(steps), 2)
             if len(steps) < len(places):

@@ -7,11 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitmiss.metrics import Metric, needing
+from hitmiss.metrics import METRICS, Metric, needing
 from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.delong import AUC
 from hitmiss.metrics.outputs import Output
 from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.row_influence import Sample, ScoreColumn, add_mean
+
+# The share of an average that may lie in classes with a single row, or cluster.
+_MOST_DOUBTFUL = 0.5
 
 
 class Difference(NamedTuple):
@@ -31,27 +35,20 @@ def of_classes(
 ) -> tuple[dict[str, Spread], dict[str, Spread]]:
     """By name, the spreads of each lane and of each group. `is_listed` says which to average."""
     columns = [ScoreColumn(sample, i, i) for i in range(len(is_listed))]
-    support = np.column_stack([x.totals["positives"] for x in columns]) * is_listed
-    amounts = {"macro": np.sign(support), "weighted": support}
-    shares = {k: OPS.fill(OPS.ratio(x, x.sum(1, keepdims=True)), 0) for k, x in amounts.items()}
     of_lanes: dict[str, Spread] = {}
-    of_groups = {}
+    of_groups: dict[str, Spread] = {}
     for together in _together(metrics):
-        sums = {x: np.zeros(len(sample.kept)) for x in averages if x.metric in together}
+        means = [_Mean(x, sample, columns, is_listed) for x in averages if x.metric in together]
         found: dict[Metric, list[Spread]] = {metric: [] for metric in together}
         for i, column in enumerate(columns):
             own = {metric: np.zeros(len(sample.kept)) for metric in together}
             for metric, spread in zip(own, column.add(together, [*own.values()]), strict=True):
-                found[metric].append(_measured(spread, sample, own[metric], column, metric))
-            for output, x in sums.items():
-                share = shares[str(output.average)][:, i]
-                for at in sample.pieces():
-                    x[at] += own[output.metric][at] * sample.of_rows(share, at)
+                found[metric].append(_measured(spread, sample, own[metric]))
+            for mean in means:
+                mean.add(i, column, own[mean.output.metric])
         tables = {k: Spread(*map(np.column_stack, zip(*x, strict=True))) for k, x in found.items()}
         of_lanes |= {k.name: Spread(*map(np.ravel, x)) for k, x in tables.items()}
-        for output, x in sums.items():
-            share, classes = shares[str(output.average)], tables[output.metric]
-            of_groups[output.name] = _average(sample, output, classes, share, support, x)
+        of_groups |= {x.output.name: x.spread(tables[x.output.metric]) for x in means}
     return of_lanes, of_groups
 
 
@@ -81,7 +78,7 @@ def of_pair(sample: Sample, metrics: Sequence[Metric]) -> dict[str, Difference]:
                 least=new.least - old.most,
                 most=new.most - old.least,
             )
-            change = _measured(change, sample, x, candidate, metric)
+            change = _measured(change, sample, x)
             found[metric.name] = Difference(old, new, change, freedom)
         del sums, x
     return found
@@ -94,38 +91,77 @@ def _together(metrics: Sequence[Metric]) -> Iterator[list[Metric]]:
     yield from ([loss] for loss in needing(metrics, "losses"))
 
 
-def _measured(
-    spread: Spread,
-    sample: Sample,
-    influences: Array,
-    column: ScoreColumn | None = None,
-    metric: Metric | None = None,
-) -> Spread:
+def _measured(spread: Spread, sample: Sample, influences: Array) -> Spread:
     variance, third = sample.moments(influences)
-    if column and metric and metric.needs == "ranking":
-        variance = variance + 0 * sum(column.small_sample.values())
     return spread._replace(variance=spread.variance + variance, third=third)
 
 
-def _average(
-    sample: Sample, output: Output, classes: Spread, share: Array, support: Array, sums: Array
-) -> Spread:
-    """`sums` has the rows' influences by way of their classes' values."""
+class _Mean:
+    """An average over classes. Its tables have a row for each group and a column for each class."""
 
-    def mean(x: Array) -> Array:
-        return np.where(share.any(1), np.where(share > 0, share * x, 0).sum(1), np.nan)
+    def __init__(
+        self, output: Output, sample: Sample, columns: Sequence[ScoreColumn], listed: Sequence[bool]
+    ) -> None:
+        self.output, self._sample, self._is_macro = output, sample, output.average == "macro"
+        self._support = np.column_stack([x.totals["positives"] for x in columns]) * listed
+        self._is_absent = (self._support == 0) & listed
+        self._is_lone = (self._support > 0) & np.isnan(
+            [x.small_sample["positives"] for x in columns]
+        ).T
+        self._share = _shares(np.sign(self._support) if self._is_macro else self._support)
+        self._influences, self._overlap = np.zeros(len(sample.kept)), np.zeros(sample.groups)
 
-    value = mean(classes.value)
-    # A row also moves its own class's share of a weighted mean. In a macro mean, a class with
-    # one row shows no spread of its own, so its distance from the other classes stands in.
-    is_alone = np.isnan(classes.variance) & (share > 0)
-    moves = share if output.average == "weighted" else share * is_alone
-    gap = OPS.fill(OPS.ratio(moves * (classes.value - value[:, None]), support), 0)
-    for at in sample.pieces():
-        sums[at] += gap[sample.group[at], sample.place[at]]
-    variance, third = sample.moments(sums)
-    variance = np.where((share * is_alone).sum(1) < 0.5, variance + 0 * value, np.nan)
-    is_ranked = output.metric.needs == "ranking"
-    row_share = mean(share * classes.row_share) if is_ranked else sample.row_share
-    ends = mean(classes.least), mean(classes.most)
-    return Spread(value, mean(classes.unbiased), variance, third, row_share, *ends)
+    def add(self, i: int, column: ScoreColumn, influences: Array) -> None:
+        sample = self._sample
+        for at in sample.pieces():
+            self._influences[at] += influences[at] * sample.of_rows(self._share[:, i], at)
+        if not self._is_macro:  # a row adds to its class's share and to its value, which is a bias
+            overlap = sample.covariance(column.is_positive, influences.__getitem__)
+            self._overlap += overlap * (self._share[:, i] > 0)
+
+    def spread(self, classes: Spread) -> Spread:
+        sample, share, is_ranked = self._sample, self._share, self.output.metric.needs == "ranking"
+        value, is_unknown = _mean(classes.value, share), np.isnan(classes.variance)
+        # A row moves its class's share of a weighted mean. In a macro mean, a class that cannot
+        # show its own spread lends its distance from the other classes.
+        moves = share * is_unknown if self._is_macro else share
+        gap = OPS.fill(OPS.ratio(moves * (classes.value - value[:, None]), self._support), 0)
+        for at in sample.pieces():
+            self._influences[at] += gap[sample.group[at], sample.place[at]]
+        variance, third = sample.moments(self._influences)
+        if is_ranked and self.output.metric is not METRICS[AUC]:
+            # Slopes understate a curved formula, by a part that does not average out over classes.
+            variance *= 1 + np.sqrt(_mean(classes.row_share, share))
+        doubtful = share * (is_unknown | (self._is_lone & self._is_macro))
+        overlap = OPS.ratio(self._overlap, self._support.sum(1))
+        return Spread(
+            value,
+            _mean(classes.unbiased, self._with_unseen()) - overlap,
+            np.where(doubtful.sum(1) <= _MOST_DOUBTFUL, variance + 0 * value, np.nan),
+            third,
+            _mean(share * classes.row_share, share) if is_ranked else sample.row_share,
+            _mean(classes.least, share),
+            _mean(classes.most, share),
+        )
+
+    def _with_unseen(self) -> Array:
+        """The shares, if the classes with no row were missed by chance, as those with one suggest.
+
+        Such a class has a loss all the same. For a ranking, the classes with one row stand in.
+        """
+        if not self._is_macro:
+            return self._share
+        absent, lone = (x.sum(1, keepdims=True) for x in (self._is_absent, self._is_lone))
+        if self.output.metric.needs == "ranking":
+            unseen = self._is_lone * np.minimum(absent / np.maximum(lone, 1), 1)
+        else:
+            unseen = self._is_absent & (lone > 0)
+        return _shares(np.sign(self._support) + unseen)
+
+
+def _shares(amounts: Array) -> Array:
+    return np.asarray(OPS.fill(OPS.ratio(amounts, amounts.sum(1, keepdims=True)), 0))
+
+
+def _mean(x: Array, shares: Array) -> Array:
+    return np.where(shares.any(1), np.where(shares > 0, shares * x, 0).sum(1), np.nan)

@@ -52,8 +52,7 @@ def of_ranking(metric: Metric, parts: Sequence[Steps], totals: Mapping[str, Arra
         shares[side] = OPS.ratio(by_lane(of_side[0]), total * total)
         second, third = map(by_lane, _moments(of_side, shift))
         moments.append(_scaled(second, third, shares[side], all_positives))
-    divisor = np.where(totals["negatives"] > 0, all_positives, 0)
-    value, unbiased = (OPS.ratio(sums[name], divisor) for name in ("sum", "unbiased"))
+    value, unbiased = influence.values(sums, totals)
     variance, third = np.sum(moments, 0)
     return Spread(
         value,

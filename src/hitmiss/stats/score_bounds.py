@@ -5,6 +5,8 @@ The constants here allow for skew in small samples. They come from `tests.stats.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -23,13 +25,14 @@ _ROUNDING = 1e-12
 
 
 def bounds(metric: Metric, spread: Spread, confidence: float) -> tuple[Array, Array]:
-    z = normal_quantile(confidence)
+    z: Any = normal_quantile(confidence)
     if metric.needs == "ranking":
         low, high = _of_ranking(metric, spread, "low", z), _of_ranking(metric, spread, "high", z)
     else:
+        z = z * (1 + np.sqrt(spread.row_share) / 2)
         fall, rise = spread.value - spread.least, spread.most - spread.value
-        low = spread.value - _reach(spread, -1, 0.75 * fall, z)
-        high = spread.value + _reach(spread, 1, 0.75 * rise, z)
+        low = spread.unbiased - _reach(spread, -1, fall / 2, z)
+        high = spread.unbiased + _reach(spread, 1, rise / 2, z)
     return low.clip(*metric.range), high.clip(*metric.range)
 
 
@@ -53,8 +56,8 @@ def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, 
     quantile = special.stdtrit(freedom, (1 + confidence) / 2)
     p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
 
-    # Two models mostly agree on a row, and an AUC's row can fall the furthest.
-    room = (spread.most - spread.least) / (20 if metric is METRICS[AUC] else 8)
+    # Two models mostly agree on a row, so an unseen one takes only a part of its range.
+    room = (spread.most - spread.least) / (16 if metric is METRICS[AUC] else 6)
 
     def bound(sign: int) -> Array:
         plain, most = quantile * error, metric.range[1] - metric.range[0]
@@ -79,7 +82,7 @@ def _of_ranking(metric: Metric, spread: Spread, bound: Bound, z: float) -> Array
         return Estimate(value, variance, spread.row_share).bound(bound, z, OPS)
     # A bias that is small beside the noise is mostly noise itself.
     bias = value - spread.unbiased
-    centre = value - OPS.fill(OPS.ratio(bias**3, bias**2 + variance), 0)
+    centre = value - OPS.fill(OPS.ratio(bias**3, bias**2 + variance / 4), 0)
     value = np.minimum(value, centre) if bound == "low" else np.maximum(value, centre)
     least, most = metric.range
     start = least if np.isfinite(least) else np.minimum(spread.least, value)
