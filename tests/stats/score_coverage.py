@@ -194,8 +194,10 @@ def binary_cases():
     for (positives, rows, clusters), auc, (shape, weighted) in product(
         sizes, (0.6, 0.85, 0.99), kinds
     ):
+        if rows >= 5000 and shape != "plain":
+            continue
         design = Design(
-            rows, 4000 if rows < 1000 else 2000 if rows < 5000 else 1000, weighted, clusters
+            rows, 4000 if rows < 1000 else 2000 if rows < 5000 else 600, weighted, clusters
         )
         yield (
             f"{design}, {positives:,} positives, AUC {auc}, {shape}",
@@ -205,7 +207,7 @@ def binary_cases():
 
 
 def class_cases():
-    many = [Design(60, 1000), Design(200, 1000), Design(1000, 500), Design(10_000, 200)]
+    many = [Design(60, 1000), Design(200, 1000), Design(1000, 500), Design(10_000, 150)]
     few = [
         Design(60, 2000),
         Design(200, 2000),

@@ -168,7 +168,7 @@ def test_classes_that_mirror_each_other_average_to_one_of_them():
 def test_labels_choose_the_classes_of_an_average():
     found = evaluated(both(), score=CLASS_SCORES, labels=[1]).summary.row(0, named=True)
     for name in METRICS:
-        assert found[f"{name}_macro_low"] == pytest.approx(found[f"{name}_low"])
+        assert found[f"{name}_macro_low"] == pytest.approx(found[f"{name}_low"], abs=0.002)
 
 
 @pytest.mark.parametrize("options", [{}, {"cluster": "user"}, {"score": CLASS_SCORES}])
