@@ -62,6 +62,34 @@ def files(millions):
     return list(map(os.fspath, paths))
 
 
+def _paired(rows, seed=0):
+    """A second model `t`, which is about as good."""
+    frame, noise = scores(rows, seed), np.random.default_rng([seed, 1]).normal(0, 0.001, rows)
+    return frame.select("y", "s", t=(pl.col("s") + pl.Series(noise)).abs() / 1.01)
+
+
+def paired_scores():
+    from MLstatkit import Delong_test
+
+    start("DeLong's paired test, 1M rows in memory")
+    frame, columns = _paired(M), {"baseline_score": "s", "candidate_score": "t", "positive": 1}
+    arrays = [x.to_numpy() for x in frame]
+    for work, metrics in (("The AUC", "roc_auc"), ("All four metrics, against the AUC", None)):
+        against(
+            work,
+            lambda metrics=metrics: round(
+                hm.compare(frame, "y", metrics=metrics, **columns)["p_value"][0], 6
+            ),
+            {"MLstatkit": lambda: round(Delong_test(*arrays)[1], 6)},
+            rounds=2,
+        )
+    heading("Paired tests of 100M rows, from Parquet", "Metrics", "Bytes a row", "Seconds")
+    paths = [os.fspath(saved(f"paired-{i}", lambda i=i: _paired(10 * M, i))) for i in range(10)]
+    for name, metrics in (("The AUC", "roc_auc"), ("All four", None)):
+        size, took = alone(f"hm.compare({paths!r}, 'y', metrics={metrics!r}, **{columns!r})")
+        row(name, f"{size / 100:.1f}", f"{took:.0f}")
+
+
 def repeated(paths, copies):
     links = [(path, f"{path}.{i}.parquet") for path in paths for i in range(copies)]
     for path, link in links:
