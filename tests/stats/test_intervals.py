@@ -150,6 +150,12 @@ def test_no_interval_has_zero_width(truth, prediction):
             assert table[name].is_between(table[f"{name}_low"], table[f"{name}_high"]).all()
 
 
+def test_a_value_that_no_row_could_change_has_no_interval_and_a_note():
+    result = hm.evaluate(spelled("aaa", "___"), metrics="kappa", confidence=0.95)
+    assert result.summary.select("kappa", "kappa_low", "kappa_high").row(0) == (0, None, None)
+    assert "no row could have changed the value" in result.notes[0]
+
+
 def test_an_undefined_score_has_no_interval():
     result = hm.evaluate(spelled("aa_", "aaa", g=[1, 1, 2]), by="g", metrics="mcc", confidence=0.95)
     assert result.summary.select("mcc", "mcc_low", "mcc_high").rows() == [(None,) * 3] * 2

@@ -48,20 +48,17 @@ def bounds_of(
     groups |= {x: sample.of_positive(classes[x]) for x in overall if x in classes}
 
     def columns(
-        found: dict[Output, Array], wanted: Sequence[Output], holds: Array
+        found: dict[Output, Array], wanted: Sequence[Output], design: Design
     ) -> dict[str, Any]:
         return {
-            x._replace(bound=bound).name: np.where(holds, end.clip(*x.metric.range), np.nan)
+            x._replace(bound=bound).name: end.clip(*x.metric.range)
             for x in wanted
-            for bound, end in zip(BOUNDS, found[x], strict=True)
+            for bound, end in zip(BOUNDS, sample.stated(found[x], x.name, design), strict=True)
         }
 
-    cells = sample.cells
-    return Bounds(
-        frame(cells.arrays.groups(), columns(groups, overall, sample.is_enough)),
-        frame(cells.arrays.names(), columns(classes, of_classes, sample.is_enough[cells.group])),
-        sample.notes,
-    )
+    summary = frame(sample.cells.arrays.groups(), columns(groups, overall, sample.groups))
+    per_class = frame(sample.cells.arrays.names(), columns(classes, of_classes, sample.classes))
+    return Bounds(summary, per_class, sample.notes)
 
 
 def around(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

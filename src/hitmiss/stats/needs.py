@@ -49,5 +49,12 @@ def thin_classes(names: Sequence[str], thin: int, groups: int) -> str:
     )
 
 
+def no_spread(names: Sequence[str]) -> str:
+    return (
+        f"Some bounds of {listing(list(names))} are null: with one class, or no answers or weight, "
+        "no row could have changed the value, so these rows say nothing of its spread."
+    )
+
+
 def _among(some: int, groups: int) -> str:
     return f" in {some:,} of {groups:,} groups" if groups > 1 else ""

@@ -32,7 +32,7 @@ def of_groups(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
         k.name: np.where(sample.is_scored, x, np.nan)
         for k, x in sample.for_each(columns, compared).items()
     }
-    return _stacked(sample.cells.arrays.groups(), found, sample.is_enough)
+    return _stacked(sample.cells.arrays.groups(), found)
 
 
 @np.errstate(all="ignore")
@@ -41,7 +41,7 @@ def of_classes(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
     cells = sample.cells
     listed = np.flatnonzero(cells.listed(cells.is_class))
     found = {x.name: _compared(sample, sample.classes, x)[:, listed] for x in columns}
-    return _stacked(cells.arrays.names(listed), found, sample.is_enough[cells.group[listed]])
+    return _stacked(cells.arrays.names(listed), found)
 
 
 def holm(p: pl.Expr, tests: pl.Expr | None = None) -> pl.Expr:
@@ -74,13 +74,14 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
     moments = design.moments(change)
     gains, fragility = formula.swap()
     moments = moments._replace(variance=moments.variance + fragility)
-    low, high = (
-        sample.group_bounds(change, moments, column.name)
-        if design is sample.groups
-        else sample.class_bounds(change, moments)
-    )
+    if design is sample.groups:
+        bounds = sample.group_bounds(change, moments, column.name)
+    else:
+        bounds = sample.class_bounds(change, moments)
+    low, high = sample.stated(bounds, column.name, design)
     p = _p_value(design, change.value, gains, moments.variance, fragility)
     p[np.isclose(before.value, after.value, rtol=1e-12, atol=0)] = 1
+    p[~sample.has_clusters(design)] = np.nan
     # With few changed rows the test is the stricter, and an interval must not say more than it.
     shortfall = sample.calculator.z / np.maximum(-special.ndtri(p / 2), 1)
     doubted = np.where(
@@ -108,10 +109,11 @@ def _p_value(
     return sign_test(np.where(is_sum, net, difference), gross, variance)
 
 
-def _stacked(names: list[pl.Series], found: dict[str, Array], is_tested: Array) -> pl.DataFrame:
+def _stacked(names: list[pl.Series], found: dict[str, Array]) -> pl.DataFrame:
     """Each metric's rows in turn."""
     numbers = np.hstack([np.empty((len(NUMBERS), 0)), *found.values()])
-    numbers[NUMBERS.index("difference_low") :, ~np.tile(is_tested, len(found))] = np.nan
-    metric, row = np.divmod(np.arange(numbers.shape[1]), max(len(is_tested), 1))
+    metric, row = np.divmod(
+        np.arange(numbers.shape[1]), max(numbers.shape[1] // max(len(found), 1), 1)
+    )
     first = [*(x[row] for x in names), pl.Series("metric", list(found), pl.String)[metric]]
     return frame(first, dict(zip(NUMBERS, numbers, strict=True)))

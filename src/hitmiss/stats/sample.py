@@ -41,8 +41,9 @@ class Sample:
         self.groups = Design(self.cells, OfGroups(self.cells), between, options.confidence)
         self.classes = Design(self.cells, OfClasses(self.cells), between, options.confidence)
         self.is_scored = self.cells.total(self.cells.rows) > 0
-        self.is_enough = between.count >= needs.LEAST_CLUSTERS if between else self.is_scored
+        self._is_enough = between.count >= needs.LEAST_CLUSTERS if between else self.is_scored
         self._unbounded: dict[str, Array] = {}
+        self._flat: set[str] = set()
 
     def for_each(
         self, columns: Sequence[Output], work: Callable[[Output], Array]
@@ -72,7 +73,7 @@ class Sample:
         `worse` is the sign of a change for the worse, which is where rare classes tend to lie.
         """
         is_unknown = self._is_thin & (of.sway > np.sqrt(moments.variance))
-        self._unbounded[name] = is_unknown & self.is_enough
+        self._unbounded[name] = is_unknown & self._is_enough
         missed = self._missed * of.sway
 
         def bound(sign: int) -> Array:
@@ -85,6 +86,19 @@ class Sample:
 
         return np.where(is_unknown, np.nan, [bound(-1), bound(1)])
 
+    def has_clusters(self, design: Design) -> Array:
+        """Whether each estimate's group has enough of them or, with none, has rows."""
+        if design is self.groups:
+            return self._is_enough
+        return np.asarray(self._is_enough[self.cells.group] & self.cells.is_class)
+
+    def stated(self, bounds: Array, name: str, design: Design) -> Array:
+        """`bounds`, or null for lack of clusters, or if no row can move the estimate at all."""
+        is_enough, is_flat = self.has_clusters(design), np.isclose(*bounds, rtol=1e-12, atol=0)
+        if (is_flat & is_enough).any():
+            self._flat.add(name)
+        return np.where(is_enough & ~is_flat, bounds, np.nan)
+
     def of_positive(self, values: Array) -> Array:
         """Each group's column of an array that has one for each class."""
         found = np.full((len(values), len(self.is_scored)), np.nan)
@@ -95,12 +109,12 @@ class Sample:
     def notes(self) -> list[str]:
         """On the bounds so far that are null."""
         groups, found = int(self.is_scored.sum()), []
-        if lacking := int((self.is_scored & ~self.is_enough).sum()):
+        if lacking := int((self.is_scored & ~self._is_enough).sum()):
             found.append(needs.few_clusters(self.cells.tally.how.cluster, lacking, groups))
         if names := sorted(name for name, x in self._unbounded.items() if x.any()):
             thin = int(np.any(list(self._unbounded.values()), 0).sum())
             found.append(needs.thin_classes(names, thin, groups))
-        return found
+        return found + [needs.no_spread(sorted(self._flat))] * bool(self._flat)
 
     def _bound(self, of: Influence, moments: Moments, sign: int) -> Array:
         bias, variance, third, effect = moments
