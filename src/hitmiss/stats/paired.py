@@ -84,9 +84,7 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
     p[~sample.has_clusters(design)] = np.nan
     # With few changed rows the test is the stricter, and an interval must not say more than it.
     shortfall = sample.calculator.z / np.maximum(-special.ndtri(p / 2), 1)
-    doubted = np.where(
-        (low * high > 0) & (shortfall > 1), change.value * (1 - shortfall), change.value
-    )
+    doubted = change.value * np.fmin(1 - shortfall, 1)
     ends = np.min([low, change.value, doubted], 0), np.max([high, change.value, doubted], 0)
     widest = np.ptp(column.metric.range)
     return np.array([before.value, after.value, change.value, *np.clip(ends, -widest, widest), p])

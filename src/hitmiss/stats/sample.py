@@ -94,7 +94,10 @@ class Sample:
 
     def stated(self, bounds: Array, name: str, design: Design) -> Array:
         """`bounds`, or null for lack of clusters, or if no row can move the estimate at all."""
-        is_enough, is_flat = self.has_clusters(design), np.isclose(*bounds, rtol=1e-12, atol=0)
+        is_enough, is_flat = (
+            self.has_clusters(design),
+            np.isclose(bounds[0], bounds[1], rtol=1e-12, atol=0),
+        )
         if (is_flat & is_enough).any():
             self._flat.add(name)
         return np.where(is_enough & ~is_flat, bounds, np.nan)
