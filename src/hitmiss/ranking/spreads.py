@@ -130,7 +130,7 @@ class _Mean:
             self._influences[at] += gap[sample.group[at], sample.place[at]]
         variance, third = sample.moments(self._influences)
         if is_ranked and self.output.metric is not METRICS[AUC]:
-            # Slopes understate a curved formula, by a part that does not average out over classes.
+            # What slopes miss of a curved formula does not average out over the classes.
             variance *= 1 + np.sqrt(_mean(classes.row_share, share))
         doubtful = share * (is_unknown | (self._is_lone & self._is_macro))
         overlap = OPS.ratio(self._overlap, self._support.sum(1))

@@ -57,7 +57,7 @@ def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, 
     p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
 
     # Two models mostly agree on a row, so an unseen one takes only a part of its range.
-    room = (spread.most - spread.least) / (16 if metric is METRICS[AUC] else 6)
+    room = (spread.most - spread.least) / (16 if metric is METRICS[AUC] else 5)
 
     def bound(sign: int) -> Array:
         plain, most = quantile * error, metric.range[1] - metric.range[0]
@@ -82,12 +82,13 @@ def _of_ranking(metric: Metric, spread: Spread, bound: Bound, z: float) -> Array
         return Estimate(value, variance, spread.row_share).bound(bound, z, OPS)
     # A bias that is small beside the noise is mostly noise itself.
     bias = value - spread.unbiased
-    centre = value - OPS.fill(OPS.ratio(bias**3, bias**2 + variance / 4), 0)
+    centre = value - OPS.fill(OPS.ratio(bias**3, bias**2 + variance), 0)
     value = np.minimum(value, centre) if bound == "low" else np.maximum(value, centre)
     least, most = metric.range
     start = least if np.isfinite(least) else np.minimum(spread.least, value)
     span = (most if np.isfinite(most) else np.maximum(spread.most, value)) - start
-    scaled = OPS.ratio(variance * (1 + spread.row_share), span**2)
+    # Slopes understate how much a curved formula varies.
+    scaled = OPS.ratio(variance * (1 + spread.row_share + np.sqrt(spread.row_share) / 2), span**2)
     estimate = Estimate(OPS.ratio(value - start, span), scaled, spread.row_share)
     return np.where(span == 0, value + 0 * variance, start + span * estimate.bound(bound, z, OPS))
 
