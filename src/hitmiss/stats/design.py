@@ -40,14 +40,14 @@ class Design:
         """The sum of the squared influences of rows, or of clusters."""
         if self.between:
             return self.parts.cluster_squares(self.between, influence)
-        return self._of_rows(influence)
+        return self.of_rows(influence)
 
     def moments(self, of: Influence) -> Moments:
         effect, influence = self.effect(of), self._centred(of.of_parts)
         terms = influence * self._weighed
         variance = self.parts.total(terms, influence)
         if self.cells.is_sampled:
-            variance, terms = np.maximum(variance, self._of_rows(influence)), terms * self._row_size
+            variance, terms = np.maximum(variance, self.of_rows(influence)), terms * self._row_size
         third = self.parts.total(np.multiply(terms, influence, out=terms), influence)
         return Moments(
             of.bias - _beyond_slopes(of, 1), variance * effect, third * effect**2, effect
@@ -58,7 +58,7 @@ class Design:
         if not self.between:
             return 1.0
         parts, influence = self.parts, self._centred(of.of_parts)
-        of_rows = self._of_rows(influence)
+        of_rows = self.of_rows(influence)
         of_clusters = self.squares(influence) + np.maximum(_beyond_slopes(of, 2), 0)
         effect = OPS.fill(OPS.ratio(of_clusters, of_rows), 1)
         if self.cells.is_sampled:  # the rows' own allowance for heavy weights is not made twice
@@ -83,7 +83,8 @@ class Design:
         count = self.between.in_each_class if self.between else OPS.ratio(amount * amount, squares)
         return np.where(amount > 0, np.maximum(np.round(count), 1), 0)
 
-    def _of_rows(self, influence: Array) -> Array:
+    def of_rows(self, influence: Array) -> Array:
+        """The sum of the rows' squared influences, whether or not there are clusters."""
         return self.parts.total(influence * influence, self.parts.sums.squares)
 
     def _centred(self, influence: Array) -> Array:

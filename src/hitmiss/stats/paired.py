@@ -84,7 +84,8 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
     p[~sample.has_clusters(design)] = np.nan
     # With few changed rows the test is the stricter, and an interval must not say more than it.
     shortfall = sample.calculator.z / np.maximum(-special.ndtri(p / 2), 1)
-    doubted = change.value * np.fmin(1 - shortfall, 1)
+    is_doubted = (low * high > 0) & (shortfall > 1)
+    doubted = np.where(is_doubted, change.value * (1 - shortfall), change.value)
     ends = np.min([low, change.value, doubted], 0), np.max([high, change.value, doubted], 0)
     widest = np.ptp(column.metric.range)
     return np.array([before.value, after.value, change.value, *np.clip(ends, -widest, widest), p])
@@ -101,10 +102,11 @@ def _p_value(
     net, gross = (design.parts.total(x, design.parts.sums.amounts) for x in (gains, np.abs(gains)))
     is_sum = np.abs(difference - net) <= 1e-7 * gross + 1e-14
     swapped = design.squares(gains)
+    grain = np.fmin(design.of_rows(gains) / swapped, 1) if design.between else 1.0
     variance = np.where(
         is_sum, swapped, np.maximum((np.sqrt(swapped) + np.sqrt(fragility)) ** 2, variance)
     )
-    return sign_test(np.where(is_sum, net, difference), gross, variance)
+    return sign_test(np.where(is_sum, net, difference), gross, variance, grain)
 
 
 def _stacked(names: list[pl.Series], found: dict[str, Array]) -> pl.DataFrame:

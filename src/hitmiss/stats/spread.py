@@ -42,16 +42,17 @@ def reach(variance: Array, third: Array, extreme: Array, z: float, rows: Any = n
         return np.asarray(z * (lean + np.sqrt(curve * variance + lean * lean)) / curve)
 
 
-def sign_test(net: Array, gross: Array, variance: Array) -> Array:
+def sign_test(net: Array, gross: Array, variance: Array, grain: Any = 1.0) -> Array:
     """The p-value of a sum of gains and losses, if each was as likely to have the other sign.
 
     `gross` is the sum of their sizes, and `variance` of their squares. If all have one size, this
     is McNemar's exact test. Otherwise it is that test on as many equal ones as vary as much.
+    The sum moves in steps of `grain` times that size, which sets the correction for continuity.
     """
     with np.errstate(all="ignore"):
         gross = np.maximum(gross, net := np.abs(net))
         count, lead = (_tidied(x * gross / variance) for x in (gross, net))
-        p = 2 * special.betainc((count + lead) / 2, (count - lead) / 2 + 1, 0.5)
+        p = 2 * special.betainc((count + lead + 1 - grain) / 2, (count - lead + 1 + grain) / 2, 0.5)
     return np.where(net == 0, 1.0, np.minimum(p, 1))
 
 
