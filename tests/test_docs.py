@@ -49,13 +49,18 @@ def test_sql(page):
 
 @having("sh")
 def test_commands(page):
-    """What installs the project, or runs the tests, is left to .ci/run."""
-    lines = re.findall(r"(?m)(?:^|\.venv/bin/)(hitmiss .*)", "".join(blocks(page, "sh")))
-    assert lines
+    """They print the lines shown after them. What installs or tests is left to .ci/run."""
+    assert "hitmiss " in "".join(blocks(page, "sh"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for line in lines:
-        run = subprocess.run(line, shell=True, env=os.environ | {"PATH": path}, capture_output=True)
-        assert run.returncode == 0, run.stderr
+    pattern = r"(?ms)^```sh\n(.*?)^```(?:\s*```text\n(.*?)^```)?"
+    for commands, shown in re.findall(pattern, page.read_text(encoding="utf-8")):
+        printed = []
+        for line in re.findall(r"(?m)(?:^|\.venv/bin/)(hitmiss .*)", commands):
+            env = os.environ | {"PATH": path}
+            run = subprocess.run(line, shell=True, env=env, capture_output=True, encoding="utf-8")
+            assert run.returncode == 0, run.stderr
+            printed += [x.rstrip() for x in run.stdout.splitlines()]
+        assert [x for x in shown.splitlines() if x.rstrip() not in ("...", *printed)] == []
 
 
 def test_the_plan_that_is_shown_is_the_one_that_prints():
