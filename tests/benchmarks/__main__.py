@@ -8,7 +8,7 @@ SUITES = [
     *(counting.core, counting.shapes, counting.unseen, features.features),
     *(ranking.batch_scores, ranking.growth, ranking.beyond_memory),
     *(libraries.labels, libraries.ranking, libraries.intervals, libraries.startup),
-    *(uncertainty.comparisons, uncertainty.clusters),
+    *(uncertainty.comparisons, uncertainty.clusters, uncertainty.several_models),
     *(files.text, files.memory, files.expressions, warehouses.warehouses),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}

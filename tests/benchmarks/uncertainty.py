@@ -22,8 +22,7 @@ def two_models(shape):
     """The candidate is right on 87% of the rows, whether or not the baseline is."""
 
     def frame():
-        is_right = pl.Series(np.random.default_rng(1).random(shape.rows) < 0.87)
-        return shape.frame().with_columns(q=pl.when(is_right).then(y).otherwise(y.shuffle(1)))
+        return shape.frame().with_columns(q=_answers(shape, 1)["m0"])
 
     return saved(f"two-models-{shape.classes}-{shape.labels}-{shape.groups}", frame)
 
@@ -58,15 +57,52 @@ def _measure(title, ours, rivals, **options):
 
 def comparisons():
     heading("`compare`, against only counting", "Parquet", "hitmiss, ms", "Rival, ms", "Speed")
-    gain = (n * ((y == q) * 1.0 - (y == p))).sum() / n.sum()
     for shape in TWO_MODELS:
         path = two_models(shape)
 
-        def ours(path=path, by=shape.by):
+        def gain(path=path, by=shape.by):
             return hm.compare(path, "y", "p", "q", by=by)["difference"][0]
 
-        first = pl.col("g") == 0 if shape.by else True
-        _measure(shape, ours, only_counting(path, [*shape.by, *"ypq"], gain, first))
+        first = pl.col("g") == 0 if shape.by else pl.lit(True)
+        net = (n * first * ((y == q) * 1.0 - (y == p))).sum() / (n * first).sum()
+        _measure(shape, gain, only_counting(path, [*shape.by, *"ypq"], net))
+
+
+def several_models():
+    heading("Two files, and a leaderboard", "Parquet", "hitmiss, ms", "Rival, ms", "Speed")
+    shape = Shape(10_000_000)
+    old = saved("keyed-old", lambda: shape.frame().with_row_index("id"))
+    new = saved(
+        "keyed-new",
+        lambda: _answers(shape, 1).with_row_index("id").sample(fraction=1, shuffle=True, seed=0),
+    )
+    join = f"SELECT y, p, m0, count(*) AS n FROM '{old}' JOIN '{new}' USING (id) GROUP BY ALL"
+
+    def fixed():
+        result = hm.compare_in_detail(old, "y", "p", "m0", candidate_from=new, on="id")
+        assert len(result.summary)
+        return result.changes["fixed"].item()
+
+    def by_hand():
+        return duckdb.sql(join).pl().select((n * ((y == pl.col("m0")) & (y != p))).sum()).item()
+
+    _measure("Two files of 10M rows, against a join that only counts", fixed, {"DuckDB": by_hand})
+
+    path, names = saved("ten-models", lambda: _answers(Shape(), 10)), [f"m{i}" for i in range(10)]
+    each = [pl.scan_parquet(path).select((y == pl.col(x)).mean()) for x in names]
+    _measure(
+        "Ten models on 20M rows, against their accuracies alone",
+        lambda: hm.leaderboard(path, "y", names)["accuracy"][0],
+        {"Polars": lambda: max(x.collect().item() for x in each)},
+    )
+
+
+def _answers(shape, models):
+    def answer(seed):
+        is_right = pl.Series(np.random.default_rng(seed).random(shape.rows) < 0.87)
+        return pl.when(is_right).then(y).otherwise(y.shuffle(seed))
+
+    return shape.frame().select(y, **{f"m{i}": answer(i + 1) for i in range(models)})
 
 
 def clusters():
