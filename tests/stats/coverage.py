@@ -82,7 +82,7 @@ def false_alarms(case, trials):
     return {x: (part["p_value"] < 0.05).mean() for (x,), part in compared(case, trials, 0).items()}
 
 
-def coverage_of_differences(case, trials, gain=0.05):
+def coverage_of_differences(case, trials, gain):
     before, after = (x.truth().summary for x in (case, case._replace(right=case.right + gain)))
     return {
         x: held(part, "difference", after[x][0] - before[x][0])
@@ -118,16 +118,23 @@ CASES = {
 }
 
 
-def show(title, measure, trials):
-    for i, (name, case) in enumerate(CASES.items()):
-        found = measure(case, trials)
-        if not i:
-            print(f"\n| {title} |", " | ".join(found), "|\n|---|" + "--:|" * len(found))
-        cells = ("null" if x is None else f"{100 * x:.1f}" for x in found.values())
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+def _span(shares):
+    known = [100 * x for x in shares if x is not None]
+    return f"{min(known):.1f} to {max(known):.1f}" if known else "null"
 
 
 if __name__ == "__main__":
-    show("Coverage", coverage, 2000)
-    show("False alarms", false_alarms, 2000)
-    show("Coverage of a difference", lambda *x: coverage_of_differences(*x, gain=0.015), 2000)
+    macro = [x for x in SUMMARY if x.endswith("_macro")]
+    others = [x for x in SUMMARY[1:] if x not in macro]
+    print(
+        "| Held the truth, % | Accuracy | Macro F1, precision, recall | Weighted F1, MCC, kappa "
+        "| The last class's F1, precision, recall | Differences | Most false alarms, % |"
+    )
+    print("|---|" + "--:|" * 6)
+    for name, case in CASES.items():
+        found = coverage(case, 2000)
+        spans = (_span(found[x] for x in names) for names in (macro, others, PER_CLASS))
+        gains = _span(coverage_of_differences(case, 2000, gain=0.015).values())
+        alarms = max(false_alarms(case, 2000).values())
+        cells = name, f"{100 * found['accuracy']:.1f}", *spans, gains, f"{100 * alarms:.1f}"
+        print("|", " | ".join(cells), "|", flush=True)
