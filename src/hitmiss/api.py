@@ -97,7 +97,7 @@ def compare(
 ) -> pl.DataFrame:
     """A row per group and metric: both values, candidate minus baseline, its interval, a p-value.
 
-    The p-value is the exact McNemar test for accuracy, and from a paired bootstrap otherwise.
+    The tests are paired: McNemar's for accuracy, DeLong's for AUC, and their like for the rest.
     `compare_in_detail` takes the same arguments, and also corrects for the number of groups.
 
     >>> both = "data/digits_side_by_side.parquet"

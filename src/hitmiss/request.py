@@ -117,8 +117,8 @@ class Request:
     zero_division: Annotated[ZeroDivision, _metric("What 0/0 counts as.")] = None
     beta: Annotated[float, _metric("For fbeta.")] = 1.0
     confidence: Annotated[float | None, _metric("The level of the intervals, such as 0.95.")] = None
-    resamples: Annotated[int, _metric("For the bootstrap.")] = 1000
-    seed: Annotated[int, _metric("For the bootstrap.")] = 0
+    resamples: Annotated[int, _metric("For the interval of a small class.")] = 1000
+    seed: Annotated[int, _metric("For those resamples.")] = 0
     normalize: Annotated[Normalize | None, _metric("Add each pair's share of this.")] = None
     matrix: Annotated[
         Matrix,
