@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -25,9 +25,6 @@ from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally
 from hitmiss.tally.spelling import Spellings
-
-if TYPE_CHECKING:
-    pass
 
 
 class Outcome(NamedTuple):

@@ -75,16 +75,6 @@ class Clusters:
         summed, places = _summed(cells, names)
         return summed, replace(self, cell_rows=places[self.cell_rows])
 
-    def of_cells(self, is_kept: Array) -> Clusters:
-        """For the table that has only some of the present one's rows."""
-        kept = is_kept[self.cell_rows][self.cell]
-        amounts = {name: x[kept] for name, x in self.amounts.items()}
-        cell = self.cell_rows[self.cell[kept]]
-        places = np.cumsum(is_kept) - 1
-        return Clusters(
-            self.ids, self.cluster[kept], places[cell], np.arange(is_kept.sum()), amounts
-        )
-
     def with_amounts(self, names: Iterable[str]) -> Clusters:
         return replace(self, amounts={name: self.amounts[name] for name in names})
 

@@ -133,12 +133,6 @@ class Tally:
         keys = (pl.col(old).alias(new) for old, new in zip(kept, how.keys, strict=True))
         return self._summed(self.cells.select(*keys, pl.exclude(self.how.keys)), how)
 
-    def where(self, is_kept: pl.Series) -> Tally:
-        """Only some of the `cells`."""
-        is_kept = is_kept.fill_null(value=False)
-        clusters = self.clusters and self.clusters.of_cells(is_kept.to_numpy())
-        return Tally(self.cells.filter(is_kept), self.how, self.inputs, clusters)
-
     def named(self, label: Label, *, ignore_case: bool = False) -> Label:
         """A class that the caller named, spelled as these counts spell it."""
         text = self.how.from_text
