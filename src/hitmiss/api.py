@@ -8,15 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from hitmiss import jobs
 from hitmiss.fields import IntoColumn
+from hitmiss.keywords import CompareKeywords, CountKeywords, EvaluateKeywords, LeaderboardKeywords
 from hitmiss.options import ROW_COLUMNS
-from hitmiss.request import (
-    DEFAULT_METRIC,
-    CompareKeywords,
-    CountKeywords,
-    EvaluateKeywords,
-    LeaderboardKeywords,
-    Request,
-)
+from hitmiss.request import DEFAULT_METRIC, Request
 
 if TYPE_CHECKING:
     import polars as pl

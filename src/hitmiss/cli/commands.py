@@ -16,19 +16,18 @@ from hitmiss.cli.arguments import MaskingGroup, unmasked
 from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
 from hitmiss.gates import Gate, GateFailure
-from hitmiss.metrics import METRICS
-from hitmiss.options import DEFAULT_CONFIDENCE
-from hitmiss.report import formats
-from hitmiss.report.shown import printable
-from hitmiss.request import (
-    DEFAULT_METRIC,
+from hitmiss.keywords import (
     CompareKeywords,
     CountKeywords,
     EvaluateKeywords,
     LeaderboardKeywords,
-    Request,
     SqlKeywords,
 )
+from hitmiss.metrics import METRICS
+from hitmiss.options import DEFAULT_CONFIDENCE
+from hitmiss.report import formats
+from hitmiss.report.shown import printable
+from hitmiss.request import DEFAULT_METRIC, Request
 from hitmiss.tally import spelling
 from hitmiss.writing import check_output, write_whole
 

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 from hitmiss.errors import HitmissError, broken, no_threshold, unscored_class
 from hitmiss.fields import ArgMax, Bucket, Field, Roles, quoted, split_unit
+from hitmiss.keywords import SqlKeywords
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
-from hitmiss.request import Request, SqlKeywords
+from hitmiss.request import Request
 from hitmiss.score_options import (
     Grid,
     ScoreOptions,

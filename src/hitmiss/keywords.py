@@ -1,0 +1,109 @@
+"""The options of a `Request` that each job takes, for editors, type checkers and the flags."""
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+import polars as pl
+
+from hitmiss.fields import By, ClassScores, IntoColumn
+from hitmiss.options import (
+    Label,
+    MetricLike,
+    Metrics,
+    Normalize,
+    WeightKind,
+    ZeroDivision,
+)
+from hitmiss.request import Engine, Matrix, Names
+
+
+class _ColumnKeywords(TypedDict, total=False):
+    by: By
+    weight: IntoColumn | None
+    weight_kind: WeightKind | None
+    positive: Label | None
+
+
+class _BatchColumnKeywords(_ColumnKeywords, total=False):
+    cluster: IntoColumn | None
+
+
+class _ReadingKeywords(TypedDict, total=False):
+    where: str | pl.Expr | None
+    format: str | None
+    table: str | None
+    encoding: str | None
+    nulls: Names
+    ignore_case: bool | None
+    truth_from: object
+    on: Names
+    connection: object
+    dialect: str | None
+    engine: Engine
+    max_distinct: int
+
+
+class _ScoringKeywords(TypedDict, total=False):
+    labels: Iterable[Label] | None
+    zero_division: ZeroDivision
+    beta: float | None
+    confidence: float | None
+
+
+class _MetricKeywords(_ScoringKeywords, total=False):
+    metrics: Metrics | None
+
+
+class _ResamplingKeywords(TypedDict, total=False):
+    resamples: int
+    seed: int
+
+
+class _CutKeywords(TypedDict, total=False):
+    threshold: float | None
+    negative: Label | None
+
+
+class _CurveKeywords(TypedDict, total=False):
+    bins: int | None
+    thresholds: Iterable[float] | None
+    min_precision: float | None
+    min_recall: float | None
+    fp_cost: float | None
+    fn_cost: float | None
+
+
+class _TallyKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
+    score: IntoColumn | ClassScores | None
+    matrix: Matrix
+
+
+class CountKeywords(_TallyKeywords, total=False):
+    baseline: IntoColumn | None
+    candidate: IntoColumn | None
+
+
+class EvaluateKeywords(
+    _TallyKeywords, _MetricKeywords, _ResamplingKeywords, _CurveKeywords, total=False
+):
+    top_k: int | None
+    optimize: MetricLike | None
+
+
+class CompareKeywords(
+    _BatchColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+):
+    baseline_score: IntoColumn | None
+    candidate_score: IntoColumn | None
+    candidate_from: object
+
+
+class LeaderboardKeywords(
+    _BatchColumnKeywords, _ScoringKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+):
+    metric: MetricLike
+    model: str | None
+
+
+class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):
+    normalize: Normalize | None
