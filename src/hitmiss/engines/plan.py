@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import polars as pl
@@ -84,14 +85,10 @@ class Plan(NamedTuple):
         return whole > most or most_pairs_in(cells, self.roles.keys) > most
 
     def __repr__(self) -> str:
-        roles, fallback = self.roles, self.fallback
-        columns = {"truth": roles.truth, **roles.predictions, "weight": roles.weight}
-        columns["cluster"] = roles.cluster
-        parts = [f"{role} {_described(x)}" for role, x in columns.items() if x]
-        parts += [f"by {', '.join(x.name for x in roles.by)}"] if roles.by else []
+        fallback = self.fallback
         lines = {
             "source": self.source,
-            "columns": "; ".join(parts),
+            "columns": columns_of(self.roles),
             "filter": self.route.scan.where,
             "engine": self._shown(self.taken),
             "declined": self.counted_by
@@ -101,7 +98,7 @@ class Plan(NamedTuple):
             "tally": self._kept(),
             "scores": self.ranking and f"ranked {self.ranking}",
         }
-        return "\n".join(f"{name:9}{text}" for name, text in lines.items() if text)
+        return as_lines(lines)
 
     def _kept(self) -> str:
         if self.most_pairs is None:
@@ -126,6 +123,17 @@ class Merge(NamedTuple):
         return (
             f"source   {self.source}\nengine   {self.engine}: counts are merged, and no row is read"
         )
+
+
+def as_lines(lines: Mapping[str, object]) -> str:
+    return "\n".join(f"{name:9}{text}" for name, text in lines.items() if text)
+
+
+def columns_of(roles: Roles) -> str:
+    columns = {"truth": roles.truth, **roles.predictions, "weight": roles.weight}
+    columns["cluster"] = roles.cluster
+    parts = [f"{role} {_described(x)}" for role, x in columns.items() if x]
+    return "; ".join(parts + [f"by {', '.join(x.name for x in roles.by)}"] * bool(roles.by))
 
 
 def _described(value: Value) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hitmiss import gates
+from hitmiss.engines.plan import as_lines, columns_of
 from hitmiss.errors import HitmissError, listing, unknown
 from hitmiss.fields import Roles
 from hitmiss.frames.columns import renamed
@@ -31,22 +32,19 @@ class Rounds(NamedTuple):
 
     def __repr__(self) -> str:
         roles = self.roles
-        columns = {"truth": roles.truth, "weight": roles.weight, "cluster": roles.cluster}
-        parts = [f"{role} {x.name}" for role, x in columns.items() if x]
-        parts += [f"by {', '.join(x.name for x in roles.by)}"] if roles.by else []
         models = listing([x.name for x in (roles.scores or roles.predictions).values()])
         if self.pairing:
             models += f" for each {self.pairing[0]}, paired on {', '.join(self.pairing[1:])}"
         lines = {
             "source": self.source,
-            "columns": "; ".join(parts),
+            "columns": columns_of(roles._replace(predictions={})),
             "models": models,
             "filter": self.where,
             "rows": "read once, into a scratch file" if self.is_copied else "read where they are",
             "jobs": "each model is evaluated, and then compared with the best",
             "engine": ", ".join(dict.fromkeys(self.engines)),
         }
-        return "\n".join(f"{name:9}{text}" for name, text in lines.items() if text)
+        return as_lines(lines)
 
 
 class Leaderboard(Reportable):
