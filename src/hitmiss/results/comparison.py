@@ -178,9 +178,11 @@ class Comparison(Reportable):
 
     def findings(self) -> Findings:
         how = self._counts.how
+        new, old = how.prediction, how.baseline
+        if self._unmatched is not None:
+            new, old = f"the second table's {new}", f"the first's {old}"
         return Findings(
-            title=f"{how.prediction} (candidate) against {how.baseline} (baseline), "
-            f"on {how.truth} (truth)",
+            title=f"{new} (candidate) against {old} (baseline), on {how.truth} (truth)",
             by=self.by,
             confidence=self._options.confidence,
             tables={"summary": self.summary, "per_class": self.per_class, "changes": self.changes},
