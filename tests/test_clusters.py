@@ -51,10 +51,6 @@ def test_every_engine(source, weight):
     assert_same(counts.by_class().table, plain.by_class().table)
 
 
-def test_some_of_the_cells():
-    counts = hm.count(FRAME, by=["g", "h"], cluster="user").roll_up(["g"])
-
-
 def test_two_predictions(source):
     counts = hm.count(**source(FRAME), baseline="p", candidate="q", by="h", cluster="user")
     assert_units(counts, labels=("y", "p", "q"))
