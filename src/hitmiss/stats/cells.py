@@ -69,18 +69,17 @@ class Cells:
             raise HitmissError(needs.NO_SQUARES)
         self.arrays = arrays = tally.arrays(options.named_classes)
         self.group, self.size = arrays.group, len(arrays.group)
+        self._starts = self.group.searchsorted(np.arange(arrays.group_count))
         self.models = range(2 if how.layout == "paired" else 1)
         self.is_class = arrays.label != arrays.nobody
 
     def total(self, x: Array) -> Array:
         """Each group's sum of a value that each class has."""
-        return np.bincount(self.group, x, self.arrays.group_count)
+        return self._reduced(np.add, x)
 
     def most(self, x: Array) -> Array:
         """Each group's largest value, or 0."""
-        found = np.zeros(self.arrays.group_count)
-        np.fmax.at(found, self.group, x)
-        return found
+        return np.asarray(np.fmax(self._reduced(np.fmax, x), 0))
 
     @cached_property
     def truth(self) -> Array:
@@ -214,6 +213,11 @@ class Cells:
 
         counts = as_counts(table)
         return Group(classes(seen), classes(self.listed(seen)), classes(self.is_positive))
+
+    def _reduced(self, how: np.ufunc, x: Array) -> Array:
+        if not self.size:
+            return np.zeros(self.arrays.group_count)
+        return how.reduceat(x, self._starts, dtype=float)
 
     def _table_of(self, model: int) -> Sums:
         own, alarms = self.places[model]
