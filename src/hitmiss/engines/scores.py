@@ -146,10 +146,8 @@ def _with_bounds(
     bounds = score_bounds.Bounds(options, keys, notes)
     if found.per_class is None:
         return found._replace(summary=bounds.added(found.summary, of_classes), notes=bounds.notes)
-    summary, per_class = (
-        bounds.added(found.summary, of_groups),
-        bounds.added(found.per_class, of_classes),
-    )
+    summary = bounds.added(found.summary, of_groups)
+    per_class = bounds.added(found.per_class, of_classes)
     return found._replace(summary=summary, per_class=per_class, notes=bounds.notes)
 
 

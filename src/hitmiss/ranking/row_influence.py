@@ -167,10 +167,8 @@ class ScoreColumn:
         }
         totals = [{name: np.zeros(sample.groups) for name in influence.TOTALS} for _ in metrics]
         for places, steps, cell in self._walk():
-            lanes, all_negatives = (
-                steps.lane[steps.starts],
-                steps.of_lanes(self.totals["negatives"]),
-            )
+            lanes = steps.lane[steps.starts]
+            all_negatives = steps.of_lanes(self.totals["negatives"])
             for metric, so_far, sums in zip(metrics, totals, into, strict=True):
                 found, table = Influence.of(metric, steps, all_negatives), np.empty((len(steps), 2))
                 for i, side in enumerate(reversed(SIDES)):

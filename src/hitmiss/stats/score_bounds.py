@@ -50,7 +50,8 @@ def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, 
     spread = found.difference
     is_rounding = np.abs(spread.value) < _ROUNDING * np.abs(found.baseline.value)
     difference, error = np.where(is_rounding, 0, spread.value), np.sqrt(spread.variance)
-    freedom = np.maximum(1 / spread.row_share - 1, 1)
+    # The large clusters sway a variance more than a mean. A ranking's two sides already halve it.
+    freedom = np.maximum((1 if metric.needs == "ranking" else 0.5) / spread.row_share - 1, 1)
     if metric is METRICS[AUC]:
         freedom = np.where(found.freedom >= _DELONG_FREEDOM, np.inf, freedom)
     quantile = special.stdtrit(freedom, (1 + confidence) / 2)
