@@ -5,6 +5,7 @@ Each trial is one group of a single job.
 """
 
 import sys
+import zlib
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -100,9 +101,9 @@ class Model(NamedTuple):
         )
 
 
-def drawn(design, models, seed=0):
+def drawn(design, models):
     """Rows with a column for each model. Their noise has a correlation of 0.8."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(zlib.crc32(repr((design, models[0])).encode()))
     frame = design.frame(random)
     actual = design.noise(random, frame, 0.2)[:, 0] < ndtri(models[0].prevalence)
     first, *other = design.noise(random, frame, 0.4, actual, len(models)).T
@@ -197,7 +198,7 @@ def binary_cases():
         if rows >= 5000 and shape != "plain":
             continue
         design = Design(
-            rows, 4000 if rows < 1000 else 2000 if rows < 5000 else 600, weighted, clusters
+            rows, 4000 if rows < 1000 else 2000 if rows < 5000 else 1000, weighted, clusters
         )
         yield (
             f"{design}, {positives:,} positives, AUC {auc}, {shape}",

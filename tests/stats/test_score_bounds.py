@@ -270,3 +270,12 @@ def test_simulations(simulate, design, model):
 def test_simulated_averages():
     shares = simulated.averages(Design(200, 600), Classes(10, has_tail=True), 100_000)
     assert min(shares.values()) >= 0.93
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("name", ["postgres", "clickhouse", "spark"])
+def test_rows_are_fetched_from_a_warehouse(request, name):
+    frame, options = both().cast({"id": int, "user": int}), {"by": "few", "cluster": "user"}
+    there = request.getfixturevalue(name).source(frame) | options | {"weight": "w"}
+    for job, names in ((evaluated, BOUNDS), (compared, TESTS)):
+        assert_close(job(**there).summary, job(frame, weight="w", **options).summary, names)
