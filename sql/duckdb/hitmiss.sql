@@ -1023,6 +1023,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
   classes AS (
     SELECT
       key_1, label,
+      1 AS occurs,
       SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
       SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
       SUM(CASE WHEN truth = prediction THEN amount ELSE 0 END) AS hits,
@@ -1044,6 +1045,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
   padded AS (
     SELECT
   key_1, COALESCE(list_append(labels, positive)[item], label) AS label,
+      SUM(CASE WHEN item IS NULL THEN occurs ELSE 0 END) AS occurs,
       SUM(CASE WHEN item IS NULL THEN members ELSE 0 END) AS members,
       SUM(CASE WHEN item IS NULL THEN unanswered ELSE 0 END) AS unanswered,
       SUM(CASE WHEN item IS NULL THEN hits ELSE 0 END) AS hits,
@@ -1062,7 +1064,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
       CASE WHEN label IS NOT NULL THEN CAST(false_alarms AS DOUBLE) END AS fp,
       CASE WHEN label IS NOT NULL THEN CAST(misses AS DOUBLE) END AS fn,
       CASE WHEN label IS NOT NULL THEN CAST(withheld AS DOUBLE) END AS fn_abstained,
-      label IS NOT NULL AND (labels IS NULL OR list_contains(labels, label)) AS listed,
+      label IS NOT NULL AND if(labels IS NULL, occurs > 0, list_contains(labels, label)) AS listed,
       label = positive AS is_positive
     FROM query_table(if(labels ISNULL AND positive ISNULL, 'classes', 'padded'))
   ),
@@ -1087,6 +1089,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
   classes AS (
     SELECT
       key_1, label,
+      1 AS occurs,
       SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
       SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
       SUM(CASE WHEN truth = prediction THEN amount ELSE 0 END) AS hits,
@@ -1112,6 +1115,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
   padded AS (
     SELECT
   key_1, COALESCE(list_append(labels, positive)[item], label) AS label,
+      SUM(CASE WHEN item IS NULL THEN occurs ELSE 0 END) AS occurs,
       SUM(CASE WHEN item IS NULL THEN members ELSE 0 END) AS members,
       SUM(CASE WHEN item IS NULL THEN unanswered ELSE 0 END) AS unanswered,
       SUM(CASE WHEN item IS NULL THEN hits ELSE 0 END) AS hits,
@@ -1138,7 +1142,7 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
       CASE WHEN label IS NOT NULL THEN CAST(false_alarms_squares AS DOUBLE) END AS fp_squares,
       CASE WHEN label IS NOT NULL THEN CAST(misses_squares AS DOUBLE) END AS fn_squares,
       CASE WHEN label IS NOT NULL THEN CAST(withheld_squares AS DOUBLE) END AS fn_abstained_squares,
-      label IS NOT NULL AND (labels IS NULL OR list_contains(labels, label)) AS listed,
+      label IS NOT NULL AND if(labels IS NULL, occurs > 0, list_contains(labels, label)) AS listed,
       label = positive AS is_positive
     FROM query_table(if(labels ISNULL AND positive ISNULL, 'classes', 'padded'))
   ),

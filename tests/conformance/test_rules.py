@@ -211,3 +211,12 @@ def test_a_lazy_query_takes_a_positive_class_that_no_row_has(scorer):
     expected = {"tn": 2, "recall": None, "specificity": 1}
     found = scorer("summary", spelled("aa", "aa"), "y", "p", positive="z", metrics=list(expected))
     assert_rows(found, [expected])
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_group_that_lacks_the_positive_class_does_not_average_it(tables, weight):
+    frame = spelled("aaabaa", "aaabab", g=[1, 1, 2, 2, 3, 3], w=[1.0, 2, 1, 2, 1, 0])
+    options = {"by": "g", "positive": "b", "weight": weight, "metrics": ["f1_macro", "tn"]}
+    last = 0.5 if weight else 1 / 3  # a false alarm makes it a class, whatever that weighs
+    expected = [{"f1_macro": 1, "tn": 3 if weight else 2}, {"f1_macro": 1}, {"f1_macro": last}]
+    assert_rows(tables("summary", frame, "y", "p", **options), expected)

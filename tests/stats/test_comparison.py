@@ -181,3 +181,9 @@ def test_gates_on_scores_and_on_changed_rows():
         alone.require("overall broken<=0")
     with pytest.raises(hm.HitmissError, match="needs predicted labels"):
         alone.require("accuracy_drop<=1")
+
+
+def test_a_class_that_only_the_candidate_invents_lowers_its_macro_average():
+    frame = spelled("aaaaab", "aaaaab", q=list("aaabab"), g=[1, 1, 1, 1, 2, 2])
+    found = hm.compare(frame, "y", "p", "q", by="g", positive="b", metrics="f1_macro")
+    assert_rows(found, [{"baseline": 1, "candidate": 3 / 7}, {"baseline": 1, "candidate": 1}])

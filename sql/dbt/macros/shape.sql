@@ -154,7 +154,7 @@ padded AS (
 {% macro shape_class_counts(q) -%}
 {% set twins = {"": "amount", "_squares": "squares"} if q.squares else {"": "amount"} -%}
 {% set sums = {"tp": "hits", "fp": "false_alarms", "fn": "misses", "fn_abstained": "withheld"} -%}
-{% set summed = ["members", "unanswered"] -%}
+{% set summed = ["occurs", "members", "unanswered"] -%}
 {%- for twin in twins %}{% for name in sums.values() | list + (q.pair_sums or {}) | list %}{% do summed.append(name ~ twin) %}{% endfor %}{% endfor -%}
 {{ hitmiss.shape_pairs(q) }},
 -- A pair counts for its true class and, if it is a mistake, against the predicted one.
@@ -168,6 +168,9 @@ sides AS (
 classes AS (
   SELECT
     {{ hitmiss.shape_keys(q) }}label,
+{%- if q.named %}
+    1 AS occurs,
+{%- endif %}
     SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
     SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
 {%- for twin, amount in twins.items() %}

@@ -75,7 +75,7 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
   {%- for class in classes %}{% do hitmiss.require("class", class is string or class is number and class % 1 == 0) %}{% endfor -%}
   {%- set named = [] -%}
   {%- for class in classes %}{% do named.append(hitmiss.literal(d, class)) %}{% endfor -%}
-  {%- set marks = {"listed": "label IN (" ~ named[:labels | length] | join(", ") ~ ")" if labels else "label IS NOT NULL"} -%}
+  {%- set marks = {"listed": "label IN (" ~ named[:labels | length] | join(", ") ~ ")" if labels else "label IS NOT NULL" ~ (" AND occurs > 0" if named else "")} -%}
   {%- if positive is not none %}{% do marks.update({"is_positive": "label = " ~ named[-1]}) %}{% endif -%}
 
   {%- set faults = {"truth": {}, "prediction": {}} -%}

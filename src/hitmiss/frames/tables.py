@@ -61,7 +61,7 @@ class ClassTable:
         self._counts = classes.with_columns(**negatives).with_columns(_DOUBLING)
 
     def per_class(self, columns: Sequence[Output]) -> pl.LazyFrame:
-        table = self._counts.filter(_among(self._options.labels, self._dtype))
+        table = self._counts.filter(_listed(self._options, self._dtype))
         bounds, metrics = _class_metrics(tuple(columns), self._options)
         table = bounds.on(table).select(*self._keys, "label", *metrics)
         return tidy(table, self._by, ["label", *(c.name for c in columns)], order=["label"])
@@ -85,6 +85,7 @@ class ClassTable:
         named = series(self._options.named_classes, self._dtype)
         groups = classes.filter(_label.is_not_null()).select(*self._keys, rows=_rows * 0).unique()
         empty = groups.join(named.to_frame().lazy(), how="cross")
+        classes = classes.with_columns(occurs=1)
         return pl.concat([classes, empty], how="diagonal").group_by(*self._keys, "label").sum()
 
 
@@ -153,13 +154,15 @@ def _group_metrics(
         terms[name] = term
         return pl.col(name)
 
-    def classes(counts: Counts[pl.Expr], labels: Sequence[Label] | None) -> Classes[pl.Expr]:
-        among = _among(labels, dtype)
+    def classes(counts: Counts[pl.Expr], among: pl.Expr) -> Classes[pl.Expr]:
         return Classes(OPS, [counts], lambda x: total(pl.when(among).then(x)))
 
     def group(counts: Counts[pl.Expr], amount: pl.Expr = _amount) -> Group[pl.Expr]:
         chosen = None if options.positive is None else [options.positive]
-        every, listed, positive = (classes(counts, x) for x in (None, options.labels, chosen))
+        every, listed, positive = (
+            classes(counts, x)
+            for x in (_among(None, dtype), _listed(options, dtype), _among(chosen, dtype))
+        )
         return Group(every, listed, positive, Pairs(OPS, _PAIR, lambda x: total(x * amount)))
 
     calculator, exact, doubles = options.calculator(OPS), group(_EXACT), group(_DOUBLES)
@@ -189,6 +192,13 @@ def _group_metrics(
         bounds,
         scores,
     )
+
+
+def _listed(options: MetricOptions, dtype: pl.DataType) -> pl.Expr:
+    """The `labels`, or else a group's own classes, which need not include the positive one."""
+    if options.labels is None and options.named_classes:
+        return _label.is_not_null() & (pl.col("occurs") > 0)
+    return _among(options.labels, dtype)
 
 
 def _among(labels: Sequence[Label] | None, dtype: pl.DataType) -> pl.Expr:

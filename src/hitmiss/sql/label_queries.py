@@ -182,7 +182,7 @@ def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Con
     context["faults"] |= {"prediction": label_faults(d, name), "mixed": d.literal(mixed)}
     context["faults"]["other_class"] = d.literal(prediction.otherwise)
     context["only_classes"] = ", ".join(map(d.literal, prediction.assumed_classes))
-    marks = {"listed": "label IS NOT NULL"}
+    marks = {"listed": "label IS NOT NULL" + " AND occurs > 0" * bool(options.named_classes)}
     if options.labels:
         marks["listed"] = f"label IN ({', '.join(map(d.literal, options.labels))})"
     if options.positive is not None:

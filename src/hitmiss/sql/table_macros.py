@@ -223,7 +223,8 @@ def _class_counts(metrics: Sequence[Metric], *, squares: bool) -> str:
         "named_value": f"{named}[item]",
         "classes_table": "query_table(if(labels ISNULL AND positive ISNULL, 'classes', 'padded'))",
         "marks": {
-            "listed": "label IS NOT NULL AND (labels IS NULL OR list_contains(labels, label))",
+            "listed": "label IS NOT NULL AND "
+            "if(labels IS NULL, occurs > 0, list_contains(labels, label))",
             "is_positive": "label = positive",
         },
         "tn": label_queries.tn_formula(weighted=True),

@@ -182,12 +182,11 @@ class Cells:
 
     @cached_property
     def seen(self) -> list[Array]:
-        """For each model, the classes of its own evaluation."""
+        """For each model, the classes that the truth has or that it predicts."""
         if len(self.models) == 1:
-            return [self.is_class]
-        is_shared = self.arrays.is_among(self._options.named_classes) | (self.rows > 0)
+            return [self.arrays.occurs]
         given = (np.bincount(x, minlength=self.size)[: self.size] for x in self.given)
-        return [is_shared | (self.is_class & (x > 0)) for x in given]
+        return [(self.rows > 0) | (self.is_class & (x > 0)) for x in given]
 
     def listed(self, seen: Array) -> Array:
         return self.arrays.is_among(self._options.labels) if self._options.labels else seen
@@ -212,7 +211,8 @@ class Cells:
             )
 
         counts = as_counts(table)
-        return Group(classes(seen), classes(self.listed(seen)), classes(self.is_positive))
+        every = seen | self.arrays.is_among(self._options.named_classes)
+        return Group(classes(every), classes(self.listed(seen)), classes(self.is_positive))
 
     def _reduced(self, how: np.ufunc, x: Array) -> Array:
         if not self.size:

@@ -66,7 +66,7 @@ class OfCounts:
         # What the first row does beyond the second is a jump, and no slope.
         jump = 2 * (added - both) * ahead
         has_truth, is_given = support(table) > 0, table[TP] + table[FP] > 0
-        hope = jump[TP] * (seen & ~(has_truth & is_given))
+        hope = jump[TP] * ~(has_truth & is_given)
         added[TP] -= hope / ahead[TP]
         added[[MISTAKE, ABSTENTION]] *= has_truth
         added[FP] *= is_given
@@ -87,12 +87,12 @@ class OfCounts:
         cells, parts = self._cells, self._parts
         before, after = (x.amounts for x in cells.tables)
         table = (before + after) / 2
-        _, [slopes] = self._slopes(table, cells.is_class, [DERIVATIVE * table])
+        _, [slopes] = self._slopes(table, cells.arrays.occurs, [DERIVATIVE * table])
         gains = parts.influence(slopes, 1) - parts.influence(slopes, 0)
         given = sum((x.amounts / x.row_size())[[TP, FP]].sum(0) for x in cells.tables)
         if self._is_per_class or not np.any(is_rare := given <= _FEW_ANSWERS):
             return Swap(gains, 0.0)
-        seen = np.array([cells.is_class, *cells.seen])
+        seen = np.array([cells.arrays.occurs, *cells.seen])
         _, one, other = self._values(np.stack([table, before, after], 1), seen)
         jumps = np.nan_to_num(other - one) - (slopes * (after - before)).sum(0)
         return Swap(gains, cells.total(jumps * jumps * is_rare))

@@ -39,7 +39,7 @@ def of_groups(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
 def of_classes(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
     """Rows of keys, `label`, `metric` and `NUMBERS`."""
     cells = sample.cells
-    listed = np.flatnonzero(cells.listed(cells.is_class))
+    listed = np.flatnonzero(cells.listed(cells.arrays.occurs))
     found = {x.name: _compared(sample, sample.classes, x)[:, listed] for x in columns}
     return _stacked(cells.arrays.names(listed), found)
 

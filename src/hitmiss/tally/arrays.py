@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -76,11 +77,13 @@ class ClassArrays:
             entries.append(np.add.outer(scored * labels.size, listed).ravel())
         given = {name: cells[name].to_numpy() for name in how.amounts}
         self.rows_of: dict[str, Array] = {}
+        self._counted: list[Array] | None = None
         if len(entries) == 1 and (entries[0][1:] > entries[0][:-1]).all():
             self.group, self.label, self.amounts = groups.places, truth, given
             return
         used, rows = packed_together(entries, groups.size * labels.size)
         self.group, self.label = np.divmod(used, labels.size)
+        self._counted = rows[:-1] if named else None
         if how.layout == "classes":
             self.amounts = {name: added(x, rows[0], len(used)) for name, x in given.items()}
             return
@@ -114,6 +117,14 @@ class ClassArrays:
             outcomes = hits, alarms, x[_MISTAKE] + x[_SILENCE], x[_SILENCE]
             amounts |= dict(zip(names, outcomes, strict=True))
         return amounts
+
+    @cached_property
+    def occurs(self) -> Array:
+        """Whether each row is of a class that its group has, and not one that was only named."""
+        found = np.full(len(self.label) + 1, self._counted is None)
+        for rows in self._counted or ():
+            found[rows] = True
+        return np.asarray(found[:-1] & (self.label != self.nobody))
 
     def classes(self) -> pl.Series:
         """Those of all the groups, in order."""
