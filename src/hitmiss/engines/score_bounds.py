@@ -113,8 +113,8 @@ def _lacks(table: pl.DataFrame, name: str, metric: Metric) -> bool:
 def _too_few(names: Sequence[str]) -> list[str]:
     note = (
         f"Some bounds of {', '.join(dict.fromkeys(names))} are null, for want of rows. A ranking "
-        "needs two positive and two negative rows, or clusters, and an average needs that in most "
-        "of its classes. A loss needs two rows."
+        "needs two positive and two negative rows, or clusters, and an average needs that in two "
+        "thirds of its classes. A loss needs two rows."
     )
     return [note] if names else []
 

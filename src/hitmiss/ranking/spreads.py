@@ -15,7 +15,7 @@ from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.row_influence import Sample, ScoreColumn, add_mean
 
 # The share of an average that may lie in classes with a single row, or cluster.
-_MOST_DOUBTFUL = 0.5
+_MOST_DOUBTFUL = 0.35
 
 
 class Difference(NamedTuple):

@@ -47,7 +47,7 @@ def of_hits(spread: Spread, confidence: float, *, is_plain: bool) -> tuple[Array
 
 def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, Array]:
     """The columns of a comparison. The interval leaves out 0 just when the test rejects."""
-    spread = found.difference
+    spread = found.difference._replace(variance=_variance(metric, found.difference))
     is_rounding = np.abs(spread.value) < _ROUNDING * np.abs(found.baseline.value)
     difference, error = np.where(is_rounding, 0, spread.value), np.sqrt(spread.variance)
     # The large clusters sway a variance more than a mean. A ranking's two sides already halve it.
@@ -79,19 +79,27 @@ def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, 
 def _of_ranking(metric: Metric, spread: Spread, bound: Bound, z: float) -> Array:
     """The AUC's bound, which any other ranking metric gets once it is scaled to run from 0 to 1."""
     value, variance = spread.value, spread.variance
+    outer: Any = np.minimum if bound == "low" else np.maximum
     if metric is METRICS[AUC]:
-        return Estimate(value, variance, spread.row_share).bound(bound, z, OPS)
+        estimate = Estimate(outer(value, spread.unbiased), variance, spread.row_share)
+        return estimate.bound(bound, z, OPS)
     # A bias that is small beside the noise is mostly noise itself.
     bias = value - spread.unbiased
     centre = value - OPS.fill(OPS.ratio(bias**3, bias**2 + variance), 0)
-    value = np.minimum(value, centre) if bound == "low" else np.maximum(value, centre)
+    value = outer(value, centre)
     least, most = metric.range
     start = least if np.isfinite(least) else np.minimum(spread.least, value)
     span = (most if np.isfinite(most) else np.maximum(spread.most, value)) - start
-    # Slopes understate how much a curved formula varies.
-    scaled = OPS.ratio(variance * (1 + spread.row_share + np.sqrt(spread.row_share) / 2), span**2)
+    scaled = OPS.ratio(_variance(metric, spread), span**2)
     estimate = Estimate(OPS.ratio(value - start, span), scaled, spread.row_share)
     return np.where(span == 0, value + 0 * variance, start + span * estimate.bound(bound, z, OPS))
+
+
+def _variance(metric: Metric, spread: Spread) -> Array:
+    """Slopes understate how much a curved formula varies. The AUC and the losses are straight."""
+    is_curved = metric.needs == "ranking" and metric is not METRICS[AUC]
+    more = spread.row_share + np.sqrt(spread.row_share) / 2
+    return np.asarray(spread.variance * (1 + more * is_curved))
 
 
 def _reach(spread: Spread, sign: int, room: Array, quantile: Array | float) -> Array:
