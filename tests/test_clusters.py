@@ -92,12 +92,12 @@ def test_a_struct_field_and_an_expression(engine):
         assert_units(hm.count(frame, cluster=cluster, engine=engine))
 
 
-def test_ids_from_text_stay_as_written(tmp_path):
+def test_ids_from_text_keep_leading_zeros_but_not_a_point(tmp_path):
     (path := tmp_path / "a.csv").write_text("y,p,user\n1,1,007\n1,1,7\n1,0, 7\n1.0,0,7.0\n,1,\n")
     (other := tmp_path / "b.csv").write_text("y,p,user\n1,1,7\n1,1,8\n")
     one, two = (hm.count(x, cluster="user") for x in (path, other))
-    assert one.units().sum(axis=1).tolist() == [1, 2, 1]
-    assert (one + two).units().sum(axis=1).tolist() == [1, 3, 1, 1]
+    assert one.units().sum(axis=1).tolist() == [1, 3]
+    assert (one + two).units().sum(axis=1).tolist() == [1, 4, 1]
 
 
 def test_with_scores_and_at_a_threshold(engine):

@@ -11,9 +11,10 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
-from hitmiss.frames.labels import is_number, label_type
+from hitmiss.frames.labels import is_text, label_type
 from hitmiss.sources import truths
 from hitmiss.sources.conditions import Condition
+from hitmiss.sources.join_columns import are_alike, first_known, kept_apart, reconciled
 from hitmiss.sources.join_filters import drop_losers
 from hitmiss.sources.join_keys import Key, Keys
 from hitmiss.sources.naming import Schema, find, lookup, matching, type_of
@@ -199,15 +200,24 @@ class Joined(Source):
     ) -> Table:
         keys, types = self._keys, {side: table.schema() for side, table in tables.items()}
 
-        def merged(prefix: str, field: Field) -> str:
-            name = f"hm_{prefix}_{list(owners).index(field)}"
-            first, *others = (f"{side}.{name}" for side in owners[field])
-            if not all(is_number(types[side][name]) for side in owners[field]):
-                others = [f"cast_to_type({x}, {first})" for x in others]
-            return f"coalesce({', '.join([first, *others])})"
+        def copies(prefix: str, field: Field) -> list[Key]:
+            name, found = f"hm_{prefix}_{list(owners).index(field)}", []
+            for side in owners[field]:
+                source, dtype = self.sides[side], types[side][name]
+                nulls = source.nulls if source.is_text and is_text(dtype) else None
+                found.append(Key(Field((side, name), field.name), dtype, nulls, "column"))
+            return found
 
         values = {x: f"hm_{i}" for i, x in enumerate(scan.fields) if x in owners}
-        items = {name: merged("value", field) for field, name in values.items()}
+        items, unlike = {}, {}
+        for field, name in values.items():
+            each = copies("value", field)
+            is_alike = are_alike(each, is_amount=field in scan.numbers)
+            if field == scan.truth or field in scan.times or is_alike:
+                items[name] = first_known(each)
+            else:
+                unlike[field], apart = kept_apart(each, name)
+                items |= apart
         bits = (f"{x}.hm_here NOTNULL" for x in self.sides)
         mask = " + ".join(f"if({bit}, {1 << i}, 0)" for i, bit in enumerate(bits))
         # Only the checks need a key, and only where something may be amiss.
@@ -219,7 +229,7 @@ class Joined(Source):
         items |= {key: f"CASE WHEN {is_odd} THEN {key} END" for key in keys.columns}
         items["hm_sides"] = f"CAST({mask} AS UTINYINT)"
 
-        tested = nested({field: merged("tested", field) for field in condition.fields})
+        tested = nested({field: first_known(copies("tested", field)) for field in condition.fields})
         selected = ", ".join([*(f"{x} AS {name}" for name, x in items.items()), *tested])
         first, *others = (f"{table.source} AS {side}" for side, table in tables.items())
         joined = first + "".join(f" FULL JOIN {x} USING ({keys.listed})" for x in others)
@@ -236,6 +246,7 @@ class Joined(Source):
         passed = duckdb_table(self.work, f"(FROM {rows} WHERE hm_passes)")
         if scan.truth and is_twice:
             values[scan.truth] = self._one_truth(passed, scan.truth, values[scan.truth])
+        values |= {field: reconciled(passed, each) for field, each in unlike.items()}
         values |= {presence(side): self._has(side) for side in self.sides}
         return passed._replace(source=f"(SELECT {', '.join(nested(values))} FROM {passed.source})")
 

@@ -19,11 +19,15 @@ _EXACT: dict[pl.DataType, int] = {pl.Float16(): 2**11, pl.Float32(): 2**24, pl.F
 
 
 class Key(NamedTuple):
-    """A key column in one table. `nulls` is None unless that table is a text file."""
+    """A key column in one table. `nulls` is None unless that table is a text file.
+
+    Other columns that two tables share must match in the same way. Errors call them by `noun`.
+    """
 
     field: Field
     dtype: pl.DataType
     nulls: Sequence[str] | None
+    noun: str = "key"
 
     def against(self, others: Iterable[Key]) -> str:
         """SQL for this key, in a type in which it compares exactly with `others`."""
@@ -82,8 +86,8 @@ class Key(NamedTuple):
             raise HitmissError(text_against_numbers(name, "that of the other"))
         if not kinds <= {"whole", "float"}:
             raise HitmissError(
-                f'The key "{self.field.name}" is {self.dtype} in one table and {other.dtype} in '
-                "the other. Cast one of them."
+                f'The {self.noun} "{self.field.name}" is {self.dtype} in one table and '
+                f"{other.dtype} in the other. Cast one of them."
             )
         if _kind(self.dtype) == "whole":
             return x
@@ -91,10 +95,10 @@ class Key(NamedTuple):
         return self._or_error(f"CASE WHEN {is_exact} THEN CAST({x} AS BIGINT) END", x, other)
 
     def _or_error(self, value: str, x: str, other: Key) -> str:
-        start = DUCKDB.literal(f'The key "{self.field.name}" is "')
+        start = DUCKDB.literal(f'The {self.noun} "{self.field.name}" is "')
         end = DUCKDB.literal(
             f"\" in one table, which is not exactly a value of the other table's {other.dtype}. "
-            "Give the key one type and one spelling in both."
+            f"Give the {self.noun} one type and one spelling in both."
         )
         return f"coalesce({value}, CASE WHEN {x} NOTNULL THEN error({start} || {x} || {end}) END)"
 
@@ -107,7 +111,11 @@ _TYPES = {
     "Date": "DATE",
     "time": "TIMESTAMPTZ",
 }
-_NARROWER: dict[object, str] = {pl.Float32: "FLOAT", pl.Int32: "BIGINT", pl.Int64: "BIGINT"}
+_NARROWER: dict[object, str] = {
+    pl.Float32: "FLOAT",
+    **dict.fromkeys((pl.Int8, pl.Int16, pl.Int32, pl.Int64), "BIGINT"),
+    **dict.fromkeys((pl.UInt8, pl.UInt16, pl.UInt32), "BIGINT"),
+}
 
 
 class Keys:

@@ -137,14 +137,14 @@ class LongTable:
         rows = self._work.stored(rows) if source.is_text or scan.where else rows
 
         assert scan.truth
-        truth = self._shared[scan.truth]
-        [meant] = truths.spelled_alike(
-            source,
-            duckdb_table(self._work, rows),
-            {quoted(scan.truth): truth},
-            ignore_case=ignore_case,
-        )
-        return f"(SELECT * REPLACE ({meant} AS {truth}) FROM {rows})"
+        truth, read = self._shared[scan.truth], duckdb_table(self._work, rows)
+        named = {quoted(scan.truth): truth}
+        meant = {truth: truths.spelled_alike(source, read, named, ignore_case=ignore_case)[0]}
+        for field, x in self._shared.items():
+            if source.is_text and x != truth and types[field] == pl.String:
+                meant[x] = truths.group_alike(source, read, x)
+        replaced = ", ".join(f"{x} AS {name}" for name, x in meant.items())
+        return f"(SELECT * REPLACE ({replaced}) FROM {rows})"
 
     def _names_in(self, rows: str) -> dict[str, str]:
         """Each way in which a model's name is written, and the name, in the names' order."""

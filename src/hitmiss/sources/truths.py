@@ -1,8 +1,8 @@
-"""A truth that is given more than once for a key: in two tables, or in each model's rows."""
+"""A truth or group that a key has more than once: in two tables, or in each model's rows."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -34,7 +34,19 @@ def spelled_alike(
     raw = rows.run(f"SELECT DISTINCT {items} FROM {rows.source}")
     found = spelling.read_labels(raw, roles, source.nulls) if source.is_text else {}
     found = spelling.lower_case(raw, list(roles), found) if ignore_case else found
-    meanings = [pl.DataFrame({"raw": x, "meant": y}) for x, y in found.values()]
+    return _respelled(source, columns, found.values())
+
+
+def group_alike(source: Source, rows: Table, column: str) -> str:
+    """The same for a column of text that holds groups or clusters."""
+    raw = rows.run(f"SELECT DISTINCT {column} FROM {rows.source}").to_series()
+    return _respelled(source, [column], [spelling.read_group(raw, source.nulls)])[0]
+
+
+def _respelled(
+    source: Source, columns: list[str], found: Iterable[tuple[pl.Series, pl.Series]]
+) -> list[str]:
+    meanings = [pl.DataFrame({"raw": x, "meant": y}) for x, y in found]
     if not meanings:
         return columns
     chosen = pl.when(pl.col("meant").is_not_null()).then(pl.col("raw").min().over("meant"))

@@ -86,7 +86,7 @@ class Clusters:
         return replace(self, ids=ids, cluster=_mapped(self.cluster, places))
 
     def read_as_text(self, nulls: Sequence[str]) -> Clusters:
-        """With ids read as the groups of a text file are, so that 007 is not 7."""
+        """With ids read as those of a text file: 7.0 is 7, and 007 is not."""
         if self.ids.dtype != pl.String:
             return self
         return self.with_ids(spelling.as_group(self.ids, nulls))
@@ -110,7 +110,9 @@ def split(counts: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Clu
     return cells, Clusters(ids, cluster, cell, np.arange(len(cells)), amounts)
 
 
-def stacked(parts: Sequence[Clusters], sizes: Sequence[int], dtype: pl.DataType) -> Clusters:
+def stacked(
+    parts: Sequence[Clusters], sizes: Sequence[int], dtype: pl.DataType, *, from_text: bool
+) -> Clusters:
     """The clusters of tables of these `sizes`, once those are stacked. Ids get the type `dtype`."""
 
     def joined(places: Iterable[Array], lengths: Iterable[int]) -> Array:
@@ -118,6 +120,7 @@ def stacked(parts: Sequence[Clusters], sizes: Sequence[int], dtype: pl.DataType)
         return np.concatenate([x + start for x, start in zip(places, starts, strict=False)])
 
     ids = pl.concat(part.ids.cast(dtype) for part in parts)
+    ids = spelling.without_point(ids) if from_text and dtype == pl.String else ids
     return Clusters(
         ids,
         joined((x.cluster for x in parts), (len(x.ids) for x in parts)),

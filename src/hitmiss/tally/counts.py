@@ -269,11 +269,19 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         together = how.labels if key in how.labels else [key]
         types[key] = _common_type(parts, together, name, labels=key in how.labels)
     cells = pl.concat(_cast(part.cells, types).select(parts[0].cells.columns) for part in parts)
+    cells = _with_groups_unified(cells, how.keys) if from_text else cells
     inputs = dict.fromkeys(name for part in parts for name in part.inputs)
-    return Tally(cells, how, tuple(inputs), _all_clusters(parts)).summed()
+    return Tally(cells, how, tuple(inputs), _all_clusters(parts, from_text=from_text)).summed()
 
 
-def _all_clusters(parts: list[Tally]) -> Clusters | None:
+def _with_groups_unified(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """One shard's 7 may be another's 7.0."""
+    texts = (cells[key].unique() for key in keys if cells[key].dtype == pl.String)
+    split = {x.name: spelling.read_group(x) for x in texts if not spelling.unified(x).equals(x)}
+    return cells.with_columns(spelling.apply(split)) if split else cells
+
+
+def _all_clusters(parts: list[Tally], *, from_text: bool) -> Clusters | None:
     """Those of these counts, once their cells are stacked."""
     first, *others = found = [part.clusters for part in parts]
     if not (first and others):
@@ -283,7 +291,7 @@ def _all_clusters(parts: list[Tally]) -> Clusters | None:
     clusters = [x for x in found if x]
     ids = [replace(p, cells=x.ids.to_frame("id")) for p, x in zip(parts, clusters, strict=True)]
     dtype = _common_type(ids, ["id"], str(parts[0].how.cluster), labels=False)
-    return stacked(clusters, [len(part.cells) for part in parts], dtype)
+    return stacked(clusters, [len(part.cells) for part in parts], dtype, from_text=from_text)
 
 
 def _either(condition: pl.Expr, yes: Label, no: Label, dtype: pl.DataType) -> pl.Expr:

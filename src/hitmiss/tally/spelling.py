@@ -77,16 +77,31 @@ def read_labels(
 
 
 def read_group(values: pl.Series, nulls: Sequence[str] = ()) -> tuple[pl.Series, pl.Series]:
+    """The distinct values, and the groups that they stand for. A lone 1.0 stays as written."""
     raw = values.unique()
-    return raw, as_group(raw, nulls)
+    return raw, _as_integers(unified(_present(raw, nulls)))
 
 
 def as_group(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
-    """Text as integers if that loses nothing, and otherwise as it is written."""
-    text = _cleaned(values, nulls)
-    text = _without_nan(text) if _has_nan_among_numbers(text) else text
-    numbers = text.cast(pl.Int64, strict=False)
-    return numbers if text.count() and numbers.cast(pl.String).equals(text) else text
+    """For ids, which may be read a batch at a time: 7.0 is always 7."""
+    return _as_integers(without_point(_present(values, nulls)))
+
+
+def without_point(text: pl.Series) -> pl.Series:
+    """7 for 7.0, which is how pandas writes integers once one is missing."""
+    has_point = text.str.contains(".", literal=True).any()
+    return text.str.replace(r"^(-?\d+)\.0+$", "${1}") if has_point else text
+
+
+def unified(text: pl.Series) -> pl.Series:
+    """One spelling for a whole number or a boolean that has several here."""
+    lower = text.str.to_lowercase()
+    plain = lower.zip_with(lower.is_in(_BOOLEANS), without_point(text))
+    if plain.equals(text):
+        return text
+    has_several = pl.col("text").n_unique().over("plain") > 1
+    chosen = pl.when(has_several).then("plain").otherwise("text").alias(text.name)
+    return pl.DataFrame({"text": text, "plain": plain}).select(chosen).to_series()
 
 
 def lower_case(table: pl.DataFrame, roles: Sequence[str], earlier: Spellings) -> Spellings:
@@ -143,6 +158,17 @@ def _cleaned(text: pl.Series, nulls: Sequence[str]) -> pl.Series:
     return (
         text.str.strip_chars().str.normalize("NFC").replace(list(dict.fromkeys(["", *nulls])), None)
     )
+
+
+def _present(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
+    text = _cleaned(values, nulls)
+    return _without_nan(text) if _has_nan_among_numbers(text) else text
+
+
+def _as_integers(text: pl.Series) -> pl.Series:
+    """If that loses nothing."""
+    numbers = text.cast(pl.Int64, strict=False)
+    return numbers if text.count() and numbers.cast(pl.String).equals(text) else text
 
 
 def _has_nan_among_numbers(text: pl.Series) -> bool:
