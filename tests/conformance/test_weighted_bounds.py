@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import hitmiss as hm
 from hitmiss.metrics.arrays import OPS
-from hitmiss.metrics.proportions import BOUNDS, Share
+from hitmiss.metrics.proportions import BOUNDS, Weighed
 from tests import doors, oracle
 from tests.oracle import assert_rows, spelled
 
@@ -46,11 +46,16 @@ def expected(part, label, names):
     found = {}
     for name in names:
         hit, miss = (right, ~right) if name == "accuracy" else (cells[x] for x in PARTS[name])
-        weights, squares = (
-            Share(*(np.float64(w.filter(x).sum()) for x in (hit, hit | miss)))
-            for w in (part["w"], part["w"] ** 2)
-        )
-        share = weights.in_rows(weights.row_weight(squares, OPS), OPS)
+        w = part["w"]
+        sums = [np.float64(x.filter(rows).sum()) for x in (w, w**2) for rows in (hit, hit | miss)]
+        # A side's typical row is one of the same truth: in the class, or outside it.
+        typical = []
+        for side in PARTS.get(name, ("wrong", "wrong")):
+            alike = w.filter({"tp": is_true, "fn": is_true, "wrong": w >= 0}.get(side, ~is_true))
+            alike = alike if alike.sum() else w.filter(hit | miss)
+            typical.append(OPS.ratio(np.float64((alike**2).sum()), np.float64(alike.sum())))
+        weighed = Weighed(*sums, *typical)
+        share = weighed.share.in_rows(weighed.row_weight(OPS), OPS)
         found |= {f"{name}_{x}": float(share.bound(x, norm.ppf(0.95), OPS)) for x in BOUNDS}
     return found
 

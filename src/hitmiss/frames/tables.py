@@ -14,6 +14,7 @@ from hitmiss.frames.ops import OPS, aggregate, per_group
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs, true_negatives
 from hitmiss.metrics.outputs import Calculator, Given, Group, Output
+from hitmiss.metrics.proportions import Weighed
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -103,8 +104,9 @@ class _WeightedBounds:
             return pl.col(name)
 
         assert column.bound
-        share, squared = (self._calculator.share(column.metric, x) for x in (counts, squares))
-        share = share.in_rows(named("row_weight", share.row_weight(squared, OPS, named)), OPS)
+        weighed = self._calculator.weighed(column.metric, counts, squares)
+        weighed = Weighed(*map(named, weighed._fields, weighed))
+        share = weighed.share.in_rows(named("row_weight", weighed.row_weight(OPS, named)), OPS)
         # It is NaN where the squares overflow.
         return share.bound(column.bound, self._calculator.z, OPS).fill_nan(None)
 

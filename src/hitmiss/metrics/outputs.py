@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, cast
 
 from hitmiss.errors import HitmissError
 from hitmiss.metrics.algebra import Classes, Counts, N, Ops, Pairs
-from hitmiss.metrics.proportions import BOUNDS, Bound, Share, Undivided
+from hitmiss.metrics.proportions import BOUNDS, Bound, Share, Undivided, Weighed, populations
 from hitmiss.metrics.registry import Metric
 
 Average = Literal["macro", "micro", "weighted"]
@@ -109,6 +109,19 @@ class Calculator(NamedTuple, Generic[N]):
                 return share
         raise HitmissError(
             f"{metric.name} is declared a proportion, so it must return one ratio of rows to rows."
+        )
+
+    def weighed(self, metric: Metric, counts: Given[N], squares: Given[N]) -> Weighed[N]:
+        """A proportion of `counts` of sampling weights, given the same counts of their squares."""
+        ops, (own, squared) = self.ops, (self.share(metric, x) for x in (counts, squares))
+        typical = ops.ratio(squared.rows, own.rows)
+        if not (isinstance(counts, Counts) and isinstance(squares, Counts)):
+            return Weighed(*own, *squared, typical, typical)
+        # Precision's hits and misses are of different classes, which may be sampled differently.
+        alike, theirs = (self.share(metric, populations(x)) for x in (counts, squares))
+        sides = ops.ratio(theirs.hits, alike.hits), ops.ratio(theirs.misses, alike.misses)
+        return Weighed(
+            *own, *squared, *(ops.greatest(ops.fill(x, typical), 1e-12 * typical) for x in sides)
         )
 
     def _mean(self, column: Output, classes: Classes[N]) -> N:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any, Generic, Literal, NamedTuple
 
-from hitmiss.metrics.algebra import N, Named, Ops, inline
+from hitmiss.metrics.algebra import Counts, N, Named, Ops, inline
 
 Bound = Literal["low", "high"]
 BOUNDS: tuple[Bound, ...] = ("low", "high")
 # Set by simulation: see tests/stats/coverage.py.
-_TYPICAL_ROWS, _HEAVY_ROWS = 30, 10
+_TYPICAL_ROWS, _HEAVY_ROWS = 11, 10
 
 
 def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N], named: Named = inline) -> N:
-    """The weight of one effective row of some kind, given that of a `typical` row of any kind.
+    """The weight of one effective row of some kind, given that of a `typical` row of their class.
 
     A few rows have most likely missed the heaviest of their kind. So if they are lighter than
     typical they are drawn towards that, and if they are heavier they are pushed further from it.
@@ -24,10 +24,18 @@ def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N], named: Name
     own: N = named(
         "weight", ops.ratio(ops.greatest(weights, 0), rows + lacking) + lacking * typical
     )
-    trust = ops.ratio(rows * rows, rows * rows + _TYPICAL_ROWS * _TYPICAL_ROWS)
+    # Many light rows prove little until they add up to some typical ones.
+    doubted = _TYPICAL_ROWS * typical
+    trust = ops.ratio(weights * weights, weights * weights + doubted * doubted)
     drawn: N = named("root", ops.sqrt(typical) + trust * (ops.sqrt(own) - ops.sqrt(typical)))
     pushed = own + ops.ratio(_HEAVY_ROWS * (own - typical), rows + _HEAVY_ROWS)
     return ops.greatest(drawn * drawn, pushed)
+
+
+def populations(c: Counts[N]) -> Counts[N]:
+    """For each count, the rows of the same truth, whose weights its own are expected to be like."""
+    others = c.fp + c.tn
+    return Counts(c.support, others, c.support, others, c.support)
 
 
 class Share(NamedTuple, Generic[N]):
@@ -40,23 +48,6 @@ class Share(NamedTuple, Generic[N]):
     def misses(self) -> N:
         return self.rows - self.hits
 
-    def row_weight(self, squares: Share[N], ops: Ops[N], named: Named = inline) -> N:
-        """How much of these sampling weights is as informative as one unweighted row.
-
-        With many rows it gives the linearised variance of survey statistics. With few it tends
-        to Kish's effective sample size.
-        """
-        typical = named("typical_weight", ops.ratio(squares.rows, self.rows))
-
-        def of(side: str, weights: N, squared: N) -> N:
-            return steadied_weight(
-                weights, squared, typical, ops, lambda name, x: named(f"{side}_{name}", x)
-            )
-
-        of_hits = of("hit", self.hits, squares.hits)
-        of_misses = of("miss", self.misses, squares.misses)
-        return ops.ratio(self.misses * of_hits + self.hits * of_misses, self.rows)
-
     def in_rows(self, row_weight: N, ops: Ops[N]) -> Share[N]:
         return Share(ops.ratio(self.hits, row_weight), ops.ratio(self.rows, row_weight))
 
@@ -68,6 +59,39 @@ class Share(NamedTuple, Generic[N]):
         hits, rows = self
         spread = ops.sqrt(z * z + ops.ratio(4 * hits * (rows - hits), rows))
         return ops.ratio(2 * hits * hits, rows * (2 * hits + z * z + z * spread))
+
+
+class Weighed(NamedTuple, Generic[N]):
+    """A proportion of sampling weights, with what a `typical` hit and miss would weigh."""
+
+    hits: N
+    rows: N
+    hit_squares: N
+    row_squares: N
+    typical_hit: N
+    typical_miss: N
+
+    @property
+    def share(self) -> Share[N]:
+        return Share(self.hits, self.rows)
+
+    def row_weight(self, ops: Ops[N], named: Named = inline) -> N:
+        """How much of the weight is as informative as one unweighted row.
+
+        With many rows it gives the linearised variance of survey statistics. With few it tends
+        to Kish's effective sample size.
+        """
+
+        def of(side: str, weights: N, squares: N, typical: N) -> N:
+            def step(name: str, x: N) -> Any:
+                return named(f"{side}_{name}", x)
+
+            return steadied_weight(weights, squares, typical, ops, step)
+
+        misses = self.share.misses
+        of_hits = of("hit", self.hits, self.hit_squares, self.typical_hit)
+        of_misses = of("miss", misses, self.row_squares - self.hit_squares, self.typical_miss)
+        return ops.ratio(misses * of_hits + self.hits * of_misses, self.rows)
 
 
 class Undivided(Generic[N]):

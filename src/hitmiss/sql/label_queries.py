@@ -116,7 +116,7 @@ def shares(outputs: Sequence[Output], calculator: Calculator[Sql], counted: Coun
     """For each proportion, the columns from which its bounds are staged."""
     return {
         x.name: wilson.parts(
-            x.name, *(calculator.share(x.metric, counted(x, twin)) for twin in ("", SQUARES))
+            x.name, calculator.weighed(x.metric, counted(x, ""), counted(x, SQUARES))
         )
         for x in outputs
         if x.is_proportion and not x.bound

@@ -6,28 +6,27 @@ proportion's name.
 
 from __future__ import annotations
 
-from hitmiss.metrics.proportions import Bound, Share
+from hitmiss.metrics.proportions import Bound, Share, Weighed
 from hitmiss.sql.ops import OPS, Sql
 from hitmiss.sql.stages import Stages
 
-_WEIGHTS = Share(Sql("hits_of_{0}"), Sql("rows_of_{0}"))
-_SQUARES = Share(Sql("hit_squares_of_{0}"), Sql("row_squares_of_{0}"))
+_WEIGHED = Weighed(*(Sql(f"{name}_of_{{0}}") for name in Weighed._fields))
 _EFFECTIVE = Share(Sql("effective_hits_of_{0}"), Sql("effective_rows_of_{0}"))
 
 
-def parts(name: str, weights: Share[Sql], squares: Share[Sql]) -> list[tuple[str, str]]:
+def parts(name: str, weighed: Weighed[Sql]) -> list[tuple[str, str]]:
     """The names and the SQL of the columns that the stages start from."""
-    columns = zip((*_WEIGHTS, *_SQUARES), (*weights, *squares), strict=True)
+    columns = zip(_WEIGHED, weighed, strict=True)
     return [(str(column).format(name), str(x)) for column, x in columns]
 
 
 def stages(sampled: str | None = None) -> list[dict[str, str]]:
     """From `parts` to the proportion in effective rows. Unless `sampled`, they are its rows."""
-    staged = Stages("{}_of_{{0}}", _SQUARES.rows)
-    row_weight = _WEIGHTS.row_weight(_SQUARES, OPS, staged.add)
+    staged = Stages("{}_of_{{0}}", _WEIGHED.row_squares)
+    row_weight = _WEIGHED.row_weight(OPS, staged.add)
     if sampled:
         row_weight = Sql(f"CASE WHEN {sampled} THEN {row_weight} ELSE 1 END")
-    effective = _WEIGHTS.in_rows(staged.add("row_weight", row_weight), OPS)
+    effective = _WEIGHED.share.in_rows(staged.add("row_weight", row_weight), OPS)
     return [*staged.selects, {str(k): str(x) for k, x in zip(_EFFECTIVE, effective, strict=True)}]
 
 

@@ -125,7 +125,9 @@ def _wilson(
     calculator = sample.calculator
     share = calculator.share(column.metric, counts)
     if sample.cells.is_sampled:
-        share = share.in_rows(share.row_weight(calculator.share(column.metric, squares), OPS), OPS)
+        share = share.in_rows(
+            calculator.weighed(column.metric, counts, squares).row_weight(OPS), OPS
+        )
     if design.between:
         influence = sample.formula(column, design).influence(0)
         share = share.in_rows(design.effect(influence), OPS)

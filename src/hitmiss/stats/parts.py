@@ -11,7 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.stats.cells import FP, TN, Cells, Sums, support
+from hitmiss.metrics.proportions import populations
+from hitmiss.stats.cells import FP, TN, Cells, Sums, as_counts, support
 from hitmiss.stats.clusters import Between
 
 
@@ -137,7 +138,8 @@ class OfClasses:
         return np.broadcast_to(np.expand_dims(slopes, others), self.sums.amounts.shape)
 
     def typical_size(self) -> Array:
-        return self.relevant.row_size()
+        alike = self._cells.tables[0].of(lambda x: np.array(populations(as_counts(x))))
+        return self.influence(alike.row_size(self.relevant.row_size()), 0)
 
     def alike(self, x: Array) -> Array:
         return x
