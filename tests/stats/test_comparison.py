@@ -187,3 +187,21 @@ def test_a_class_that_only_the_candidate_invents_lowers_its_macro_average():
     frame = spelled("aaaaab", "aaaaab", q=list("aaabab"), g=[1, 1, 1, 1, 2, 2])
     found = hm.compare(frame, "y", "p", "q", by="g", positive="b", metrics="f1_macro")
     assert_rows(found, [{"baseline": 1, "candidate": 3 / 7}, {"baseline": 1, "candidate": 1}])
+
+
+def test_frequencies_count_as_rows_that_are_fixed_and_broken():
+    frame = spelled("aab", "bab", q=list("aaa"), w=[30, 5, 12])
+    result = hm.compare_in_detail(frame, "y", "p", "q", weight="w", weight_kind="frequency")
+    assert result.changes.select("fixed", "broken").row(0) == (30, 12)
+
+
+def test_a_metric_that_the_columns_cannot_give_is_an_error():
+    frame = spelled("aabb", "abab", q=list("aabb"), s=[4, 2, 3, 1], t=[4, 3, 2, 1])
+    scores = {"baseline_score": "s", "candidate_score": "t", "positive": "a"}
+    with pytest.raises(hm.HitmissError, match="accuracy needs predicted labels"):
+        hm.compare(frame, "y", metrics=["accuracy", "roc_auc"], **scores)
+    result = hm.compare_in_detail(frame, "y", "p", "q")
+    with pytest.raises(hm.HitmissError, match="Give baseline_score and candidate_score"):
+        result.require("roc_auc_drop<=0")
+    with pytest.raises(hm.HitmissError, match="or on rows, unlabelled, fixed, broken"):
+        result.require("p_value<=0.05")

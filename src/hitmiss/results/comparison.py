@@ -10,11 +10,11 @@ import polars as pl
 
 from hitmiss import gates
 from hitmiss.engines.plan import Merge, Plan
-from hitmiss.errors import HitmissError
+from hitmiss.errors import HitmissError, listing
 from hitmiss.frames.columns import renamed
 from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import aggregate, joined
-from hitmiss.metrics import Metric
+from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     Label,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from hitmiss.engines.scores import ScoreTables
 
 
+_NO_LABELS = "{} needs predicted labels: give a baseline and a candidate, as well as their scores."
 _UNMATCHED = (
     "{:,} rows are only in the baseline's table, and {:,} only in the candidate's. The other model "
     "counts as abstaining on them, which lowers its accuracy but can raise its precision or AUC."
@@ -58,6 +59,8 @@ class Comparison(Reportable):
         self._options = request.of_labels.resolved(self._named)
         if self._options.positive is not None:
             gates.check_class(self.classes, self._options.positive, self._options.labels)
+        if not self._has_labels and request.metrics is not None and self._options.metrics:
+            raise HitmissError(_NO_LABELS.format(self._options.metrics[0].name))
         self._samples: dict[tuple[str, ...], Sample] = {}
 
     @property
@@ -85,12 +88,14 @@ class Comparison(Reportable):
     def changes(self) -> pl.DataFrame:
         """A row per group: the rows that only the candidate gets right, and only the baseline."""
         scored = pl.col("truth").is_not_null()
-        sums = {"rows": scored, "unlabelled": ~scored}
+        sums = {"rows": pl.col("rows") * scored, "unlabelled": pl.col("rows") * ~scored}
+        sums = {name: x.sum() for name, x in sums.items()}
+        sums |= dict.fromkeys(("fixed", "broken"), pl.lit(None, pl.Int64))
         if self._has_labels:
             before, after = (pl.col(role).eq_missing(pl.col("truth")) for role in paired.ROLES)
-            sums |= {"fixed": scored & after & ~before, "broken": scored & before & ~after}
-        sums = {name: (pl.col("rows") * x).sum() for name, x in sums.items()}
-        sums |= {x: pl.lit(None, pl.Int64) for x in ("fixed", "broken") if x not in sums}
+            rows = pl.col("weight" if self._counts.how.weight_kind == "frequency" else "rows")
+            sums["fixed"] = (rows * (scored & after & ~before)).sum()
+            sums["broken"] = (rows * (scored & before & ~after)).sum()
         table = aggregate(self._counts.cells.lazy(), self._keys, **sums)
         changes = (table.sort(self._keys, nulls_last=True) if self._keys else table).collect()
         if self._unmatched is not None:
@@ -130,7 +135,12 @@ class Comparison(Reportable):
         if gate.label is None and gate.column in changes and gate.column not in self.by:
             return gate.failures(changes, changes, by, self._named)
         if not gate.metric.endswith("_drop"):
-            raise HitmissError(f'A comparison gates on a drop, as in "{gate.metric}_drop<=0.01".')
+            columns = listing(changes.columns[len(by) :])
+            raise HitmissError(
+                f'Cannot gate a comparison on "{gate.text}". Gate on a drop, as in '
+                '"f1_macro_drop<=0.01" or, for surely better, "f1_macro_drop_high<0", '
+                f"or on {columns}."
+            )
         table, metric = self._differences(gate, by)
         sign = -1 if metric.higher_is_better else 1
         # Where a drop is minus the difference, its high bound comes from the difference's low one.
@@ -149,9 +159,14 @@ class Comparison(Reportable):
                 )
             if metric.name == name:
                 return self.summary.filter(metric=name), metric
+        if name in METRICS and METRICS[name].is_of_scores:
+            raise HitmissError(
+                f"{name} was not compared. Give baseline_score and candidate_score, and do not "
+                "leave it out of `metrics`."
+            )
         wanted = self._options.output_named(name)
         if not self._has_labels:
-            raise HitmissError(f"{name} needs predicted labels: give a baseline and a candidate.")
+            raise HitmissError(_NO_LABELS.format(name))
         has_class = gate.label is not None or self._options.positive is not None
         if not (has_class if wanted.is_of_one_class else gate.label is None):
             raise HitmissError(
