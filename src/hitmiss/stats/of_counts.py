@@ -80,7 +80,7 @@ class OfCounts:
             self._extreme(-added, row, has_truth),
             OPS.fill(OPS.ratio(cells.total(shares) ** 2, cells.total(shares**2 / rows)), np.inf),
             left_out,
-            *map(cells.total, (sway**2 / 2, sway, hope)),
+            *map(cells.total, (sway**2 / 4, sway, hope)),
         )
 
     def swap(self) -> Swap:
@@ -119,11 +119,10 @@ class OfCounts:
 
     def _extreme(self, slopes: Array, row: Array, has_truth: Array) -> Array:
         cells, own = self._cells, slopes - slopes[TN]
-        alarm = cells.most(own[FP])[cells.group]
-        rest = cells.total(slopes[TN])[cells.group]
-        moves = own[[TP, MISTAKE, ABSTENTION]] + rest
-        moves[1] += alarm
-        return cells.most((moves * row[[TP, MISTAKE, ABSTENTION]]).max(0) * has_truth)
+        kinds, rest = [TP, MISTAKE, ABSTENTION], cells.total(slopes[TN])[cells.group]
+        moves = (own[kinds] + rest) * row[kinds]
+        moves[kinds.index(MISTAKE)] += cells.most(own[FP] * row[FP])[cells.group]
+        return cells.most(moves.max(0) * has_truth)
 
     def _row_sizes(self, table: Sums) -> Array:
         cells = self._cells
