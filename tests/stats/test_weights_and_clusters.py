@@ -1,12 +1,13 @@
 """Intervals and tests of labels, for rows that are weighted or come in clusters."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 import hitmiss as hm
 from hitmiss.stats import clusters, sample
 from tests.oracle import assert_same
-from tests.stats.coverage import Case, coverage
+from tests.stats.coverage import EVEN, Case, coverage, held
 from tests.stats.survey import survey
 
 SURVEY = survey()
@@ -151,3 +152,35 @@ def test_the_routes_for_large_counts_give_the_same(monkeypatch, module, limit, r
     monkeypatch.setattr(module, limit, 1)
     assert_all_same(tables(SMALL, **options), expected)
     assert calls
+
+
+@pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"weight": "w", "cluster": "user"}])
+def test_one_statistic_gets_one_interval(options):
+    """The last group has an abstention, which sets micro F1 apart from accuracy."""
+    frame = SMALL.with_columns(pl.when(pl.int_range(pl.len()) < len(SMALL) - 1).then("p"))
+    found = hm.evaluate(frame, "y", "p", **OPTIONS | options).summary
+    assert found["recall_weighted_low"].equals(found["accuracy_low"])
+    assert (found["f1_micro_low"] == found["accuracy_low"]).to_list() == [True, True, False]
+
+
+def test_a_few_heavy_rows_that_are_all_right_are_not_taken_at_their_word():
+    frame = Case((1,) * 5, 1000).samples(1500, 0, p=0.875)
+    is_heavy = np.random.default_rng(0).random(len(frame)) < 0.01
+    frame = frame.with_columns(w=np.where(is_heavy, 100, 1))
+    found = hm.evaluate(frame, "y", "p", by="trial", weight="w", metrics="accuracy_low").summary
+    assert held(found, "accuracy", 0.9) >= 0.93
+
+
+def test_thinning_one_class_does_not_widen_the_others_part_in_precision():
+    """With 500 true alarms, and 50 false ones that weigh 100 each, it is a ratio of counts."""
+    cells = pl.DataFrame({"y": [1, 0, 0], "p": [1, 1, 0], "w": [1, 100, 100]})
+    frame = cells[np.arange(3).repeat([500, 50, 2000])]
+    found = hm.evaluate(frame, weight="w", positive=1, confidence=0.95).summary
+    expected = (1 / 11) * (10 / 11) * (1 / 500 + 1 / 50) ** 0.5
+    assert standard_error(found, "precision") == pytest.approx(expected, rel=0.05)
+
+
+def test_one_heavy_row_does_not_sink_the_bounds_of_many_classes():
+    case = Case(EVEN, 1000, skew=1.5)
+    found = hm.evaluate(case.samples(50, 0, p=0.8), "y", "p", confidence=0.95, **case.options)
+    assert (found.summary["f1_macro"] - found.summary["f1_macro_low"]).max() < 0.2

@@ -44,8 +44,8 @@ def few_clusters(name: str | None, lacking: int, groups: int) -> str:
 def thin_classes(names: Sequence[str], thin: int, groups: int) -> str:
     return (
         f"There is no interval for {listing(list(names))}{_among(thin, groups)}: most classes have "
-        f"under {TYPICAL_ROWS} rows and many have one, so the classes that these rows missed could "
-        "move an average over classes anywhere. Score more rows, or go by accuracy."
+        f"under {TYPICAL_ROWS} rows and many have one or none, so classes that these rows missed "
+        "could move an average over classes anywhere. Score more rows, or go by accuracy."
     )
 
 

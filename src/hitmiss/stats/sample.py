@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hitmiss.metrics import METRICS
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions
 from hitmiss.ranking.threads import each
 from hitmiss.stats import needs
-from hitmiss.stats.cells import Cells, support
+from hitmiss.stats.cells import ABSTENTION, TP, Cells, support
 from hitmiss.stats.clusters import Between
 from hitmiss.stats.design import Design, Moments
 from hitmiss.stats.influence import Influence
@@ -27,10 +28,12 @@ from hitmiss.stats.parts import OfClasses, OfGroups
 from hitmiss.stats.spread import reach
 from hitmiss.tally.counts import Tally
 
-# Classes of one row show that others were missed altogether. With more of them than both of these,
-# and a typical class that is small, nothing holds an average over classes in place.
-_FEW_LONE, _FEW_LONE_SHARE = 3, 0.12
+# Classes of one row show that others were missed altogether. With more of both kinds than
+# these, and a typical class that is small, nothing holds an average over classes in place.
+_FEW_SMALL, _FEW_SMALL_SHARE = 3, 0.15
 _MANY_CELLS = 100_000
+_ACCURACY = Output(METRICS["accuracy"])
+_AS_ACCURACY = {"recall_weighted", *(f"{x}_micro" for x in ("precision", "recall", "f1", "fbeta"))}
 
 
 class Sample:
@@ -43,21 +46,23 @@ class Sample:
         self.is_scored = self.cells.total(self.cells.rows) > 0
         self._is_enough = between.count >= needs.LEAST_CLUSTERS if between else self.is_scored
         self._unbounded: dict[str, Array] = {}
+        self._has_labels = options.labels is not None
         self._flat: set[str] = set()
 
     def for_each(
         self, columns: Sequence[Output], work: Callable[[Output], Array]
     ) -> dict[Output, Array]:
-        """With many cells, the columns share the threads."""
-        if (
-            len(columns) < 2
-            or self.cells.tally.how.layout == "classes"
-            or len(self.cells.sums.amounts) < _MANY_CELLS
-        ):
-            return {column: work(column) for column in columns}
-        if any(column.metric.needs == "pairs" for column in columns):
-            _ = self.cells.numbers  # the threads must not call Polars
-        return dict(zip(columns, each(lambda i: work(columns[i]), len(columns)), strict=True))
+        """The `work` on each column of a summary. One that restates accuracy gets accuracy's."""
+        is_accuracy = {column: self._is_accuracy(column) for column in columns}
+        own = [column for column, x in is_accuracy.items() if not (x.any() and x.all())]
+        own += [_ACCURACY] * (_ACCURACY not in own and any(map(np.any, is_accuracy.values())))
+        found = dict(zip(own, self._on_threads(own, work), strict=True))
+        return {
+            column: np.where(x, found[_ACCURACY], found.get(column, np.nan))
+            if x.any()
+            else found[column]
+            for column, x in is_accuracy.items()
+        }
 
     def formula(self, column: Output, design: Design) -> OfCounts | OfPairs:
         kind = OfPairs if column.metric.needs == "pairs" else OfCounts
@@ -72,9 +77,10 @@ class Sample:
 
         `worse` is the sign of a change for the worse, which is where rare classes tend to lie.
         """
-        is_unknown = self._is_thin & (of.sway > np.sqrt(moments.variance))
+        is_unknown = self._is_thin & (of.sway + np.abs(of.hope) > np.sqrt(moments.variance) / 2)
         self._unbounded[name] = is_unknown & self._is_enough
-        missed = self._missed * of.sway
+        missed, table = self._missed * of.sway, self.cells.tables[0].amounts
+        accuracy = OPS.fill(OPS.ratio(*map(self.cells.total, (table[TP], support(table)))), 0)
 
         def bound(sign: int) -> Array:
             # A class with no rows may be a stray answer, which is worth what it gets now, or a rare
@@ -82,7 +88,7 @@ class Sample:
             hope = np.maximum(sign * of.hope, 0)
             variance = moments.variance + of.hidden + (missed / 2) ** 2 + (hope / 3) ** 2
             found = self._bound(of, moments._replace(variance=variance), sign)
-            return np.asarray(found + sign * (hope / 2 + missed * (sign == worse)))
+            return np.asarray(found + sign * (hope * accuracy / 2 + missed * (sign == worse)))
 
         return np.where(is_unknown, np.nan, [bound(-1), bound(1)])
 
@@ -119,6 +125,24 @@ class Sample:
             found.append(needs.thin_classes(names, thin, groups))
         return found + [needs.no_spread(sorted(self._flat))] * bool(self._flat)
 
+    def _is_accuracy(self, column: Output) -> Array:
+        """Whether it is, in each group or in all. Abstentions set precision apart."""
+        cells = self.cells
+        is_built_in = METRICS.get(column.metric.name) is column.metric
+        if self._has_labels or not is_built_in or column.name not in _AS_ACCURACY:
+            return np.zeros(1, bool)
+        if column.metric.name == "recall":
+            return np.ones(1, bool)
+        return np.asarray(sum(cells.total(x.amounts[ABSTENTION]) for x in cells.tables) == 0)
+
+    def _on_threads(self, columns: list[Output], work: Callable[[Output], Array]) -> list[Array]:
+        has_cells = len(columns) > 1 and self.cells.tally.how.layout != "classes"
+        if not has_cells or len(self.cells.sums.amounts) < _MANY_CELLS:
+            return list(map(work, columns))
+        if any(column.metric.needs == "pairs" for column in columns):
+            _ = self.cells.numbers  # the threads must not call Polars
+        return each(lambda i: work(columns[i]), len(columns))
+
     def _bound(self, of: Influence, moments: Moments, sign: int) -> Array:
         bias, variance, third, effect = moments
         extreme = effect * (of.up if sign > 0 else of.down)
@@ -135,11 +159,12 @@ class Sample:
     def _is_thin(self) -> Array:
         cells = self.cells
         rows = cells.rows if cells.is_sampled else support(cells.tables[0].amounts)
-        kinds = rows > 0, rows >= needs.TYPICAL_ROWS, self.groups.units == 1
-        classes, large, lone = map(cells.total, kinds)
-        return np.asarray(
-            (2 * large < classes) & (lone > np.maximum(_FEW_LONE, _FEW_LONE_SHARE * classes))
-        )
+        kinds = cells.is_class, rows > 0, rows >= needs.TYPICAL_ROWS, self.groups.units == 1
+        listed, true, large, lone = map(cells.total, kinds)
+        # Beside classes of one row, some of those with none are classes too, and not strays.
+        empty = np.maximum(np.minimum(listed - true, 3 * lone), self._missed * lone)
+        are_many = lone + empty > np.maximum(_FEW_SMALL, _FEW_SMALL_SHARE * (true + empty))
+        return np.asarray(are_many & (2 * large < true + empty))
 
 
 def frame(first: list[pl.Series], columns: dict[str, Any]) -> pl.DataFrame:
