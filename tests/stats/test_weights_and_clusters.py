@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import hitmiss as hm
-from hitmiss.stats import clusters, sample
+from hitmiss.stats import clusters, columns
 from tests.oracle import assert_same
 from tests.stats.coverage import EVEN, Case, coverage, held
 from tests.stats.survey import survey
@@ -141,7 +141,7 @@ def test_weighted_counts_of_version_1_say_why_they_have_no_bounds():
 
 @pytest.mark.parametrize(
     ("module", "limit", "route"),
-    [(clusters, "_MANY_UNITS", "_products"), (sample, "_MANY_CELLS", "each")],
+    [(clusters, "_MANY_UNITS", "_products"), (columns, "_MANY_CELLS", "each")],
 )
 def test_the_routes_for_large_counts_give_the_same(monkeypatch, module, limit, route):
     calls, function = [], getattr(module, route)

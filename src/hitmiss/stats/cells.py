@@ -63,7 +63,7 @@ class Cells:
     """The counts of one model, or of two on the same rows. Only pairs have cells."""
 
     def __init__(self, tally: Tally, options: MetricOptions) -> None:
-        how, self.tally, self._options = tally.how, tally, options
+        how, self.tally, self.options = tally.how, tally, options
         self.is_sampled = needs.is_sampled(how)
         if needs.lacks_squares(how):
             raise HitmissError(needs.NO_SQUARES)
@@ -189,11 +189,11 @@ class Cells:
         return [(self.rows > 0) | (self.is_class & (x > 0)) for x in given]
 
     def listed(self, seen: Array) -> Array:
-        return self.arrays.is_among(self._options.labels) if self._options.labels else seen
+        return self.arrays.is_among(self.options.labels) if self.options.labels else seen
 
     @cached_property
     def is_positive(self) -> Array:
-        positive = self._options.positive
+        positive = self.options.positive
         return self.arrays.is_among([] if positive is None else [positive])
 
     def as_group(
@@ -211,7 +211,7 @@ class Cells:
             )
 
         counts = as_counts(table)
-        every = seen | self.arrays.is_among(self._options.named_classes)
+        every = seen | self.arrays.is_among(self.options.named_classes)
         return Group(classes(every), classes(self.listed(seen)), classes(self.is_positive))
 
     def _reduced(self, how: np.ufunc, x: Array) -> Array:

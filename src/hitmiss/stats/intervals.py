@@ -15,6 +15,7 @@ from hitmiss.metrics.outputs import Given, Output
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import MetricOptions, Resampling
 from hitmiss.stats.cells import as_counts
+from hitmiss.stats.columns import for_each
 from hitmiss.stats.design import Design
 from hitmiss.stats.resampling import drawn_bounds
 from hitmiss.stats.sample import Sample, frame
@@ -44,7 +45,9 @@ def bounds_of(
     sample = Sample(tally, options)
     single = list(dict.fromkeys([*of_classes, *(x for x in overall if x.is_of_one_class)]))
     classes = {x: _of_classes(sample, x, options, how) for x in single}
-    groups = sample.for_each([x for x in overall if x not in classes], partial(_of_groups, sample))
+    groups = for_each(
+        sample.cells, [x for x in overall if x not in classes], partial(_of_groups, sample)
+    )
     groups |= {x: sample.of_positive(classes[x]) for x in overall if x in classes}
 
     def columns(

@@ -10,6 +10,7 @@ from scipy import special
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.metrics.outputs import Output
+from hitmiss.stats.columns import for_each
 from hitmiss.stats.design import Design
 from hitmiss.stats.influence import Influence
 from hitmiss.stats.sample import Sample, frame
@@ -30,7 +31,7 @@ def of_groups(sample: Sample, columns: Sequence[Output]) -> pl.DataFrame:
 
     found = {
         k.name: np.where(sample.is_scored, x, np.nan)
-        for k, x in sample.for_each(columns, compared).items()
+        for k, x in for_each(sample.cells, columns, compared).items()
     }
     return _stacked(sample.cells.arrays.groups(), found)
 
