@@ -291,3 +291,12 @@ def test_a_filter_on_text_that_looks_like_something_else(read, tmp_path, cells, 
 def test_nan_among_numbers_is_the_missing_group(read):
     found = read(column("g", ["NaN", "", "1.5", "nan"]), by="g").summary
     assert found.select("g", "rows").rows() == [("1.5", 1), (None, 3)]
+
+
+@pytest.mark.parametrize("content", ["", "\n\n", "[]"])
+def test_an_empty_json_file(tmp_path, content):
+    (tmp_path / "a.jsonl").write_text('{"y": 1, "p": 1}\n')
+    (empty := tmp_path / "b.jsonl").write_text(content)
+    for source in (empty, tmp_path):
+        with pytest.raises(hm.HitmissError, match=r"b\.jsonl: The file is empty"):
+            hm.evaluate(source)

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from hitmiss.errors import HitmissError
 from hitmiss.fields import Field
 from hitmiss.options import several
 from hitmiss.request import Request
@@ -45,6 +46,9 @@ class JsonLines(TextFile):
             self.schema = _as_text(found.schema)
             if all(lookup(name, self.schema) for name in wanted):
                 break
+        # With no objects to take keys from, DuckDB makes up this column.
+        if list(self.schema) == ["json"] and not work.duckdb.sql(f"FROM {scan} LIMIT 1").fetchall():
+            raise HitmissError("The file is empty: it has no rows to take the columns from.")
         self.layout = str(self.schema)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
