@@ -59,7 +59,10 @@ class LongTable:
     @property
     def columns(self) -> dict[str, Field]:
         """Each model's column in the `wide` table."""
-        return {x: Field((f"{self._answer.name} of {x}",)) for x in self.names}
+        names = [f"{self._answer.name} of {x}" for x in self.names]
+        if spelling.case_twins(pl.Series(names)):  # which DuckDB would take for one column
+            names = [f"{x} ({i})" for i, x in enumerate(names, 1)]
+        return {x: Field((name,)) for x, name in zip(self.names, names, strict=True)}
 
     def lacking(self) -> dict[str, int]:
         """For each model that has no row for some keys, their number."""
