@@ -317,3 +317,49 @@ def test_equal_models_are_tied(models, trials):
 
 def test_a_worse_model_is_found():
     assert detections(5, 1000, 50) >= 0.9
+
+
+SCORED = WIDE.select(
+    "region",
+    y=pl.col("y") == 1,
+    sharp=pl.when(pl.col("id") > 0).then((pl.col("new") == 1) * 0.8 + 0.1),
+    blunt=(pl.col("weak") == 1) * 0.8 + 0.1,
+)
+
+
+@pytest.mark.parametrize("by", [None, "region"])
+@pytest.mark.parametrize("gate", ["rank[blunt]<=2", "tied_with_best[blunt]>=0"])
+def test_nobody_wins_against_a_model_with_no_value(engine, by, gate):
+    options = {"metric": "brier", "positive": True, "by": by, "engine": engine}
+    board = hm.leaderboard_in_detail(SCORED, "y", ["sharp", "blunt"], **options)
+    where = " in 1 of the groups" if by else ""
+    with pytest.raises(hm.GateFailure, match=f"sharp: No brier{where}, since some rows") as failure:
+        board.require(gate)
+    assert len(failure.value.failures) == 1
+    board.require("brier[blunt]<=1")
+
+
+def test_a_note_says_why_a_model_has_no_value():
+    silent = WIDE.with_columns(weak=0, y=pl.when(pl.col("region") != "west").then("y"))
+    board = hm.leaderboard_in_detail(
+        silent, "y", MODELS, metric="precision", positive=1, by="region"
+    )
+    notes = "\n".join(board.notes)
+    assert "weak: No precision in 2 of the groups, since it is 0/0" in notes
+    assert "No precision in 1 of the groups, since no row has a truth" in notes
+
+
+@pytest.mark.parametrize("truth", ["y", "Y", pl.col("y"), pl.col("y").alias("oracle")])
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc"])
+def test_the_truth_is_no_model(truth, metric):
+    with pytest.raises(hm.HitmissError, match='The truth "y" is also one of the models'):
+        hm.leaderboard(WIDE, "y", ["good", truth], metric=metric, positive=1)
+    assert hm.compare(WIDE, "y", "good", truth, metrics="accuracy")["candidate"].item() == 1
+
+
+def test_models_whose_names_differ_only_in_case(engine):
+    table = long(WIDE.rename({"good": "M", "new": "m"}), ["weak", "M", "m", "fair"])
+    found = of_long(table, engine=engine).summary
+    expected = of_long(long(WIDE)).summary
+    names = pl.col("model").replace({"good": "M", "new": "m"})
+    assert_frame_equal(found, expected.with_columns(names))

@@ -68,6 +68,8 @@ class _Finder:
         }
         roles = Roles(truth, predictions, by, fields["weight"], scores, fields["cluster"])
         self._check_apart(roles)
+        if request.metric is not None and not request.pairing:
+            self._check_models(roles)
         return roles
 
     def _check_apart(self, roles: Roles) -> None:
@@ -83,6 +85,13 @@ class _Finder:
                     f"The cluster {quoted(roles.cluster)} is also {role}. A cluster is what rows "
                     "were sampled by, such as a user. To see each of its values apart, use `by`."
                 )
+
+    def _check_models(self, roles: Roles) -> None:
+        if any(self._same(roles.truth, x) for x in (roles.scores or roles.predictions).values()):
+            raise HitmissError(
+                f"The truth {quoted(roles.truth)} is also one of the models, and would always win. "
+                "Leave it out or, if two tables have a column of that name, rename one."
+            )
 
     def _given(self, given: IntoColumn | None, role: str, request: Request) -> Field | None:
         may_ask = role == "prediction" and request.has_class_scores and isinstance(given, str)
@@ -114,7 +123,7 @@ class _Finder:
     def _same(self, *values: Value) -> bool:
         """Whether these are two fields, and one column or expression."""
         fields = (x for x in values if isinstance(x, Field))
-        found = [self.computed.get(x.path[0], column(x.name)) for x in fields]
+        found = [self.computed.get(x.path[0], column(x.name)).meta.undo_aliases() for x in fields]
         return len(found) == 2 and found[0].meta.eq(found[1])
 
     def _usual(self, role: str, taken: list[str]) -> Field:

@@ -19,6 +19,7 @@ from hitmiss.frames.columns import column
 from hitmiss.frames.ops import joined
 from hitmiss.jobs.best_answers import BEST, with_best_answers
 from hitmiss.jobs.steps import Outcome, blaming, measured, opened
+from hitmiss.metrics.outputs import Output
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import ROW_COLUMNS, check_group_names, several
 from hitmiss.request import Request
@@ -123,7 +124,10 @@ class _Contest:
         self._spellings = found.spellings or {}
         metric = self._request.ranked_by.name
         columns = [*ROW_COLUMNS, metric, *(f"{metric}_{bound}" for bound in BOUNDS)]
-        return self._summary(result, name, *columns)
+        table = self._summary(result, name, *columns)
+        for note in _unranked(table, self._request.ranked_by, has_groups=bool(self._roles.by)):
+            self._notes.setdefault(note, []).append(name)
+        return table
 
     def tested(self, ranked: pl.DataFrame) -> pl.DataFrame:
         """With each model's `p_value` against the best of its group."""
@@ -179,6 +183,25 @@ class _Contest:
         for note in result.notes:
             self._notes.setdefault(note, []).append(model)
         return table
+
+
+def _unranked(table: pl.DataFrame, ranked_by: Output, *, has_groups: bool) -> Iterator[str]:
+    """A note for each reason why one model's `table` lacks a value."""
+    lacks_scores = (pl.col("abstained") > 0) & (ranked_by.metric.needs == "losses")
+    cause = (
+        pl.when(pl.col("rows") == 0)
+        .then(pl.lit("no row has a truth"))
+        .when(lacks_scores)
+        .then(pl.lit("some rows have no score"))
+        .otherwise(pl.lit("it is 0/0, as when a class never occurs or is never predicted"))
+    )
+    causes = table.filter(column(ranked_by.name).is_null()).select(cause=cause)
+    for why, groups in causes.group_by("cause", maintain_order=True).len().rows():
+        where = f" in {groups:,} of the groups" * has_groups
+        yield (
+            f"No {ranked_by.name}{where}, since {why}. With a model unranked, a gate on any "
+            "model's rank or tied_with_best fails."
+        )
 
 
 def _named(columns: list[Field], given: list[str | pl.Expr]) -> dict[str, Field]:

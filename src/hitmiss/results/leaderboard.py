@@ -15,6 +15,7 @@ from hitmiss.frames.columns import renamed
 from hitmiss.report.findings import Findings
 from hitmiss.request import Request
 from hitmiss.results.reportable import Reportable
+from hitmiss.stats.leaderboard import settled
 
 
 class Rounds(NamedTuple):
@@ -65,6 +66,7 @@ class Leaderboard(Reportable):
     ) -> None:
         self.by = [group.name for group in plan.roles.by]
         self.summary = renamed(table, self.by)
+        self._gated = renamed(settled(table, plan.roles.keys), self.by)
         self.plan, self.classes, self.notes = plan, classes, notes
         self._request, self._inputs = request, inputs
 
@@ -76,7 +78,7 @@ class Leaderboard(Reportable):
         gates.require(conditions, self._failures, lambda: self.notes)
 
     def _failures(self, gate: gates.Gate) -> list[str]:
-        names, table = [*self.by, "model"], self.summary
+        names, table = [*self.by, "model"], self._gated
         if gate.overall and self.by:
             raise HitmissError("Models are ranked within groups. For `overall`, leave out `by`.")
         if gate.column not in (columns := table.columns[len(names) :]):

@@ -36,3 +36,9 @@ def corrected(table: pl.DataFrame, keys: list[str], confidence: float) -> pl.Dat
     is_best = has_rank & against(keys).is_null()
     is_tied = pl.when(is_best).then(True).otherwise(pl.col("p_adjusted") >= 1 - confidence)
     return table.with_columns(p_adjusted=holm(p, pairs)).with_columns(tied_with_best=is_tied)
+
+
+def settled(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """A `corrected` table with no verdicts in a group whose unranked model may be its best."""
+    is_known = per_group(pl.col("rank").null_count() == 0, keys)
+    return table.with_columns(pl.when(is_known).then(x) for x in ("rank", "tied_with_best"))
