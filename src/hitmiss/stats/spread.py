@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from hitmiss.metrics.arrays import Array
-from hitmiss.stats.needs import LEAST_CLUSTERS as LEAST_CLUSTERS
 
 # Jeffreys' prior, in rows. Without it a sample with no mistake would seem to have no spread.
 PRIOR = 0.5
