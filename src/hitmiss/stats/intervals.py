@@ -54,9 +54,11 @@ def bounds_of(
         found: dict[Output, Array], wanted: Sequence[Output], design: Design
     ) -> dict[str, Any]:
         return {
-            x._replace(bound=bound).name: end.clip(*x.metric.range)
+            x._replace(bound=bound).name: end
             for x in wanted
-            for bound, end in zip(BOUNDS, sample.stated(found[x], x.name, design), strict=True)
+            for bound, end in zip(
+                BOUNDS, sample.stated(found[x].clip(*x.metric.range), x.name, design), strict=True
+            )
         }
 
     summary = frame(sample.cells.arrays.groups(), columns(groups, overall, sample.groups))
