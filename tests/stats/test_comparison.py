@@ -205,3 +205,8 @@ def test_a_metric_that_the_columns_cannot_give_is_an_error():
         result.require("roc_auc_drop<=0")
     with pytest.raises(hm.HitmissError, match="or on rows, unlabelled, fixed, broken"):
         result.require("p_value<=0.05")
+
+
+def test_a_perfect_model_surely_beats_one_that_never_answers():
+    frame = spelled("ab" * 20, "_" * 40, q=list("ab" * 20))
+    assert (hm.compare(frame, "y", "p", "q")["p_value"] < 1e-4).to_list() == [True] * 4

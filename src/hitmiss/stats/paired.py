@@ -80,7 +80,9 @@ def _compared(sample: Sample, design: Design, column: Output) -> Array:
     else:
         bounds = sample.class_bounds(change, moments)
     low, high = sample.stated(bounds, column.name, design)
-    p = _p_value(design, change.value, gains, moments.variance, fragility)
+    # A difference with no spread at all is taken for as many flipped rows as would make it up.
+    variance = np.where(moments.variance > 0, moments.variance, np.abs(change.value) * flip)
+    p = _p_value(design, change.value, gains, variance, fragility)
     p[np.isclose(before.value, after.value, rtol=1e-12, atol=0)] = 1
     p[~sample.has_clusters(design)] = np.nan
     # With few changed rows the test is the stricter, and an interval must not say more than it.
