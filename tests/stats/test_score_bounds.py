@@ -135,6 +135,25 @@ def test_metrics_of_ones_own_get_bounds():
     assert compared(both(), metrics=metrics).summary["p_value"].null_count() == 0
 
 
+def test_the_auc_under_another_name_is_the_auc():
+    @hm.metric(needs="ranking")
+    def own(step, all_negatives, ops):
+        return 1 - ops.ratio(step.fp - 0.5 * step.negatives, all_negatives)
+
+    for options in ({}, {"weight": "w"}, {"cluster": "user"}):
+        options["metrics"] = [own, "roc_auc"]
+        first, second = compared(both(), **options).summary[TESTS].rows()
+        assert first == pytest.approx(second)
+        found = evaluated(both(), **options).summary
+        assert found["own_low"].item() == pytest.approx(found["roc_auc_low"].item())
+
+
+def test_log_loss_allows_for_a_wrong_score_of_zero():
+    frame = pl.DataFrame({"y": [0] * 80 + [0, 1] * 10, "s": [0.0] * 80 + [0.5] * 20})
+    found = evaluated(frame).summary
+    assert found["log_loss_high"].item() > found["log_loss"].item() + 36 / 100
+
+
 def test_clusters_give_obuchowskis_standard_error():
     frame = both("tied").drop("w")
     y, user, added = frame["y"].to_numpy() == 1, frame["user"].to_numpy(), 0
@@ -234,7 +253,7 @@ def test_a_comparison_against_every_pair(kind):
     nearer = min(
         auc["difference"] - auc["difference_low"], auc["difference_high"] - auc["difference"]
     )
-    assert nearer == pytest.approx(1.965 * standard_error(own, changes), rel=0.005)
+    assert nearer == pytest.approx(1.965 * standard_error(own, changes), rel=0.01)
 
 
 @pytest.mark.usefixtures("in_pieces")

@@ -30,7 +30,7 @@ _FEW_CLUSTERS = "few clusters"
 def from_sums(reader: ScoreReader, options: ScoreOptions) -> pl.DataFrame:
     """The bounds of one score column, but for the AUC's, which its summary has."""
     metrics = {x.name: x for x in options.spread_metrics}
-    return reader.by_group(_bounds(metrics, reader.spreads(), options))
+    return reader.by_group(_bounds(metrics, reader.spreads(), options, clustered=False))
 
 
 @np.errstate(all="ignore")
@@ -42,8 +42,9 @@ def from_rows(
     averages = [x for x in options.averages() if options.per_class and x.metric in options.bounded]
     is_listed = [not labels or x in labels for x in reader.classes]
     of_lanes, of_groups = spreads.of_classes(sample, options.bounded, averages, is_listed)
-    lanes = _bounds({x.name: x for x in options.bounded}, of_lanes, options)
-    groups = _bounds({x.name: x.metric for x in averages}, of_groups, options)
+    clustered = sample.cluster is not None
+    lanes = _bounds({x.name: x for x in options.bounded}, of_lanes, options, clustered=clustered)
+    groups = _bounds({x.name: x.metric for x in averages}, of_groups, options, clustered=clustered)
     if options.k and options.confidence:
         hits = spreads.of_hits(sample)
         ends = score_bounds.of_hits(hits, options.confidence, is_plain=sample.is_plain)
@@ -120,12 +121,17 @@ def _too_few(names: Sequence[str]) -> list[str]:
 
 
 def _bounds(
-    metrics: Mapping[str, Metric], found: Mapping[str, Spread], options: ScoreOptions
+    metrics: Mapping[str, Metric],
+    found: Mapping[str, Spread],
+    options: ScoreOptions,
+    *,
+    clustered: bool,
 ) -> dict[str, Array]:
     assert options.confidence
     columns = {f"{AUC}_se": np.sqrt(found[AUC].variance)} if AUC in metrics else {}
     for name, metric in metrics.items():
-        columns |= _named(name, *score_bounds.bounds(metric, found[name], options.confidence))
+        ends = score_bounds.bounds(metric, found[name], options.confidence, clustered=clustered)
+        columns |= _named(name, *ends)
     return columns
 
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitmiss.metrics import Metric
+from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.metrics.arrays import OPS, Array
+from hitmiss.metrics.delong import AUC
 from hitmiss.ranking.steps import SIDES, Steps
 
 # An imaginary nudge gives a slope with no subtraction, so it can be tiny and lose no digits.
@@ -26,7 +27,7 @@ class Spread(NamedTuple):
 
     `unbiased` is what it is with no row ranked against itself. `variance` and `third` add up the
     influences' squares and cubes. One typical row, or cluster, makes up `row_share` of the value,
-    and could plausibly score from `least` to `most`.
+    and a heavy one `heavy_share`. It could plausibly score from `least` to `most`.
     """
 
     value: Array
@@ -34,6 +35,7 @@ class Spread(NamedTuple):
     variance: Array
     third: Array
     row_share: Array
+    heavy_share: Array
     least: Array
     most: Array
 
@@ -136,12 +138,34 @@ def ends_of_ranking(metric: Metric, totals: Mapping[str, Array], row: Array) -> 
     return _ends([metric.formula(x, all_negatives, OPS) + 0 * row for x in places])
 
 
-def ends_of_loss(metric: Metric, row_share: Array) -> tuple[Array, Array]:
-    """The same for a loss. Among n rows, what has a probability under 1 / n is not expected."""
+def if_flipped(metric: Metric, row: Outcome[Array]) -> Array:
+    """The size of each row's loss, had its truth been the other one."""
+    flipped = metric.formula(row._replace(actual=1 - row.actual), OPS) + 0 * row.probability
+    return np.asarray(np.abs(OPS.fill(flipped, 0)))
+
+
+def ends_of_loss(metric: Metric, row_share: Array, flipped: Sequence[Array]) -> tuple[Array, Array]:
+    """The same for a loss. Among n rows, what has a probability under 1 / n is not expected.
+
+    But scores that sure may be wrong. `flipped` adds up `if_flipped`, and then its squares.
+    """
     rare = row_share / (1 + row_share)
     probabilities = rare, 0.5 + 0 * rare, 1 - rare
     outcomes = (Outcome(actual + 0 * rare, x) for actual in (0, 1) for x in probabilities)
-    return _ends([metric.formula(x, OPS) + 0 * rare for x in outcomes])
+    least, most = _ends([metric.formula(x, OPS) + 0 * rare for x in outcomes])
+    wrong = OPS.fill(OPS.ratio(flipped[1], flipped[0]), 0)
+    if metric.higher_is_better:
+        return np.where(least < 0, np.minimum(least, -wrong), least), most
+    return least, np.maximum(most, wrong)
+
+
+def is_auc(metric: Metric) -> bool:
+    """Whether it is the AUC, under any name."""
+    if metric.needs != "ranking":
+        return False
+    step = Step(*np.array([[1.0, 3, 2], [0, 5, 7], [1, 11, 40], [0, 13, 90]]))
+    own, auc = (x.formula(step, np.array([17.0, 29, 90]), OPS) for x in (metric, METRICS[AUC]))
+    return bool(np.allclose(own, auc, rtol=1e-12))
 
 
 def _ends(values: Sequence[Array]) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,17 @@ from hitmiss.ranking.steps import SIDES, Steps, changes
 
 # So many rows stay in the processor's cache.
 _PIECE = 1 << 16
+
+
+class Shares(NamedTuple):
+    """How much of some rows a `typical` row or cluster makes up, and a `heavy` one.
+
+    `small_sample` is null if there is only one, which cannot show how they vary.
+    """
+
+    typical: Array
+    heavy: Array
+    small_sample: Array
 
 
 class Sample:
@@ -53,19 +65,24 @@ class Sample:
 
     def total(self, term: Callable[[slice], Array]) -> Array:
         """Each group's weighted sum of a `term` of the rows."""
-        sums = np.zeros(self.groups)
-        for at in self.pieces():
-            x = self.weighed(term(at), at)
-            sums += x.sum() if self.groups == 1 else np.bincount(self.group[at], x, self.groups)
-        return sums
+        return sum((self.added(term(at), at) for at in self.pieces()), np.zeros(self.groups))
+
+    def added(self, x: Array, at: slice) -> Array:
+        """The same for one piece."""
+        x = self.weighed(x, at)
+        return (
+            x.sum(keepdims=True)
+            if self.groups == 1
+            else np.bincount(self.group[at], x, self.groups)
+        )
 
     @cached_property
     def amount(self) -> Array:
         return self.total(self.everyone)
 
     @cached_property
-    def row_share(self) -> Array:
-        return self.shares(self.everyone, self.amount)[0]
+    def of_everyone(self) -> Shares:
+        return self.shares(self.everyone, self.amount)
 
     @cached_property
     def clusters(self) -> Array | None:
@@ -75,18 +92,21 @@ class Sample:
     def everyone(self, at: slice) -> Array:
         return np.ones(len(self.place[at]), np.bool_)
 
-    def shares(self, is_member: Callable[[slice], Array], amount: Array) -> tuple[Array, Array]:
-        """A typical row's or cluster's share of some rows' `amount`, and its `small_sample`."""
+    def shares(self, is_member: Callable[[slice], Array], amount: Array) -> Shares:
+        """Those of some rows, which come to `amount`."""
         each = OPS.ratio(1, amount)
         if self.cluster is not None:
             sizes = self._by_cluster(is_member) * each[self._cluster_group]
-            count = self._of_clusters(sizes > 0)
-            return self._of_clusters(sizes * sizes), influence.small_sample(OPS.ratio(1, count))
-        if self.sampled:
-            each = each * self.total(
-                lambda at: self.weighed(is_member(at) * self.of_rows(each, at), at)
-            )
-        return each, influence.small_sample(each)
+            count, squares, cubes = map(self._of_clusters, (sizes > 0, sizes**2, sizes**3))
+            return Shares(squares, cubes / squares, influence.small_sample(OPS.ratio(1, count)))
+        if not self.sampled:
+            return Shares(each, each, influence.small_sample(each))
+
+        def size(at: slice) -> Array:
+            return self.weighed(is_member(at) * self.of_rows(each, at), at)
+
+        squares, cubes = each * self.total(size), each * self.total(lambda at: size(at) ** 2)
+        return Shares(squares, cubes / squares, influence.small_sample(squares))
 
     def moments(self, influences: Array) -> tuple[Array, Array]:
         """The sums of the squares and of the cubes of what each row, or cluster, adds."""
@@ -135,10 +155,7 @@ class ScoreColumn:
         self._sample, self._name, self._place = sample, f"score_{number}", place
         members = {"positives": self.is_positive, "negatives": lambda at: ~self.is_positive(at)}
         self.totals = {side: sample.total(x) for side, x in members.items()}
-        shares = {side: sample.shares(x, self.totals[side]) for side, x in members.items()}
-        self.shares = {side: share for side, (share, _) in shares.items()}
-        # Null for a side with one row or cluster, which cannot show how such rows vary.
-        self.small_sample = {side: factor for side, (_, factor) in shares.items()}
+        self.shares = {side: sample.shares(x, self.totals[side]) for side, x in members.items()}
 
     def add(self, metrics: Sequence[Metric], into: Sequence[Array]) -> list[Spread]:
         """Add each row's influence on each metric. A spread's moments are 0, or null if unknowable.
@@ -147,13 +164,16 @@ class ScoreColumn:
         """
         if metrics[0].needs == "ranking":
             return self._add_ranked(metrics, into)
-        score = self._sample.kept.column(self._name, np.float64)
-        for at in self._sample.pieces():
+        sample, [metric] = self._sample, metrics
+        score, flips = sample.kept.column(self._name, np.float64), np.zeros((2, sample.groups))
+        for at in sample.pieces():
             outcome = Outcome(self.is_positive(at).astype(np.float64), score[at])
-            loss = OPS.fill(metrics[0].formula(outcome, OPS) + 0 * score[at], 0)
+            flipped = influence.if_flipped(metric, outcome)
+            flips += [sample.added(flipped, at), sample.added(flipped * flipped, at)]
+            loss = OPS.fill(metric.formula(outcome, OPS) + 0 * score[at], 0)
             score[at] = np.where(np.isnan(score[at]), np.nan, loss)
-        ends = influence.ends_of_loss(metrics[0], self._sample.row_share)
-        return [add_mean(self._sample, score, into[0], *ends)]
+        ends = influence.ends_of_loss(metric, sample.of_everyone.typical, list(flips))
+        return [add_mean(sample, score, into[0], *ends)]
 
     def is_positive(self, at: slice | Array) -> Array:
         place = self._sample.place
@@ -162,8 +182,8 @@ class ScoreColumn:
     def _add_ranked(self, metrics: Sequence[Metric], into: Sequence[Array]) -> list[Spread]:
         sample, all_positives = self._sample, self.totals["positives"]
         scale = {
-            side: OPS.fill(OPS.ratio(np.sqrt(OPS.fill(factor, 1)), all_positives), 0)
-            for side, factor in self.small_sample.items()
+            side: OPS.fill(OPS.ratio(np.sqrt(OPS.fill(x.small_sample, 1)), all_positives), 0)
+            for side, x in self.shares.items()
         }
         totals = [{name: np.zeros(sample.groups) for name in influence.TOTALS} for _ in metrics]
         for places, steps, cell in self._walk():
@@ -178,17 +198,19 @@ class ScoreColumn:
                 for name, x in found.totals.items():
                     so_far[name][lanes] += x
 
-        spreads, row_share = [], self.shares["positives"] + self.shares["negatives"]
+        spreads, both = [], Shares(*np.sum([*self.shares.values()], 0))
         for metric, so_far, sums in zip(metrics, totals, into, strict=True):
             constant = influence.constants(so_far, all_positives)
             table = np.column_stack([OPS.fill(constant[x] * scale[x], 0) for x in reversed(SIDES)])
             for at in sample.pieces():
                 sums[at] += table.take(sample.group[at] * np.intp(2) + self.is_positive(at))
             value, unbiased = influence.values(so_far, self.totals)
-            row = all_positives * self.shares["positives"]
+            row = all_positives * self.shares["positives"].typical
             ends = influence.ends_of_ranking(metric, self.totals, row)
-            unknown = 0 * value * sum(self.small_sample.values())
-            spreads.append(Spread(value, unbiased, unknown, unknown, row_share, *ends))
+            unknown = 0 * value * both.small_sample
+            spreads.append(
+                Spread(value, unbiased, unknown, unknown, both.typical, both.heavy, *ends)
+            )
         return spreads
 
     def _walk(self) -> Iterator[tuple[Array, Steps, Array]]:
@@ -217,9 +239,9 @@ class ScoreColumn:
 def add_mean(sample: Sample, values: Array, into: Array, least: Array, most: Array) -> Spread:
     """Add each row's influence on the mean of some `values`, which is null if one of them is."""
     mean = OPS.ratio(sample.total(values.__getitem__), sample.amount)
-    _, factor = sample.shares(sample.everyone, sample.amount)
-    scale = OPS.ratio(np.sqrt(factor), sample.amount)
+    shares = sample.of_everyone
+    scale = OPS.ratio(np.sqrt(shares.small_sample), sample.amount)
     for at in sample.pieces():
         into[at] += OPS.fill((values[at] - sample.of_rows(mean, at)) * sample.of_rows(scale, at), 0)
     unknown = 0 * mean * scale
-    return Spread(mean, mean, unknown, unknown, sample.row_share, least, most)
+    return Spread(mean, mean, unknown, unknown, shares.typical, shares.heavy, least, most)

@@ -55,7 +55,9 @@ class Sorter:
                 loss = np.broadcast_to(metric.formula(outcome, OPS), len(rows.score))
                 self.add_totals(rows.lane, **{f"{metric.name} sum": rows.weighed(loss)})
                 if metric in self._spread:
-                    self.add_totals(rows.lane, **step_spreads.loss_terms(metric, rows, loss))
+                    self.add_totals(
+                        rows.lane, **step_spreads.loss_terms(metric, rows, outcome, loss)
+                    )
         if self.runs:
             self.runs.add(rows.in_order())
         else:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitmiss.metrics import METRICS, Metric, needing
+from hitmiss.metrics import Metric, needing
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.metrics.delong import AUC
 from hitmiss.metrics.outputs import Output
-from hitmiss.ranking.influence import Spread
+from hitmiss.ranking.influence import Spread, is_auc
 from hitmiss.ranking.row_influence import Sample, ScoreColumn, add_mean
 
 # The share of an average that may lie in classes with a single row, or cluster.
@@ -21,13 +20,13 @@ _MOST_DOUBTFUL = 0.35
 class Difference(NamedTuple):
     """Two models' spreads, and that of the candidate's value less the baseline's.
 
-    `freedom` is Satterthwaite's for the two sides, and null unless the sample is plain.
+    `plain_rows` is the number of rows on the smaller side, or 0 unless the sample is plain.
     """
 
     baseline: Spread
     candidate: Spread
     difference: Spread
-    freedom: Array
+    plain_rows: Array
 
 
 def of_classes(
@@ -62,8 +61,8 @@ def of_hits(sample: Sample) -> Spread:
 def of_pair(sample: Sample, metrics: Sequence[Metric]) -> dict[str, Difference]:
     """By name, for two score columns that point to the first class."""
     baseline, candidate = ScoreColumn(sample, 0, 0), ScoreColumn(sample, 1, 0)
-    shares, found = np.array([*baseline.shares.values()]), {}
-    freedom = shares.sum(0) ** 2 / (shares**3).sum(0) * (1 if sample.is_plain else np.nan)
+    largest, found = np.max([x.typical for x in baseline.shares.values()], 0), {}
+    fewest = np.round(1 / largest) * sample.is_plain
     for together in _together(metrics):
         sums = [np.zeros(len(sample.kept)) for _ in together]
         before = baseline.add(together, sums)
@@ -79,7 +78,7 @@ def of_pair(sample: Sample, metrics: Sequence[Metric]) -> dict[str, Difference]:
                 most=new.most - old.least,
             )
             change = _measured(change, sample, x)
-            found[metric.name] = Difference(old, new, change, freedom)
+            found[metric.name] = Difference(old, new, change, fewest)
         del sums, x
     return found
 
@@ -106,7 +105,7 @@ class _Mean:
         self._support = np.column_stack([x.totals["positives"] for x in columns]) * listed
         self._is_absent = (self._support == 0) & listed
         self._is_lone = (self._support > 0) & np.isnan(
-            [x.small_sample["positives"] for x in columns]
+            [x.shares["positives"].small_sample for x in columns]
         ).T
         self._share = _shares(np.sign(self._support) if self._is_macro else self._support)
         self._influences, self._overlap = np.zeros(len(sample.kept)), np.zeros(sample.groups)
@@ -129,17 +128,18 @@ class _Mean:
         for at in sample.pieces():
             self._influences[at] += gap[sample.group[at], sample.place[at]]
         variance, third = sample.moments(self._influences)
-        if is_ranked and self.output.metric is not METRICS[AUC]:
+        if is_ranked and not is_auc(self.output.metric):
             # What slopes miss of a curved formula does not average out over the classes.
             variance *= 1 + np.sqrt(_mean(classes.row_share, share))
         doubtful = share * (is_unknown | (self._is_lone & self._is_macro))
-        overlap = OPS.ratio(self._overlap, self._support.sum(1))
+        overlap, everyone = OPS.ratio(self._overlap, self._support.sum(1)), sample.of_everyone
         return Spread(
             value,
             _mean(classes.unbiased, self._with_unseen()) - overlap,
             np.where(doubtful.sum(1) <= _MOST_DOUBTFUL, variance + 0 * value, np.nan),
             third,
-            _mean(share * classes.row_share, share) if is_ranked else sample.row_share,
+            _mean(share * classes.row_share, share) if is_ranked else everyone.typical,
+            _mean(share * classes.heavy_share, share) if is_ranked else everyone.heavy,
             _mean(classes.least, share),
             _mean(classes.most, share),
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from hitmiss.metrics import Metric
+from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.ranking import influence
 from hitmiss.ranking.influence import Influence, Spread
@@ -46,10 +47,12 @@ def of_ranking(metric: Metric, parts: Sequence[Steps], totals: Mapping[str, Arra
 
     sums = {name: by_lane(steps.sums[name]) for name in influence.TOTALS}
     constants, shares, moments = influence.constants(sums, all_positives), {}, []
+    heavy = np.zeros(len(all_positives))
     for side, total in totals.items():
         of_side = [steps.sums[f"{side} {i}"] for i in _POWERS]
         shift = steps.sums[BELOW[side]] + constants[side][steps.lane]
         shares[side] = OPS.ratio(by_lane(of_side[0]), total * total)
+        heavy += OPS.ratio(by_lane(of_side[3]), by_lane(of_side[0]) * total)
         second, third = map(by_lane, _moments(of_side, shift))
         moments.append(_scaled(second, third, shares[side], all_positives))
     value, unbiased = influence.values(sums, totals)
@@ -60,23 +63,29 @@ def of_ranking(metric: Metric, parts: Sequence[Steps], totals: Mapping[str, Arra
         variance,
         third,
         shares["positives"] + shares["negatives"],
+        heavy,
         *influence.ends_of_ranking(metric, totals, all_positives * shares["positives"]),
     )
 
 
-def loss_terms(metric: Metric, rows: Rows, loss: Array) -> dict[str, Array]:
+def loss_terms(
+    metric: Metric, rows: Rows, outcome: Outcome[Array], loss: Array
+) -> dict[str, Array]:
     """What the spread of a loss adds up, by name."""
     amount = rows.weighed(np.ones(len(loss)))
     terms = _powers(OPS.fill(loss, 0), amount, rows.weighed(amount) if rows.sampled else amount)
+    flipped = influence.if_flipped(metric, outcome)
+    terms += [amount * flipped, amount * flipped * flipped]
     return {f"{metric.name} {i}": x for i, x in enumerate(terms)}
 
 
 def of_loss(metric: Metric, mean: Array, amount: Array, total: Callable[[str], Array]) -> Spread:
     """From the lanes' `total` of each of the `loss_terms`."""
-    sums = [total(f"{metric.name} {i}") for i in _POWERS]
+    *sums, flips, squared_flips = (total(f"{metric.name} {i}") for i in range(len(_POWERS) + 2))
     share = OPS.ratio(sums[0], amount * amount)
     moments = _scaled(*_moments(sums, -mean), share, amount)
-    return Spread(mean, mean, *moments, share, *influence.ends_of_loss(metric, share))
+    ends = influence.ends_of_loss(metric, share, (flips, squared_flips))
+    return Spread(mean, mean, *moments, share, OPS.ratio(sums[3], sums[0] * amount), *ends)
 
 
 def _moments(sums: Sequence[Array], shift: Array) -> tuple[Array, Array]:
