@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from types import NoneType
 from typing import Any, Literal, NamedTuple, get_args
 
 import polars as pl
@@ -137,7 +138,7 @@ class HowCounted(NamedTuple):
             "truth": isinstance(self.truth, str),
             "prediction": isinstance(self.prediction, str),
             "layout": self.layout in tuple(_LABELS),
-            "baseline": isinstance(self.baseline, str) == (self.layout == "paired"),
+            "baseline": isinstance(self.baseline, str if self.layout == "paired" else NoneType),
             "weighted": isinstance(self.weighted, bool),
             "from_text": isinstance(self.from_text, bool),
             "weight": isinstance(self.weight, str | None),
