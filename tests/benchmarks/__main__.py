@@ -6,7 +6,7 @@ from tests.benchmarks import counting, features, files, libraries, ranking, unce
 
 SUITES = [
     *(counting.core, counting.shapes, counting.unseen, features.features),
-    *(ranking.batch_scores, ranking.growth, ranking.beyond_memory),
+    *(ranking.batch_scores, ranking.growth, ranking.beyond_memory, ranking.paired_scores),
     *(libraries.labels, libraries.ranking, libraries.intervals, libraries.startup),
     *(uncertainty.comparisons, uncertainty.clusters, uncertainty.several_models),
     *(files.text, files.memory, files.expressions, warehouses.warehouses),
