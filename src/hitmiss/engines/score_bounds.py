@@ -60,7 +60,9 @@ def compared(reader: ScoreReader, options: ScoreOptions) -> tuple[pl.DataFrame, 
     sample, tables, lacking = reader.sample(sampled=options.sampled), [], []
     found = spreads.of_pair(sample, options.metrics)
     for metric in options.metrics:
-        columns = score_bounds.compared(metric, found[metric.name], options.confidence)
+        columns = score_bounds.compared(
+            metric, found[metric.name], options.confidence, is_plain=sample.is_plain
+        )
         tests = {name: columns[name] for name in ("difference_low", "difference_high", "p_value")}
         table = reader.by_group(columns | _if_enough_clusters(tests, sample))
         lacking += [metric.name] * _lacks(table, "difference", metric)

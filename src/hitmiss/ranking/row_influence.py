@@ -92,6 +92,13 @@ class Sample:
     def everyone(self, at: slice) -> Array:
         return np.ones(len(self.place[at]), np.bool_)
 
+    def rows(self, is_member: Callable[[slice], Array]) -> Array:
+        """How many of them each group has, whatever their sampling weights."""
+        if not self.sampled:
+            return self.total(is_member)
+        counts = (np.bincount(self.group[at], is_member(at), self.groups) for at in self.pieces())
+        return sum(counts, np.zeros(self.groups))
+
     def shares(self, is_member: Callable[[slice], Array], amount: Array) -> Shares:
         """Those of some rows, which come to `amount`."""
         each = OPS.ratio(1, amount)

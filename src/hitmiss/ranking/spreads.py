@@ -20,13 +20,13 @@ _MOST_DOUBTFUL = 0.35
 class Difference(NamedTuple):
     """Two models' spreads, and that of the candidate's value less the baseline's.
 
-    `plain_rows` is the number of rows on the smaller side, or 0 unless the sample is plain.
+    `fewest` is the number of rows on the smaller side.
     """
 
     baseline: Spread
     candidate: Spread
     difference: Spread
-    plain_rows: Array
+    fewest: Array
 
 
 def of_classes(
@@ -61,8 +61,8 @@ def of_hits(sample: Sample) -> Spread:
 def of_pair(sample: Sample, metrics: Sequence[Metric]) -> dict[str, Difference]:
     """By name, for two score columns that point to the first class."""
     baseline, candidate = ScoreColumn(sample, 0, 0), ScoreColumn(sample, 1, 0)
-    largest, found = np.max([x.typical for x in baseline.shares.values()], 0), {}
-    fewest = np.round(1 / largest) * sample.is_plain
+    positives, found = sample.rows(baseline.is_positive), {}
+    fewest = np.minimum(positives, sample.rows(sample.everyone) - positives)
     for together in _together(metrics):
         sums = [np.zeros(len(sample.kept)) for _ in together]
         before = baseline.add(together, sums)

@@ -18,8 +18,9 @@ from hitmiss.ranking.influence import Spread, is_auc
 from hitmiss.ranking.spreads import Difference
 from hitmiss.stats.spread import normal_quantile, reach
 
-# With so many rows on each side, the AUC's test is DeLong's own, with the normal distribution.
-_DELONG_ROWS = 100
+# The AUC's test is DeLong's own, with the normal distribution, if each side has many rows, or has
+# some and enough of them are ranked badly.
+_MANY_ROWS, _SOME_ROWS, _SOME_MISSES = 100, 50, 8
 # Two orders of adding up one ranking differ by less than this.
 _ROUNDING = 1e-12
 
@@ -48,7 +49,9 @@ def of_hits(spread: Spread, confidence: float, *, is_plain: bool) -> tuple[Array
     return share.bound("low", z, OPS), share.bound("high", z, OPS)
 
 
-def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, Array]:
+def compared(
+    metric: Metric, found: Difference, confidence: float, *, is_plain: bool
+) -> dict[str, Array]:
     """The columns of a comparison. The interval leaves out 0 just when the test rejects."""
     spread = found.difference._replace(variance=_variance(metric, found.difference))
     is_rounding = np.abs(spread.value) < _ROUNDING * np.abs(found.baseline.value)
@@ -57,8 +60,10 @@ def compared(metric: Metric, found: Difference, confidence: float) -> dict[str, 
     freedom = np.maximum((1 if metric.needs == "ranking" else 0.5) / spread.row_share - 1, 1)
     if is_auc(metric):  # near 1, its variance comes from the few rows that are ranked badly
         misses = 0.5 - np.minimum(abs(found.baseline.value - 0.5), abs(found.candidate.value - 0.5))
-        freedom = np.minimum(freedom, 3 * np.maximum(misses / spread.row_share, 1))
-        freedom = np.where(found.plain_rows >= _DELONG_ROWS, np.inf, freedom)
+        each = 3 * np.clip(found.fewest / _SOME_ROWS, 1, 4)
+        freedom = np.minimum(freedom, each * np.maximum(misses / spread.row_share, 1))
+        are_enough = (found.fewest >= _SOME_ROWS) & (misses * found.fewest >= _SOME_MISSES)
+        freedom[is_plain & (are_enough | (found.fewest >= _MANY_ROWS))] = np.inf
     quantile = special.stdtrit(freedom, (1 + confidence) / 2)
     p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
 
