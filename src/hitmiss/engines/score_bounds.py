@@ -17,7 +17,7 @@ from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import Label
 from hitmiss.ranking import spreads
 from hitmiss.ranking.influence import Spread
-from hitmiss.ranking.row_influence import Sample
+from hitmiss.ranking.row_influence import RowSample
 from hitmiss.score_options import ScoreOptions
 from hitmiss.stats import score_bounds
 from hitmiss.stats.needs import LEAST_CLUSTERS
@@ -142,7 +142,7 @@ def _named(name: str, low: Array, high: Array) -> dict[str, Array]:
 
 
 def _if_enough_clusters(
-    columns: dict[str, Array], sample: Sample, lanes_each: int = 1
+    columns: dict[str, Array], sample: RowSample, lanes_each: int = 1
 ) -> dict[str, Array]:
     if sample.clusters is None:
         return columns

@@ -254,7 +254,7 @@ def _with_classes(roles: Roles, request: Request, named: Callable[[Label], Label
 
 
 def _as_cluster(text: pl.Series) -> pl.Series:
-    return spelling.as_group(text, ()).cast(pl.String)
+    return spelling.as_cluster(text, ()).cast(pl.String)
 
 
 def _rows(source: Source, plan: Plan, values: Mapping[str, Value]) -> pl.LazyFrame:

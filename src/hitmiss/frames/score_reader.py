@@ -19,7 +19,7 @@ from hitmiss.metrics.arrays import Array
 from hitmiss.ranking import runs
 from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.kept import KeptRows, too_many
-from hitmiss.ranking.row_influence import Sample
+from hitmiss.ranking.row_influence import RowSample
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.sorter import Sorter
@@ -118,8 +118,8 @@ class ScoreReader:
         """Those of the summary among the last `tables`."""
         return self._tables.spreads()
 
-    def sample(self, *, sampled: bool) -> Sample:
-        return Sample(self.kept, len(self._groups), sampled=sampled)
+    def sample(self, *, sampled: bool) -> RowSample:
+        return RowSample(self.kept, len(self._groups), sampled=sampled)
 
     def by_group(self, columns: Columns) -> pl.DataFrame:
         """The groups' keys, and columns that have a value for each group."""

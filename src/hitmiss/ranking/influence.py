@@ -40,7 +40,7 @@ class Spread(NamedTuple):
     most: Array
 
 
-class Influence(NamedTuple):
+class StepInfluence(NamedTuple):
     """That of a row at each of some steps, by side, on a ranking metric's sum over the positives.
 
     It lacks what the lanes' lower steps pass up to it, and the `constants`. `totals` has, for each
@@ -51,7 +51,7 @@ class Influence(NamedTuple):
     totals: dict[str, Array]
 
     @classmethod
-    def of(cls, metric: Metric, steps: Steps, all_negatives: Array) -> Influence:
+    def of(cls, metric: Metric, steps: Steps, all_negatives: Array) -> StepInfluence:
         """`steps` have their running sums, and `all_negatives` a value for each of them."""
         at = np.flatnonzero(steps.sums["positives"] > 0)
         given = {name: steps.sums[name][at].astype(np.float64) for name in Step._fields}
@@ -103,7 +103,7 @@ class Influence(NamedTuple):
 
 
 def values(sums: Mapping[str, Array], totals: Mapping[str, Array]) -> list[Array]:
-    """The metric and its unbiased form, from the `Influence.totals` of whole lanes.
+    """The metric and its unbiased form, from the `StepInfluence.totals` of whole lanes.
 
     A row that has no value without itself, as the top one has no precision, takes that
     of the positives just below it or, if there is none, half the metric.

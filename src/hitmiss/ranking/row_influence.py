@@ -12,7 +12,7 @@ from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.ranking import influence
-from hitmiss.ranking.influence import Influence, Spread
+from hitmiss.ranking.influence import Spread, StepInfluence
 from hitmiss.ranking.kept import KeptRows
 from hitmiss.ranking.order import Order, as_keys
 from hitmiss.ranking.rows import Rows
@@ -33,7 +33,7 @@ class Shares(NamedTuple):
     small_sample: Array
 
 
-class Sample:
+class RowSample:
     """The rows, in so many `groups`, without their scores. A cluster lies within one group.
 
     No method makes an array of the sample's own size, but for those that it returns.
@@ -158,7 +158,7 @@ class Sample:
 class ScoreColumn:
     """The `number`th score column of a sample, which points to the class at `place`."""
 
-    def __init__(self, sample: Sample, number: int, place: int) -> None:
+    def __init__(self, sample: RowSample, number: int, place: int) -> None:
         self._sample, self._name, self._place = sample, f"score_{number}", place
         members = {"positives": self.is_positive, "negatives": lambda at: ~self.is_positive(at)}
         self.totals = {side: sample.total(x) for side, x in members.items()}
@@ -197,7 +197,10 @@ class ScoreColumn:
             lanes = steps.lane[steps.starts]
             all_negatives = steps.of_lanes(self.totals["negatives"])
             for metric, so_far, sums in zip(metrics, totals, into, strict=True):
-                found, table = Influence.of(metric, steps, all_negatives), np.empty((len(steps), 2))
+                found, table = (
+                    StepInfluence.of(metric, steps, all_negatives),
+                    np.empty((len(steps), 2)),
+                )
                 for i, side in enumerate(reversed(SIDES)):
                     x = found.of_side[side] + steps.of_lanes(so_far[side])
                     np.multiply(x, steps.of_lanes(scale[side]), out=table[:, i])
@@ -243,7 +246,7 @@ class ScoreColumn:
             yield places, steps, cell + rows.actual
 
 
-def add_mean(sample: Sample, values: Array, into: Array, least: Array, most: Array) -> Spread:
+def add_mean(sample: RowSample, values: Array, into: Array, least: Array, most: Array) -> Spread:
     """Add each row's influence on the mean of some `values`, which is null if one of them is."""
     mean = OPS.ratio(sample.total(values.__getitem__), sample.amount)
     shares = sample.of_everyone

@@ -11,7 +11,7 @@ from hitmiss.metrics import Metric, needing
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Output
 from hitmiss.ranking.influence import Spread, is_auc
-from hitmiss.ranking.row_influence import Sample, ScoreColumn, add_mean
+from hitmiss.ranking.row_influence import RowSample, ScoreColumn, add_mean
 
 # The share of an average that may lie in classes with a single row, or cluster.
 _MOST_DOUBTFUL = 0.35
@@ -30,7 +30,10 @@ class Difference(NamedTuple):
 
 
 def of_classes(
-    sample: Sample, metrics: Sequence[Metric], averages: Sequence[Output], is_listed: Sequence[bool]
+    sample: RowSample,
+    metrics: Sequence[Metric],
+    averages: Sequence[Output],
+    is_listed: Sequence[bool],
 ) -> tuple[dict[str, Spread], dict[str, Spread]]:
     """By name, the spreads of each lane and of each group. `is_listed` says which to average."""
     columns = [ScoreColumn(sample, i, i) for i in range(len(is_listed))]
@@ -51,14 +54,14 @@ def of_classes(
     return of_lanes, of_groups
 
 
-def of_hits(sample: Sample) -> Spread:
+def of_hits(sample: RowSample) -> Spread:
     """That of top-k accuracy."""
     influences, none = np.zeros(len(sample.kept)), np.zeros(sample.groups)
     spread = add_mean(sample, sample.kept.column("hit"), influences, none, none + 1)
     return _measured(spread, sample, influences)
 
 
-def of_pair(sample: Sample, metrics: Sequence[Metric]) -> dict[str, Difference]:
+def of_pair(sample: RowSample, metrics: Sequence[Metric]) -> dict[str, Difference]:
     """By name, for two score columns that point to the first class."""
     baseline, candidate = ScoreColumn(sample, 0, 0), ScoreColumn(sample, 1, 0)
     positives, found = sample.rows(baseline.is_positive), {}
@@ -90,7 +93,7 @@ def _together(metrics: Sequence[Metric]) -> Iterator[list[Metric]]:
     yield from ([loss] for loss in needing(metrics, "losses"))
 
 
-def _measured(spread: Spread, sample: Sample, influences: Array) -> Spread:
+def _measured(spread: Spread, sample: RowSample, influences: Array) -> Spread:
     variance, third = sample.moments(influences)
     return spread._replace(variance=spread.variance + variance, third=third)
 
@@ -99,7 +102,11 @@ class _Mean:
     """An average over classes. Its tables have a row for each group and a column for each class."""
 
     def __init__(
-        self, output: Output, sample: Sample, columns: Sequence[ScoreColumn], listed: Sequence[bool]
+        self,
+        output: Output,
+        sample: RowSample,
+        columns: Sequence[ScoreColumn],
+        listed: Sequence[bool],
     ) -> None:
         self.output, self._sample, self._is_macro = output, sample, output.average == "macro"
         self._support = np.column_stack([x.totals["positives"] for x in columns]) * listed

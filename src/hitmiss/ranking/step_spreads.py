@@ -10,7 +10,7 @@ from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.ranking import influence
-from hitmiss.ranking.influence import Influence, Spread
+from hitmiss.ranking.influence import Spread, StepInfluence
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.steps import BELOW, SIDES, Steps, end_to_end
 
@@ -28,7 +28,7 @@ def _powers(x: Array, amount: Array, squares: Array) -> list[Array]:
 
 def part(metric: Metric, steps: Steps, all_negatives: Array) -> Steps:
     """For each lane among some `steps`, what the spread of a ranking metric adds up."""
-    found = Influence.of(metric, steps, all_negatives)
+    found = StepInfluence.of(metric, steps, all_negatives)
     sums = dict(found.totals)
     for side, squares in zip(SIDES, steps.squares, strict=True):
         amount = steps.sums[side].astype(np.float64, copy=False)

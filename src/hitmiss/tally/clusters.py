@@ -89,7 +89,7 @@ class Clusters:
         """With ids read as those of a text file: 7.0 is 7, and 007 is not."""
         if self.ids.dtype != pl.String:
             return self
-        return self.with_ids(spelling.as_group(self.ids, nulls))
+        return self.with_ids(spelling.as_cluster(self.ids, nulls))
 
     def check_known(self, cells: pl.DataFrame, name: str) -> None:
         """Refuse a scored row that has no cluster."""

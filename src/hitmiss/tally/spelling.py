@@ -82,7 +82,7 @@ def read_group(values: pl.Series, nulls: Sequence[str] = ()) -> tuple[pl.Series,
     return raw, _as_integers(unified(_present(raw, nulls)))
 
 
-def as_group(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
+def as_cluster(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
     """For ids, which may be read a batch at a time: 7.0 is always 7."""
     return _as_integers(without_point(_present(values, nulls)))
 
