@@ -25,8 +25,8 @@ def steadied_weight(weights: N, squares: N, typical: N, ops: Ops[N], named: Name
         "weight", ops.ratio(ops.greatest(weights, 0), rows + lacking) + lacking * typical
     )
     # Many light rows prove little until they add up to some typical ones.
-    doubted = _TYPICAL_ROWS * typical
-    trust = ops.ratio(weights * weights, weights * weights + doubted * doubted)
+    worth: N = named("worth", ops.ratio(weights, typical))
+    trust = ops.ratio(worth * worth, worth * worth + _TYPICAL_ROWS * _TYPICAL_ROWS)
     drawn: N = named("root", ops.sqrt(typical) + trust * (ops.sqrt(own) - ops.sqrt(typical)))
     pushed = own + ops.ratio(_HEAVY_ROWS * (own - typical), rows + _HEAVY_ROWS)
     return ops.greatest(drawn * drawn, pushed)
