@@ -76,7 +76,7 @@ def several_models():
         "keyed-new",
         lambda: _answers(shape, 1).with_row_index("id").sample(fraction=1, shuffle=True, seed=0),
     )
-    join = f"SELECT y, p, m0, count(*) AS n FROM '{old}' JOIN '{new}' USING (id) GROUP BY ALL"
+    join = f"SELECT a.y, p, m0, count(*) AS n FROM '{old}' a JOIN '{new}' USING (id) GROUP BY ALL"
 
     def fixed():
         result = hm.compare_in_detail(old, "y", "p", "m0", candidate_from=new, on="id")
