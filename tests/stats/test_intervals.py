@@ -37,6 +37,9 @@ def test_bounds_ignore_engine_and_row_order(source):
     found = hm.evaluate(**source(FRAME.reverse()), **options)
     assert_same(found.summary, expected.summary)
     assert_same(found.per_class, expected.per_class)
+    assert found.summary.select("^.*_(low|high)$").equals(
+        expected.summary.select("^.*_(low|high)$")
+    )
     assert found.summary.columns[4:7] == ["f1_macro", "f1_macro_low", "f1_macro_high"]
 
 

@@ -25,6 +25,8 @@ from hitmiss.tally.counts import Tally
 
 # A row that belongs to a class and was not found is a mistake, or else an abstention.
 KINDS = TP, FP, MISTAKE, TN, ABSTENTION = range(5)
+# Up to this many are added up in one order, so that even the last digits are the same on each run.
+_SORTED_CELLS = 50_000
 
 
 def as_counts(table: Array) -> Counts[Any]:
@@ -63,6 +65,7 @@ class Cells:
     """The counts of one model, or of two on the same rows. Only pairs have cells."""
 
     def __init__(self, tally: Tally, options: MetricOptions) -> None:
+        tally = tally.in_order() if len(tally.cells) <= _SORTED_CELLS else tally
         how, self.tally, self.options = tally.how, tally, options
         self.is_sampled = needs.is_sampled(how)
         if needs.lacks_squares(how):

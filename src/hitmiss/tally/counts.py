@@ -120,6 +120,12 @@ class Tally:
         self.table.write_parquet(buffer, metadata={METADATA_KEY: self.how.to_json()})
         write_whole(path, buffer.getvalue(), self.inputs)
 
+    def in_order(self) -> Tally:
+        """With the cells sorted, as those of clusters always are."""
+        if self.clusters:
+            return self
+        return replace(self, cells=self.cells.sort(self.how.cell, nulls_last=True))
+
     def roll_up(self, by: Sequence[str] = ()) -> Tally:
         """The same counts with fewer group columns."""
         for name in by:
