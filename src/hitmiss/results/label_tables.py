@@ -34,9 +34,8 @@ def label_tables(tally: Tally, options: MetricOptions, resampling: Resampling) -
     counts = tally.as_type(label_type({f'"{how.truth}"': tally.dtype}, options.named_classes))
     if options.needs_pairs and how.layout == "classes":
         raise HitmissError(f"A metric of pairs {NO_PAIRS}")
-    plain = options._replace(confidence=None)
-    summary, per_class = _scored(counts, plain, *_columns(plain))
     if not options.confidence:
+        summary, per_class = _scored(counts, options, *_columns(options))
         return LabelTables(summary, per_class, [])
 
     from hitmiss.stats.intervals import around, bounds_of
@@ -47,6 +46,8 @@ def label_tables(tally: Tally, options: MetricOptions, resampling: Resampling) -
     if how.layout == "classes":
         for column in (x for x in overall if not (x.is_proportion or x.is_of_one_class)):
             raise HitmissError(f"An interval for {column.name} {NO_PAIRS}")
+    plain = options._replace(confidence=None)
+    summary, per_class = _scored(counts, plain, *_columns(plain))
     bounds = bounds_of(counts, overall, of_classes, options, resampling)
     return LabelTables(
         around(joined(summary, bounds.summary, how.keys), [x.name for x in overall]),
