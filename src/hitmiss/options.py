@@ -112,11 +112,7 @@ class MetricOptions(NamedTuple):
         )._replace(bound=None)
 
     def calculator(self, ops: Ops[N]) -> Calculator[N]:
-        z = 0.0
-        if self.confidence:
-            from statistics import NormalDist
-
-            z = NormalDist().inv_cdf((1 + self.confidence) / 2)
+        z = normal_quantile(self.confidence)
         if self.zero_division == "skip":
             return Calculator(ops, None, None, self.beta, z)
         return Calculator(ops, self.zero_division, self.zero_division or 0, self.beta, z)
@@ -159,6 +155,15 @@ class MetricOptions(NamedTuple):
             twice = max(names, key=names.count)
             raise HitmissError(f'Two output columns would be called "{twice}". Rename the metric.')
         return finished
+
+
+def normal_quantile(confidence: float | None) -> float:
+    """The z of an interval at this level, or 0 if there is none."""
+    if not confidence:
+        return 0.0
+    from statistics import NormalDist
+
+    return NormalDist().inv_cdf((1 + confidence) / 2)
 
 
 def output_named(asked: MetricLike) -> Output:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
 from hitmiss.metrics import METRICS, Metric, needing
-from hitmiss.metrics.algebra import N, Ops
 from hitmiss.metrics.delong import AUC, AUC_INTERVAL
 from hitmiss.metrics.outputs import SCORE_AVERAGES, Output
 from hitmiss.options import (
@@ -258,9 +257,6 @@ class ScoreOptions(NamedTuple):
     def needs_squares(self) -> bool:
         """Whether there are bounds that need sums of squared weights."""
         return self.sampled and self.confidence is not None
-
-    def z(self, ops: Ops[N]) -> N | float:
-        return MetricOptions(confidence=self.confidence).calculator(ops).z
 
     def with_intervals(self, verb: str) -> ScoreOptions:
         """For a verb, which has only one class's AUC interval: these, if `confidence` is of use."""

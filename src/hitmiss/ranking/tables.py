@@ -15,6 +15,7 @@ from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.delong import AUC, Placements, delong, placements
 from hitmiss.metrics.outputs import Output
+from hitmiss.options import normal_quantile
 from hitmiss.ranking import step_spreads
 from hitmiss.ranking.edges import Edges, rounded
 from hitmiss.ranking.influence import Spread
@@ -161,7 +162,7 @@ class Tables:
             fits = np.isfinite(np.square(sum(self._all.values())))
             estimate = delong(np.where(fits, columns[AUC], np.nan), next(both), next(both), OPS)
             error = columns[f"{AUC}_error"] if options.grid.bins else None
-            columns |= estimate.interval(options.z(OPS), OPS, error)
+            columns |= estimate.interval(normal_quantile(options.confidence), OPS, error)
         return columns
 
     def _unscored_steps(self) -> Steps:

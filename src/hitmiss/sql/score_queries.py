@@ -10,7 +10,7 @@ from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.outputs import Calculator, Output, class_average
-from hitmiss.options import ROW_COLUMNS
+from hitmiss.options import ROW_COLUMNS, normal_quantile
 from hitmiss.score_options import CALIBRATION, Goal, Grid, ScoreOptions, curve_columns
 from hitmiss.sql import auc_interval
 from hitmiss.sql.dialects import Dialect
@@ -267,6 +267,6 @@ def _interval_context(d: Dialect, options: ScoreOptions, context: Context) -> Co
         "sums": context["sums"] | (squares if options.needs_squares else {}),
         "ranking": context["ranking"] | auc_interval.sums(d, squares=options.needs_squares),
         "stages": auc_interval.stages(
-            options.z(OPS), auc_interval.ERROR if options.grid.bins else None
+            normal_quantile(options.confidence), auc_interval.ERROR if options.grid.bins else None
         ),
     }

@@ -14,9 +14,10 @@ from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.delong import Estimate
 from hitmiss.metrics.proportions import BOUNDS, Bound, Share
+from hitmiss.options import normal_quantile
 from hitmiss.ranking.influence import Spread, is_auc
 from hitmiss.ranking.spreads import Difference
-from hitmiss.stats.spread import normal_quantile, reach
+from hitmiss.stats.spread import reach
 
 # The AUC's test is DeLong's own, with the normal distribution, if each side has many rows, or has
 # some and enough of them are ranked badly.

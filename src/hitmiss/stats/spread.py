@@ -8,13 +8,10 @@ import numpy as np
 from scipy import special
 
 from hitmiss.metrics.arrays import Array
+from hitmiss.options import normal_quantile
 
 # Jeffreys' prior, in rows. Without it a sample with no mistake would seem to have no spread.
 PRIOR = 0.5
-
-
-def normal_quantile(confidence: float) -> float:
-    return float(special.ndtri((1 + confidence) / 2))
 
 
 def widening(clusters: Array, confidence: float) -> Array:
