@@ -40,15 +40,7 @@ def score_summary(
     """
     scores, per_class = score_columns(score, positive), positive is None
     rows = score_rows(frame, truth, scores, by, weight, per_class=per_class)
-    check_weight_kind(weight_kind, weighted=rows.weighted)
-    options = ScoreOptions.of(
-        metrics,
-        bins,
-        per_class=per_class,
-        confidence=confidence,
-        weighted=rows.weighted,
-        weight_kind=weight_kind,
-    )
+    options = _options(rows, metrics, bins, confidence, weight_kind, per_class=per_class)
     return score_table(frame, rows, "score_summary", options.with_intervals("score_summary"))
 
 
@@ -73,16 +65,28 @@ def score_per_class(
     [('a', 1, 0.5), ('b', 2, 0.5)]
     """
     rows = score_rows(frame, truth, class_scores(score), by, weight, per_class=True)
+    options = _options(rows, metrics, bins, confidence, weight_kind, per_class=True)
+    return score_table(frame, rows, "score_per_class", options.with_intervals("score_per_class"))
+
+
+def _options(
+    rows: ScoreRows,
+    metrics: Metrics | None,
+    bins: int | None,
+    confidence: float | None,
+    weight_kind: WeightKind | None,
+    *,
+    per_class: bool,
+) -> ScoreOptions:
     check_weight_kind(weight_kind, weighted=rows.weighted)
-    options = ScoreOptions.of(
+    return ScoreOptions.of(
         metrics,
         bins,
-        per_class=True,
+        per_class=per_class,
         confidence=confidence,
         weighted=rows.weighted,
         weight_kind=weight_kind,
     )
-    return score_table(frame, rows, "score_per_class", options.with_intervals("score_per_class"))
 
 
 def score_table(frame: Frame, rows: ScoreRows, verb: str, options: ScoreOptions) -> Frame:
