@@ -22,6 +22,7 @@ RULES = {
     "grid": f"Use 1 to {MAX_THRESHOLDS:,} bins or thresholds",
     "k": "k must be a whole number, 1 or more",
     "floors": "min_precision and min_recall must be from 0 to 1",
+    "budget": "max_flagged must be 0 or more, and max_flagged_share and max_fpr from 0 to 1",
     "both_costs": "For the least cost give both fp_cost and fn_cost, and no metric",
     "costs": "fp_cost and fn_cost must be finite, and 0 or more",
     "quoted": 'In a macro, write a column without single quotes: y or "y"',

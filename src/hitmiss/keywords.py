@@ -71,6 +71,9 @@ class _CurveKeywords(TypedDict, total=False):
     min_recall: float | None
     fp_cost: float | None
     fn_cost: float | None
+    max_flagged: float | None
+    max_flagged_share: float | None
+    max_fpr: float | None
 
 
 class _TallyKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):

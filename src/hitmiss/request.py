@@ -32,6 +32,7 @@ from hitmiss.options import (
     several,
 )
 from hitmiss.score_options import (
+    BUDGETS,
     Goal,
     Grid,
     checked_k,
@@ -138,6 +139,9 @@ class Request:
     min_recall: Annotated[float | None, _score("Or the best with this recall.")] = None
     fp_cost: Annotated[float | None, _score("Or the cheapest: a false positive's price.")] = None
     fn_cost: Annotated[float | None, _score("And a false negative's.")] = None
+    max_flagged: Annotated[float | None, _score("Or the best that flags this many rows.")] = None
+    max_flagged_share: Annotated[float | None, _score("Or this share of them.")] = None
+    max_fpr: Annotated[float | None, _score("Or this share of the negative rows.")] = None
 
     @classmethod
     def of(cls, keywords: type, options: Mapping[str, Any], **fixed: Any) -> Self:
@@ -354,7 +358,9 @@ class Request:
     @cached_property
     def goal(self) -> Goal | None:
         aims = (self.optimize, self.min_precision, self.min_recall, self.fp_cost, self.fn_cost)
-        return Goal.of(*aims) if any(aim is not None for aim in aims) else None
+        budget = {name: getattr(self, name) for name in BUDGETS}
+        is_given = any(aim is not None for aim in (*aims, *budget.values()))
+        return Goal.of(*aims, **budget) if is_given else None
 
     @property
     def asks_for_matrix(self) -> bool:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
-from hitmiss.metrics import METRICS, Metric, needing
+from hitmiss.metrics import METRICS, Metric, metric, needing
+from hitmiss.metrics.algebra import Counts, N, Ops
 from hitmiss.metrics.delong import AUC, AUC_INTERVAL
 from hitmiss.metrics.outputs import SCORE_AVERAGES, Output
 from hitmiss.options import (
@@ -148,13 +149,35 @@ def curve_columns(options: MetricOptions, *also: Output) -> list[Output]:
     return list(dict.fromkeys([*CURVE_COUNTS, *asked, *also]))
 
 
+def flagged(c: Counts[N], ops: Ops[N]) -> N:
+    return c.predicted
+
+
+def flagged_share(c: Counts[N], ops: Ops[N]) -> N:
+    return ops.ratio(c.predicted, c.predicted + c.fn + c.tn)
+
+
+def flagged_negatives(c: Counts[N], ops: Ops[N]) -> N:
+    """The false positive rate, which is within any budget if there are no negatives."""
+    return ops.fill(ops.ratio(c.fp, c.fp + c.tn), 0)
+
+
+# What each option caps, and the most that it can be.
+BUDGETS = {
+    "max_flagged": (Output(metric(flagged)), math.inf),
+    "max_flagged_share": (Output(metric(flagged_share)), 1),
+    "max_fpr": (Output(metric(flagged_negatives)), 1),
+}
+
+
 class Goal(NamedTuple):
-    """What makes a threshold the best: a metric or a cost, within floors on other metrics."""
+    """What makes a threshold the best: a metric or a cost, within floors and a budget's caps."""
 
     column: Output | None
     floors: tuple[tuple[Output, float], ...]
     costs: tuple[float, float] | None
     prefer_lowest: bool
+    caps: tuple[tuple[Output, float], ...] = ()
 
     @classmethod
     def of(
@@ -164,24 +187,30 @@ class Goal(NamedTuple):
         min_recall: float | None = None,
         fp_cost: float | None = None,
         fn_cost: float | None = None,
+        **budget: float | None,
     ) -> Goal:
         asked = {"precision": min_precision, "recall": min_recall}
         floors = tuple((output_named(name), x) for name, x in asked.items() if x is not None)
         if not all(0 <= floor <= 1 for _, floor in floors):
             raise broken("floors")
+        given = [(*BUDGETS[name], x) for name, x in budget.items() if x is not None]
+        if not all(0 <= cap <= most and cap < math.inf for _, most, cap in given):
+            raise broken("budget")
+        caps = tuple((column, float(cap)) for column, _, cap in given)
         # Among equally precise thresholds, the lowest finds the most.
-        prefer_lowest = min_recall is not None
+        prefer_lowest = min_recall is not None and not caps
         if fp_cost is None and fn_cost is None:
-            default = "precision" if prefer_lowest else "recall" if floors else "f1"
-            return cls(label_output(metric or default), floors, None, prefer_lowest)
+            default = "precision" if prefer_lowest else "recall" if floors or caps else "f1"
+            return cls(label_output(metric or default), floors, None, prefer_lowest, caps)
         if metric is not None or fp_cost is None or fn_cost is None:
             raise broken("both_costs")
         if not all(0 <= cost < math.inf for cost in (fp_cost, fn_cost)):
             raise broken("costs")
-        return cls(None, floors, (float(fp_cost), float(fn_cost)), prefer_lowest)
+        return cls(None, floors, (float(fp_cost), float(fn_cost)), prefer_lowest, caps)
 
     @property
     def columns(self) -> list[Output]:
+        """Those that are shown. What a budget caps follows from the counts."""
         return [*([self.column] if self.column else []), *(column for column, _ in self.floors)]
 
     @property

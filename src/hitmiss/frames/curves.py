@@ -52,6 +52,9 @@ def best_threshold(
     min_recall: float | None = None,
     fp_cost: float | None = None,
     fn_cost: float | None = None,
+    max_flagged: float | None = None,
+    max_flagged_share: float | None = None,
+    max_fpr: float | None = None,
     by: By = None,
     weight: IntoColumn | None = None,
     bins: int | None = None,
@@ -63,15 +66,24 @@ def best_threshold(
     """The best row of each group's `threshold_curve`, or nulls if no row meets the floors.
 
     It optimises `metric`: by default F1, precision given `min_recall`, and recall given
-    `min_precision`. With `fp_cost` and `fn_cost` it finds the least `cost`. A threshold of
-    infinity means that it is best to call nothing positive.
+    `min_precision` or a budget (`max_flagged`, `max_flagged_share`, `max_fpr`). With `fp_cost` and
+    `fn_cost` it finds the least `cost`. A threshold of infinity calls nothing positive.
 
     >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "s": [0.2, 0.4, 0.6, 0.9]})
     >>> best = hm.best_threshold(df, "y", "s", positive=1, min_precision=0.9)
     >>> best.select("threshold", "recall").row(0)
     (0.9, 0.5)
     """
-    goal = Goal.of(metric, min_precision, min_recall, fp_cost, fn_cost)
+    goal = Goal.of(
+        metric,
+        min_precision,
+        min_recall,
+        fp_cost,
+        fn_cost,
+        max_flagged=max_flagged,
+        max_flagged_share=max_flagged_share,
+        max_fpr=max_fpr,
+    )
     options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
     rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
     grid = Grid.of(bins, thresholds)

@@ -208,10 +208,12 @@ class Tables:
     def _best(self, steps: Steps, options: ScoreOptions) -> Steps:
         """The best step of each lane in which one is allowed."""
         goal = options.goal or Goal.of()
-        columns = self._metrics(steps, goal.columns, options)
+        columns = self._metrics(steps, [*goal.columns, *dict(goal.caps)], options)
         merit = columns[goal.target] if goal.higher_is_better else -columns[goal.target]
         for column, floor in goal.floors:
             merit = np.where(columns[column.name] >= floor, merit, np.nan)
+        for column, cap in goal.caps:
+            merit = np.where(columns[column.name] <= cap, merit, np.nan)
         tied = np.flatnonzero(merit == steps.spread(np.fmax.reduceat(merit, steps.starts)))
         lowest = changes(steps.lane[tied])
         highest = np.append(lowest, len(tied))[1:] - 1
