@@ -13,7 +13,8 @@ from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Roles
 from hitmiss.frames.ops import aggregate
-from hitmiss.jobs.steps import Outcome, blaming, measured, opened
+from hitmiss.jobs.opening import blaming, opened
+from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
 from hitmiss.sources.failures import reading

@@ -18,7 +18,8 @@ from hitmiss.fields import Field, Passes, quoted
 from hitmiss.frames.columns import column
 from hitmiss.frames.ops import joined
 from hitmiss.jobs.best_answers import BEST, with_best_answers
-from hitmiss.jobs.steps import Outcome, blaming, measured, opened
+from hitmiss.jobs.opening import blaming, opened
+from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.metrics.outputs import Output
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import ROW_COLUMNS, check_group_names, several

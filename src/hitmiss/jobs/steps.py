@@ -1,28 +1,18 @@
-"""The steps that every job takes: opening its source, and counting and ranking the rows."""
+"""The steps that every job takes: counting and ranking the rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from hitmiss.engines import planner, scores, tallies
-from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
-from hitmiss.forks import check_not_forked
-from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.score_options import own_names
-from hitmiss.sources.failures import culprit, reading
-from hitmiss.sources.join import Joined
-from hitmiss.sources.kinds.counts import SavedCounts
-from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
-from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally
 from hitmiss.tally.spelling import Spellings
 
@@ -37,53 +27,6 @@ class Outcome(NamedTuple):
     spellings: Spellings | None = None
     # For each group, the rows that only one of two models' tables has.
     unmatched: pl.DataFrame | None = None
-
-
-@contextmanager
-def opened(given: Any, request: Request) -> Iterator[Source]:
-    """The request's source, whose files must stay as they are for as long as it is open."""
-    check_not_forked()
-    with Workspace(given, *request.other_tables.values()) as work:
-        yield _open(work, given, request)
-        work.check_unchanged()
-
-
-def blaming(
-    source: Source, request: Request, job: Callable[[Source, Request], object]
-) -> AbstractContextManager[None]:
-    """A failure inside names the first of the source's files on which `job` fails by itself."""
-    work = source.work
-
-    def alone(files: Sequence[str]) -> None:
-        if not isinstance(some := _open(work, files, request), SavedCounts):
-            job(some, request)
-
-    def at_fault(error: BaseException) -> str:
-        work.check_unchanged()
-        is_shared = isinstance(error, OverLimit) or (request.on and len(source.files) > 1)
-        return "" if is_shared or request.other_tables else culprit(source.files, alone)
-
-    return reading(work, at_fault)
-
-
-def _open(work: Workspace, given: Any, request: Request) -> Source:
-    def one(given: Any, format: str | None) -> Source:
-        [name] = paths if len(paths := several(given)) == 1 else [None]
-        with reading(work, name if isinstance(name, str) and name != "-" else ""):
-            return open_source(work, given, request, format)
-
-    source = one(given, request.format)
-    if request.other_tables and not isinstance(source, SavedCounts):
-        sides = {"predictions" if request.candidate_from is None else "baseline": source}
-        for role, other in request.other_tables.items():
-            sides[role] = source if other is given else one(other, None)
-            if isinstance(sides[role], SavedCounts):
-                raise HitmissError(f"The {role} table holds counts, which have no keys to join on.")
-        how = {"ignore_case": bool(request.ignore_case), "may_repeat": request.model is not None}
-        source = Joined(sides, several(request.on), **how)
-    if request.nulls and not (source.is_text or isinstance(source, SavedCounts)):
-        raise HitmissError("nulls (--null) is for files without types. Here, only null is missing.")
-    return source
 
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:
