@@ -16,6 +16,9 @@ RULES = {
     "beta": "beta must be a finite number, 0 or more",
     "class": "A class is text, a whole number or a boolean",
     "labels": "labels must name at least one class, all as text or all as numbers",
+    "order": "order must name each class once, all as text or all as numbers",
+    "prices": "costs gives each (truth, prediction) pair a price that is finite, and 0 or more",
+    "no_costs": "mean_cost needs `costs`: the price of each (truth, prediction) pair",
     "negative": "Give `negative`, the class to predict below the threshold, other than `positive`",
     "threshold": "A threshold cannot be NaN",
     "one_grid": "Give bins or thresholds, not both",
@@ -143,6 +146,20 @@ def unscored_class(column: str, names: Sequence[str] = ()) -> str:
     return (
         f"Column {column} holds a class that has no score column of its name. Say which class "
         f"each column is for, as in {{{mapping}}} or {flags}."
+    )
+
+
+def not_in_order(column: str) -> str:
+    return (
+        f"Column {column} holds a class that is not in `order`. List every class or, if it is a "
+        'stray prediction, give labels="truth" (--labels truth) to count it as a miss.'
+    )
+
+
+def no_scale(column: str) -> str:
+    return (
+        f"Column {column} holds text, so its classes have no distances for an ordinal metric or "
+        "another metric of pairs. List them from lowest to highest in `order` (--order)."
     )
 
 

@@ -7,14 +7,16 @@ import polars as pl
 
 from hitmiss.fields import By, ClassScores, IntoColumn
 from hitmiss.options import (
+    Costs,
     Label,
+    Labels,
     MetricLike,
     Metrics,
     Normalize,
     WeightKind,
     ZeroDivision,
 )
-from hitmiss.request import Engine, Matrix, Names
+from hitmiss.request import Engine, Matrix, Names, Renames, Unanswered
 
 
 class _ColumnKeywords(TypedDict, total=False):
@@ -33,10 +35,14 @@ class _ReadingKeywords(TypedDict, total=False):
     format: str | None
     table: str | None
     encoding: str | None
+    header: bool | None
     nulls: Names
     ignore_case: bool | None
+    relabel: Renames | None
     truth_from: object
     on: Names
+    by_position: bool
+    unanswered: Unanswered | None
     connection: object
     dialect: str | None
     engine: Engine
@@ -44,7 +50,9 @@ class _ReadingKeywords(TypedDict, total=False):
 
 
 class _ScoringKeywords(TypedDict, total=False):
-    labels: Iterable[Label] | None
+    labels: Labels | None
+    order: Iterable[Label] | None
+    costs: Costs | None
     zero_division: ZeroDivision
     beta: float | None
     confidence: float | None
@@ -60,6 +68,8 @@ class _ResamplingKeywords(TypedDict, total=False):
 
 
 class _CutKeywords(TypedDict, total=False):
+    classes: Iterable[Label] | None
+    logits: bool
     threshold: float | None
     negative: Label | None
 
@@ -99,6 +109,7 @@ class CompareKeywords(
     baseline_score: IntoColumn | None
     candidate_score: IntoColumn | None
     candidate_from: object
+    logits: bool
 
 
 class LeaderboardKeywords(
@@ -106,6 +117,7 @@ class LeaderboardKeywords(
 ):
     metric: MetricLike
     model: str | None
+    logits: bool
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

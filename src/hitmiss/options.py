@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
+from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
 from hitmiss.errors import HitmissError, broken, name_taken, unknown
@@ -21,6 +22,9 @@ from hitmiss.metrics.outputs import (
 from hitmiss.metrics.proportions import BOUNDS
 
 Label = str | int | float | bool
+Labels = Iterable[Label] | Literal["truth"]
+# The price of each (truth, prediction) pair. A prediction of None is an abstention.
+Costs = Mapping[tuple[Any, Any], float]
 MetricLike = str | Metric | Output | Callable[..., Any]
 Metrics = MetricLike | Sequence[MetricLike]
 ZeroDivision = Literal[0, 1, "skip"] | None
@@ -31,6 +35,12 @@ ROW_COLUMNS = ("rows", "unlabelled", "abstained")
 DEFAULT_CONFIDENCE = 0.95
 COUNT_OUTPUTS = tuple(Output(m) for m in METRICS.values() if m.is_count)
 _HEADLINES = tuple(METRICS[name] for name in ("precision", "recall", "f1"))
+
+
+class Price(NamedTuple):
+    truth: Label
+    prediction: Label | None
+    cost: float
 
 
 class MetricOptions(NamedTuple):
@@ -44,12 +54,18 @@ class MetricOptions(NamedTuple):
     confidence: float | None = None
     # Whether there are weights, and a row does not stand for that many rows.
     sampled: bool = False
+    # Whether labels="truth": a group lists and averages only the classes of its own truths.
+    truth_only: bool = False
+    order: tuple[Label, ...] | None = None
+    prices: tuple[Price, ...] | None = None
 
     @classmethod
     def of(
         cls,
         *,
-        labels: Iterable[Label] | None = None,
+        labels: Labels | None = None,
+        order: Iterable[Label] | None = None,
+        costs: Costs | None = None,
         positive: Label | None = None,
         metrics: Metrics | None = None,
         zero_division: ZeroDivision = None,
@@ -67,14 +83,18 @@ class MetricOptions(NamedTuple):
         if confidence is not None and not 0 < confidence < 1:
             raise HitmissError(f"confidence must be between 0 and 1, like 0.95, not {confidence}.")
         one_of("weight_kind", weight_kind, (None, *get_args(WeightKind)))
+        truth_only = isinstance(labels, str) and labels == "truth"
         return cls(
-            None if labels is None else checked_labels(labels),
+            None if labels is None or truth_only else checked_labels(labels),
             None if positive is None else checked_labels([positive])[0],
             None if metrics is None else outputs,
             zero_division,
             float(beta),
             confidence,
             weighted and weight_kind != "frequency",
+            truth_only,
+            None if order is None else _checked_order(order),
+            None if costs is None else _checked_prices(costs),
         )
 
     @property
@@ -219,6 +239,31 @@ def checked_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
     if len({isinstance(label, str) for label in plain}) != 1:
         raise broken("labels")
     return tuple(dict.fromkeys(plain))
+
+
+def _checked_order(order: Iterable[Any]) -> tuple[Label, ...]:
+    is_listed = isinstance(order, Iterable) and not isinstance(order, str | Set)
+    given = list(order) if is_listed else []
+    kinds = {isinstance(label, str) for label in given}
+    if len(kinds) != 1 or len(classes := checked_labels(given)) < len(given):
+        raise broken("order")
+    return classes
+
+
+def _checked_prices(costs: Costs) -> tuple[Price, ...]:
+    def price(pair: object, cost: object) -> Price:
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise broken("prices", pair)
+        if not (isinstance(cost, Real) and 0 <= float(cost) < math.inf):
+            raise broken("prices", cost)
+        truth, prediction = (x if x is None else checked_labels([x])[0] for x in pair)
+        if truth is None:
+            raise broken("class", truth)
+        return Price(truth, prediction, float(cost))
+
+    if not (isinstance(costs, Mapping) and costs):
+        raise broken("prices")
+    return tuple(price(*item) for item in costs.items())
 
 
 def several(value: object) -> list[Any]:

@@ -17,7 +17,9 @@ from hitmiss.fields import By, ClassScores, Field, IntoColumn, Passes, split_uni
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
+    Costs,
     Label,
+    Labels,
     MetricLike,
     MetricOptions,
     Metrics,
@@ -49,6 +51,8 @@ MOST_MODELS = 300
 _COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 Engine = Literal["auto", "polars", "duckdb"]
 Matrix = bool | Literal["few"] | None
+Renames = Mapping[Any, Label | None]
+Unanswered = Literal["miss", "ignore"]
 Names = str | Sequence[str] | None
 
 
@@ -99,13 +103,23 @@ class Request:
     format: Annotated[str | None, _reading("Such as parquet or csv.", "--input-format")] = None
     table: Annotated[str | None, _reading("A database's table or query, or a sheet.")] = None
     encoding: Annotated[str | None, _reading("Of text that is not UTF-8, such as cp1252.")] = None
+    header: Annotated[
+        bool | None, _reading("Whether a text file names its columns.", "--header/--no-header")
+    ] = None
     nulls: Annotated[Names, _reading("Text that means missing, such as NA.", "--null")] = None
     ignore_case: Annotated[
         bool | None, _reading("Whether Cat and cat are one class.", "--ignore-case/--match-case")
     ] = None
+    relabel: Annotated[
+        Renames | None, _reading("Rename or merge a class. With no NEW it is missing.")
+    ] = None
     truth_from: Annotated[object, _reading("Take the truth from this table.")] = None
     candidate_from: Annotated[object, _reading("Take the candidate from this table.")] = None
     on: Annotated[Names, _reading("The key column that says which rows go together.")] = None
+    by_position: Annotated[bool, _reading("Or pair the tables' rows in their order.")] = False
+    unanswered: Annotated[
+        Unanswered | None, _reading("What a truth with no row of predictions is.")
+    ] = None
     connection: object = None
     dialect: str | None = None
     engine: Annotated[Engine, _reading("What does the counting.")] = "auto"
@@ -113,7 +127,11 @@ class Request:
 
     metrics: Annotated[Metrics | None, _metric("Such as accuracy, recall or f1_macro.")] = None
     metric: Annotated[MetricLike | None, _metric("What to rank by: accuracy by default.")] = None
-    labels: Annotated[Iterable[Label] | None, _metric("The classes to list and average.")] = None
+    labels: Annotated[
+        Labels | None, _metric("The classes to list and average, or truth for those that are true.")
+    ] = None
+    order: Annotated[Iterable[Label] | None, _metric("The classes, lowest first.")] = None
+    costs: Annotated[Costs | None, _metric("A mistake's price, for mean_cost.")] = None
     positive: Annotated[Label | None, _metric("The class of interest.")] = None
     zero_division: Annotated[ZeroDivision, _metric("What 0/0 counts as.")] = None
     beta: Annotated[float, _metric("For fbeta.")] = 1.0
@@ -129,6 +147,10 @@ class Request:
     score: Annotated[
         IntoColumn | ClassScores | None, _score("A score. For one per class, give CLASS=COLUMN.")
     ] = None
+    classes: Annotated[
+        Iterable[Label] | None, _score("In a list of scores, the class of each position.")
+    ] = None
+    logits: Annotated[bool, _score("Put the scores through a sigmoid or softmax.")] = False
     threshold: Annotated[float | None, _score("Predict the positive class from here up.")] = None
     negative: Annotated[Label | None, _score("The class to predict below it.")] = None
     bins: Annotated[int | None, _score("Bin the scores from 0 to 1, to stream them.")] = None
@@ -153,6 +175,7 @@ class Request:
 
     def __post_init__(self) -> None:
         one_of("engine", self.engine, get_args(Engine))
+        one_of("unanswered", self.unanswered, (None, *get_args(Unanswered)))
         one_of("matrix", self.matrix, (True, False, "few", None))
         if not isinstance(self.where, str | pl.Expr | None):
             raise HitmissError("`where` is one SQL condition, or one Polars expression.")
@@ -233,7 +256,9 @@ class Request:
             roles = ["score"] if len(names) == 1 else ["baseline_score", "candidate_score"]
             changes |= {"threshold": -math.inf} if len(names) == 1 else {}
         changes |= dict(zip(roles, names, strict=True))
-        changes |= {"labels": self.of_labels.labels, "confidence": self.of_labels.confidence}
+        checked = self.of_labels
+        changes |= {"labels": "truth" if checked.truth_only else checked.labels}
+        changes |= {"order": checked.order, "confidence": checked.confidence}
         return replace(self, metrics=[self.ranked_by], **changes)
 
     def _models(self, *, of_scores: bool) -> dict[Any, Any]:
@@ -338,6 +363,8 @@ class Request:
             confidence = DEFAULT_CONFIDENCE
         return MetricOptions.of(
             labels=self.labels,
+            order=self.order,
+            costs=self.costs,
             positive=self.positive,
             metrics=metrics,
             zero_division=self.zero_division,

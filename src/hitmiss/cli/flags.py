@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from inspect import Parameter
@@ -11,8 +12,8 @@ from typer import Option
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import By, ClassScores, IntoColumn
-from hitmiss.options import Label, MetricLike, Metrics, ZeroDivision
-from hitmiss.request import Flag, Matrix, Names, Request
+from hitmiss.options import Costs, Label, Labels, MetricLike, Metrics, ZeroDivision
+from hitmiss.request import Flag, Matrix, Names, Renames, Request
 from hitmiss.tally.spelling import Spelled
 
 Spell = Callable[[str], Any]
@@ -31,8 +32,39 @@ def _metrics(values: list[str], spell: Spell) -> list[str]:
     return [name.strip() for value in values for name in value.split(",")]
 
 
-def _labels(values: list[str], spell: Spell) -> list[Any]:
+def _classes(values: list[str], spell: Spell) -> list[Any]:
     return [spell(x) for x in (values[0].split(",") if len(values) == 1 else values)]
+
+
+def _labels(values: list[str], spell: Spell) -> object:
+    return "truth" if values == ["truth"] else _classes(values, spell)
+
+
+def _renames(values: list[str], spell: Spell) -> dict[Any, Any]:
+    renames: dict[Any, Any] = {}
+    for value in values:
+        old, sign, new = value.rpartition("=")
+        if not sign or spell(old) in renames:
+            raise HitmissError(f'Give --relabel OLD=NEW, once for each OLD, not "{value}".')
+        renames[spell(old)] = spell(new) if new else None
+    return renames
+
+
+def _costs(values: list[str], spell: Spell) -> dict[Any, float]:
+    costs: dict[Any, float] = {}
+    for value in values:
+        pair, _, price = value.rpartition("=")
+        try:
+            truth, prediction = next(csv.reader([pair], delimiter=":"))
+            key = spell(truth), spell(prediction) if prediction else None
+            if costs.setdefault(key, cost := float(price)) is not cost:
+                raise ValueError
+        except ValueError:
+            raise HitmissError(
+                f'Give --costs TRUTH:PREDICTION=PRICE, once for each pair, not "{value}". '
+                "Put a class that holds a colon in double quotes."
+            ) from None
+    return costs
 
 
 def _numbers(text: str, spell: Spell) -> list[float]:
@@ -59,7 +91,10 @@ _KINDS: dict[Any, _Kind] = {
     Names: _Kind(list[str], None, _REPEATS),
     object: _Kind(str, "FILE"),
     Label | None: _Kind(str, "CLASS", read=lambda text, spell: spell(text)),
-    Iterable[Label] | None: _Kind(list[str], "CLASS", _COMMAS, _labels),
+    Iterable[Label] | None: _Kind(list[str], "CLASS", _COMMAS, _classes),
+    Labels | None: _Kind(list[str], "CLASS", _COMMAS, _labels),
+    Renames | None: _Kind(list[str], "OLD=NEW", _REPEATS, _renames),
+    Costs | None: _Kind(list[str], "TRUTH:PREDICTION=PRICE", _REPEATS, _costs),
     Iterable[float] | None: _Kind(str, "NUMBERS", _COMMAS, _numbers),
     MetricLike | None: _Kind(str, "METRIC"),
     Metrics | None: _Kind(list[str], "METRIC", _COMMAS, _metrics),
@@ -89,7 +124,7 @@ def _parameter(name: str, flag: Flag, kind: _Kind) -> Parameter:
         help=flag.help + kind.hint,
         rich_help_panel=flag.panel,
         metavar=flag.metavar or kind.metavar,
-        show_default=f"{default:,}" if isinstance(default, int | float) else False,
+        show_default=f"{default:,}" if type(default) in (int, float) else False,
     )
     hint = Annotated[kind.typed_as | None, option]  # type: ignore[name-defined]
     return Parameter(f"of_{name}", Parameter.KEYWORD_ONLY, default=None, annotation=hint)
