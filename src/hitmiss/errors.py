@@ -18,6 +18,11 @@ RULES = {
     "labels": "labels must name at least one class, all as text or all as numbers",
     "order": "order must name each class once, all as text or all as numbers",
     "prices": "costs gives each (truth, prediction) pair a price that is finite, and 0 or more",
+    "no_scale": (
+        "Classes that are text have no distances, which an ordinal metric or another metric of "
+        "pairs needs. List them from lowest to highest in `order`"
+    ),
+    "every_pair": 'A confusion matrix has every pair, so its labels can only be "truth"',
     "no_costs": "mean_cost needs `costs`: the price of each (truth, prediction) pair",
     "negative": "Give `negative`, the class to predict below the threshold, other than `positive`",
     "threshold": "A threshold cannot be NaN",
@@ -149,17 +154,10 @@ def unscored_class(column: str, names: Sequence[str] = ()) -> str:
     )
 
 
-def not_in_order(column: str) -> str:
+def not_in_order(label: str = "") -> str:
     return (
-        f"Column {column} holds a class that is not in `order`. List every class or, if it is a "
-        'stray prediction, give labels="truth" (--labels truth) to count it as a miss.'
-    )
-
-
-def no_scale(column: str) -> str:
-    return (
-        f"Column {column} holds text, so its classes have no distances for an ordinal metric or "
-        "another metric of pairs. List them from lowest to highest in `order` (--order)."
+        f"{f'The class {label}' if label else 'A class'} is not in `order`. List every class or, "
+        'if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.'
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -27,7 +28,7 @@ import polars as pl
 from hitmiss.fields import IntoColumn
 from hitmiss.frames.expressions import expression
 from hitmiss.metrics.outputs import Average
-from hitmiss.options import Label, ZeroDivision
+from hitmiss.options import Costs, Label, Labels, ZeroDivision
 
 __all__ = [
 {names}]
@@ -86,6 +87,14 @@ for a macro, micro or weighted [average](averages.md). A proportion has a Wilson
 |---|---|---|---|---|
 {overall}
 
+## For grades and costs
+
+Some mistakes are worse than others. These take `order` or `costs`.
+
+| Name | Meaning | Range | Better | Proportion |
+|---|---|---|---|---|
+{pairs}
+
 ## For scores
 
 | Name | Meaning | Range | Better |
@@ -115,13 +124,17 @@ def _function(metric: Metric) -> str:
     options = {
         "positive": "Label | None = None",
         "average": "Average | None = None",
-        "labels": "Iterable[Label] | None = None",
+        "labels": "Labels | None = None",
+        "order": "Iterable[Label] | None = None",
+        "costs": "Costs",
         "weight": "IntoColumn | None = None",
         "zero_division": "ZeroDivision = None",
         "beta": "float = 1.0",
     }
     unused = {"beta"} if not metric.takes_beta else set()
     unused |= {"positive", "average"} if metric.overall else set()
+    unused |= set() if metric.is_ordinal else {"order"}
+    unused |= set() if metric.priced else {"costs"}
     unused |= {"zero_division"} if metric.is_count else set()
     if metric.is_of_scores:
         options = {"positive": "Label", "weight": options["weight"]}
@@ -130,12 +143,19 @@ def _function(metric: Metric) -> str:
         usage = (
             f"Give `positive` or `average`. It streams with `positive` or `labels`. {_STREAMING}"
         )
-    elif metric.name == "accuracy" or metric.needs == "pairs":
+    elif metric.is_ordinal:
+        usage = (
+            "Text needs its `order`, lowest first. For a big table use `hm.summary`, which "
+            "always streams."
+        )
+    elif metric.name == "accuracy" or metric.priced:
         usage = "It always streams, and `labels` does not change it."
     else:
         usage = f"It streams with `labels`, which must then list every class. {_STREAMING}"
     example = _SCORED_EXAMPLE if metric.is_of_scores else _EXAMPLE
-    value = expression(metric, "y", "p", positive=None if metric.overall else 1)
+    given: dict[str, Any] = {} if metric.overall else {"positive": 1}
+    given |= {"costs": {(0, 1): 5}} if metric.priced else {}
+    value = expression(metric, "y", "p", **given)
     return _FUNCTION.format(
         name=metric.name,
         second="score" if metric.is_of_scores else "prediction",
@@ -144,7 +164,7 @@ def _function(metric: Metric) -> str:
         parameters="".join(f"    {k}: {v},\n" for k, v in options.items() if k not in unused),
         forwarded="".join(f"        {k}={k},\n" for k in options if k not in unused),
         example=str(example).replace("'", '"'),
-        arguments="" if metric.overall else ", positive=1",
+        arguments="".join(f", {k}={x}" for k, x in given.items()),
         answer=round(pl.DataFrame(example).select(value).item(), 3),
     )
 
@@ -165,7 +185,8 @@ def _page() -> str:
 
     return _PAGE.format(
         per_class="\n".join(map(row, needing(METRICS.values(), "class"))),
-        overall="\n".join(row(m) for m in METRICS.values() if m.overall),
+        overall="\n".join(map(row, needing(METRICS.values(), "classes"))),
+        pairs="\n".join(map(row, needing(METRICS.values(), "pairs"))),
         scores="\n".join(
             row(x) for m in needing(METRICS.values(), *OF_SCORES) for x in (m, m.binning_error) if x
         ),

@@ -83,6 +83,8 @@ class MetricOptions(NamedTuple):
         if confidence is not None and not 0 < confidence < 1:
             raise HitmissError(f"confidence must be between 0 and 1, like 0.95, not {confidence}.")
         one_of("weight_kind", weight_kind, (None, *get_args(WeightKind)))
+        if costs is None and any(output.metric.priced for output in outputs):
+            raise broken("no_costs")
         truth_only = isinstance(labels, str) and labels == "truth"
         return cls(
             None if labels is None or truth_only else checked_labels(labels),
@@ -105,7 +107,20 @@ class MetricOptions(NamedTuple):
 
     @property
     def needs_pairs(self) -> bool:
-        return any(output.metric.needs == "pairs" for output in self.metrics or ())
+        return bool(self.prices) or any(x.metric.needs == "pairs" for x in self.metrics or ())
+
+    @property
+    def costs(self) -> dict[tuple[Label, Label | None], float]:
+        """Every price that is not 0 by default. Unless listed, abstaining costs a truth's most."""
+        listed = {(x.truth, x.prediction): x.cost for x in self.prices or ()}
+        if len(listed) < len(set(self.prices or ())):
+            raise HitmissError("costs has two prices for one pair, spelled in two ways.")
+        by_price = sorted(listed, key=listed.__getitem__)
+        return {(truth, None): listed[truth, given] for truth, given in by_price} | listed
+
+    @property
+    def priced_classes(self) -> list[Label]:
+        return list(dict.fromkeys(x for pair in self.costs for x in pair if x is not None))
 
     @property
     def needs_squares(self) -> bool:
@@ -119,17 +134,26 @@ class MetricOptions(NamedTuple):
 
     def resolved(self, spell: Callable[[Label], Label]) -> MetricOptions:
         """These options, with their classes spelled as some counts spell them."""
+
+        def unless_none(label: Label | None) -> Label | None:
+            return None if label is None else spell(label)
+
+        prices = (Price(spell(t), unless_none(p), cost) for t, p, cost in self.prices or ())
         return self._replace(
             labels=self.labels and tuple(map(spell, self.labels)),
-            positive=None if self.positive is None else spell(self.positive),
+            positive=unless_none(self.positive),
+            order=self.order and _checked_order(list(map(spell, self.order))),
+            prices=self.prices and tuple(prices),
         )
 
     def output_named(self, asked: MetricLike) -> Output:
         """As the function of this name, but it also knows the caller's own metrics by name."""
-        own = every_output(column.metric for column in self.metrics or ())
-        return next((column for column in own if column.name == asked), None) or label_output(
-            asked, bounds=True
-        )._replace(bound=None)
+        own = {x.name: x for x in every_output(x.metric for x in self.metrics or ())}
+        found = own.get(asked) if isinstance(asked, str) else None
+        found = found or label_output(asked, bounds=True)._replace(bound=None)
+        if found.metric.priced and not self.prices:
+            raise broken("no_costs")
+        return found
 
     def calculator(self, ops: Ops[N]) -> Calculator[N]:
         z = normal_quantile(self.confidence)
@@ -139,17 +163,18 @@ class MetricOptions(NamedTuple):
 
     def summary_columns(self) -> list[Output]:
         """A bare per-class name means the positive class if there is one, else every average."""
+        priced = [Output(m) for m in METRICS.values() if m.priced and self.prices]
         if self.metrics is None:
             chosen = [] if self.positive is None else [Output(m) for m in _HEADLINES]
             averaged = [Output(m, average) for average in AVERAGES for m in _HEADLINES]
-            return self._finish([Output(METRICS["accuracy"]), *chosen, *averaged])
+            return self._finish([Output(METRICS["accuracy"]), *chosen, *averaged, *priced])
         columns = []
         for column in self.metrics:
             if not column.is_of_one_class or self.positive is not None:
                 columns.append(column)
             else:
                 columns += [Output(column.metric, a) for a in averages_of(column.metric)]
-        return self._finish(columns)
+        return self._finish([*columns, *priced])
 
     def class_columns(self, *, strict: bool = True) -> list[Output]:
         """The counts, then the metrics. Unless `strict`, what only a summary has is left out."""
@@ -263,7 +288,10 @@ def _checked_prices(costs: Costs) -> tuple[Price, ...]:
 
     if not (isinstance(costs, Mapping) and costs):
         raise broken("prices")
-    return tuple(price(*item) for item in costs.items())
+    prices = tuple(price(*item) for item in costs.items())
+    if len({isinstance(x, str) for *pair, _ in prices for x in pair if x is not None}) > 1:
+        raise HitmissError("costs must name its classes all as text or all as numbers.")
+    return prices
 
 
 def several(value: object) -> list[Any]:

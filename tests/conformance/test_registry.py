@@ -111,7 +111,7 @@ def test_intervals_tests_and_gates_of_pairs():
 def test_pairs_need_numbers_and_only_when_asked(installed):
     words = spelled("ab", "aa")
     for call in (hm.summary, hm.evaluate):
-        with pytest.raises(hm.HitmissError, match="classes that are numbers"):
+        with pytest.raises(hm.HitmissError, match="text have no distances"):
             call(words, "y", "p", metrics=[gap])
     with pytest.raises(hm.HitmissError, match="matrix=True"):
         hm.evaluate(hm.count(FRAME, "y", "p", matrix=False), metrics=[gap])

@@ -84,7 +84,7 @@ def named_groups(frame: pl.LazyFrame, group: IntoColumn) -> list[tuple[str, pl.E
 
 
 def tidy(
-    table: pl.LazyFrame, by: Sequence[str], outputs: Sequence[str], order: Sequence[str] = ()
+    table: pl.LazyFrame, by: Sequence[str], outputs: Sequence[str], order: Sequence[IntoColumn] = ()
 ) -> pl.LazyFrame:
     """Sort by group, then by `order` or as they stand, and give the groups their own names back."""
     check_group_names(by, outputs)

@@ -133,7 +133,7 @@ def checked_pairs(source: Labelled, pairs: pl.LazyFrame) -> pl.LazyFrame:
         pairs = pairs.with_columns(pl.when(scored).then(x).otherwise(0) for x in source.weights)
     labels = {role: pl.when(scored).then(pl.col(role)) for role in source.fractional}
     checks = source.guards(**labels, weight=_weight)
-    return _guarded(pairs, checks, "rows")
+    return guarded(pairs, checks, "rows")
 
 
 def count_pairs(source: Labelled) -> pl.LazyFrame:
@@ -171,7 +171,7 @@ def count_classes(
         prediction=pl.when(_rows == 0).then(_label),
         weight=pl.col("tp") + pl.col("fn"),
     )
-    return _guarded(classes, checks, "tp")
+    return guarded(classes, checks, "tp")
 
 
 def fold(pairs: pl.LazyFrame, keys: list[str], weights: Weights) -> pl.LazyFrame:
@@ -225,7 +225,7 @@ def _class_amounts(weights: Weights) -> list[pl.Expr]:
     return [pl.when(c).then(x).otherwise(byte(0)).alias(name) for name, (c, x) in parts.items()]
 
 
-def _guarded(counts: pl.LazyFrame, checks: list[pl.Expr], total: str) -> pl.LazyFrame:
+def guarded(counts: pl.LazyFrame, checks: list[pl.Expr], total: str) -> pl.LazyFrame:
     return _filter_counts(counts, pl.all_horizontal(checks), total) if checks else counts
 
 

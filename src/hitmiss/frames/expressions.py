@@ -6,20 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
-from hitmiss.errors import HitmissError
+from hitmiss.errors import HitmissError, broken
 from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
 from hitmiss.frames.class_lists import over_classes
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, field
+from hitmiss.frames.scales import Scale, is_ordered, reach
 from hitmiss.frames.score_expressions import score_expression
 from hitmiss.frames.tables import as_doubles
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.algebra import Classes, Counts
+from hitmiss.metrics.algebra import Classes, Counts, Pairs, Power
 from hitmiss.metrics.outputs import Average, Group, Output, averages_of
 from hitmiss.options import (
+    Costs,
     Label,
+    Labels,
     MetricLike,
     MetricOptions,
     ZeroDivision,
@@ -39,7 +42,9 @@ def expression(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
+    costs: Costs | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
@@ -56,9 +61,18 @@ def expression(
     [{'miss_rate_macro': 0.25}]
     """
     options = MetricOptions.of(
-        labels=labels, positive=positive, zero_division=zero_division, beta=beta
+        labels=labels,
+        order=order,
+        costs=costs,
+        positive=positive,
+        zero_division=zero_division,
+        beta=beta,
     )
     wanted = _column(metric, positive, average)
+    if wanted.metric.priced and not options.prices:
+        raise broken("no_costs")
+    if (options.order or options.prices) and wanted.metric.needs != "pairs":
+        raise HitmissError(f"{wanted.name} takes no order or costs.")
     if wanted.metric.is_of_scores:
         return score_expression(wanted.metric, truth, prediction, positive, weight)
 
@@ -115,7 +129,8 @@ def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
         return _counted_once(parts, formula)
 
     if wanted.metric.needs == "pairs":
-        return checked(calculator.of_class(wanted, rows.pairs()))
+        value = calculator.of_class(wanted, _pairs(wanted, rows, options))
+        return checked(_if_ordered(value, rows, options))
     # Accuracy only adds over classes, so all of them can be counted as one.
     if options.positive is not None or wanted.metric is METRICS["accuracy"]:
         return checked(score([rows.sums_of(options.positive)]))
@@ -128,12 +143,49 @@ def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
     def of_classes(dtype: pl.DataType) -> pl.Expr:
         counts = widen(Counts(*map(field, Counts._fields)))
         listed = every = Classes(OPS, [counts], pl.Expr.sum, pl.Expr.mean)
-        if options.labels:
-            among = field("label").is_in(rules.series(options.labels, dtype).implode())
+        if options.labels or options.truth_only:
+            among = field("pairs") > 0
+            if options.labels:
+                among = field("label").is_in(rules.series(options.labels, dtype).implode())
             listed = Classes(OPS, [counts], lambda x: pl.when(among).then(x).sum())
         return calculator.of_group(wanted, Group(every, listed, every))
 
     return over_classes(rows, options.labels or (), of_classes, needs_rows=needs_rows)
+
+
+def _pairs(wanted: Output, rows: Rows, options: MetricOptions) -> Pairs[pl.Expr]:
+    scale, weight = Scale(rows.dtype, options, [wanted.metric]), rows.weight
+    pair = scale.pair(rows.labels["truth"], rows.labels["prediction"], rows.scored, _as_is)
+
+    def crossed(power: Power) -> pl.Expr:
+        def of_classes(dtype: pl.DataType) -> pl.Expr:
+            counts, place = (
+                as_doubles(Counts(*map(field, Counts._fields))),
+                scale.place(field("label")),
+            )
+            columns = place, counts.support, counts.predicted, field("pairs") > 0
+            place, support, predicted, occurs = (x.sort_by(place) for x in columns)
+            return (support * reach(place, predicted, occurs, power, _as_is)).sum()
+
+        return over_classes(rows, (), of_classes, needs_rows=False)
+
+    def total(x: pl.Expr) -> pl.Expr:
+        return pl.when(rows.scored).then(x if weight is None else x * weight).sum()
+
+    return Pairs(OPS, pair, total, crossed)
+
+
+def _as_is(x: pl.Expr) -> pl.Expr:
+    """Inside an aggregate, another one is already of the same group."""
+    return x
+
+
+def _if_ordered(value: pl.Expr, rows: Rows, options: MetricOptions) -> pl.Expr:
+    if not options.order:
+        return value
+    judged = [rows.labels["truth"]] if options.truth_only else rows.labels.values()
+    checks = (is_ordered(pl.when(rows.scored).then(x), rows.dtype, options.order) for x in judged)
+    return pl.when(x.all() for x in checks).then(value)
 
 
 def _counted_once(

@@ -9,7 +9,7 @@ import polars as pl
 from hitmiss.fields import IntoColumn
 from hitmiss.frames.expressions import expression
 from hitmiss.metrics.outputs import Average
-from hitmiss.options import Label, ZeroDivision
+from hitmiss.options import Costs, Label, Labels, ZeroDivision
 
 __all__ = [
     "accuracy",
@@ -43,7 +43,7 @@ def tp(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Members of the class that were found.
@@ -73,7 +73,7 @@ def fp(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Rows of other classes that were given to the class.
@@ -103,7 +103,7 @@ def fn(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Members of the class that were missed, abstentions included.
@@ -133,7 +133,7 @@ def tn(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Rows of other classes that were not given to the class.
@@ -163,7 +163,7 @@ def support(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Members of the class.
@@ -193,7 +193,7 @@ def precision(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -225,7 +225,7 @@ def recall(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -257,7 +257,7 @@ def f1(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -289,7 +289,7 @@ def fbeta(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
@@ -323,7 +323,7 @@ def specificity(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -355,7 +355,7 @@ def npv(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -387,7 +387,7 @@ def false_positive_rate(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -419,7 +419,7 @@ def false_negative_rate(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -451,7 +451,7 @@ def jaccard(
     *,
     positive: Label | None = None,
     average: Average | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -481,7 +481,7 @@ def accuracy(
     truth: IntoColumn,
     prediction: IntoColumn,
     *,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -507,7 +507,7 @@ def balanced_accuracy(
     truth: IntoColumn,
     prediction: IntoColumn,
     *,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -535,7 +535,7 @@ def mcc(
     truth: IntoColumn,
     prediction: IntoColumn,
     *,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:
@@ -563,7 +563,7 @@ def kappa(
     truth: IntoColumn,
     prediction: IntoColumn,
     *,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
 ) -> pl.Expr:

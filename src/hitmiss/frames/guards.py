@@ -17,9 +17,11 @@ from hitmiss.errors import HitmissError
 _MESSAGE = re.compile(r'values: \["hitmiss: (.*?) \(end\)"', re.DOTALL)
 
 
-def guard(fault: pl.Expr, message: str) -> pl.Expr:
-    """True, but fails the query with `message` where `fault` holds."""
-    return pl.when(fault).then(pl.lit(f"hitmiss: {message} (end)")).cast(pl.Int8).is_null()
+def guard(fault: pl.Expr, message: str, value: pl.Expr | None = None) -> pl.Expr:
+    """True, but fails the query with `message` where `fault` holds. A `value` fills its `{}`."""
+    text = f"hitmiss: {message} (end)"
+    filled = pl.lit(text) if value is None else pl.format(text, pl.when(fault).then(value))
+    return pl.when(fault).then(filled).cast(pl.Int8).is_null()
 
 
 @contextmanager

@@ -106,11 +106,6 @@ def check_number(dtype: pl.DataType, name: str, what: str) -> None:
         raise HitmissError(f"Column {name} holds {dtype}, but {what} must be numbers. Cast it.")
 
 
-def check_pairs(dtype: pl.DataType) -> None:
-    if not is_number(dtype):
-        raise HitmissError(f"A metric of pairs needs classes that are numbers, not {dtype}.")
-
-
 def as_number(x: pl.Expr, dtype: pl.DataType, name: str, what: str) -> pl.Expr:
     check_number(dtype, name, what)
     return x.cast(pl.Float64)

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, TypeVar, cast
+from functools import lru_cache, partial
+from typing import Any, TypeVar, cast, get_args
 
 import polars as pl
 
 from hitmiss.frames.columns import tidy
-from hitmiss.frames.labels import check_pairs, series
+from hitmiss.frames.counting import guarded
+from hitmiss.frames.labels import series
 from hitmiss.frames.ops import OPS, aggregate, per_group
+from hitmiss.frames.scales import Scale, is_ordered, reach, sort_keys
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs, true_negatives
+from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs, Power, true_negatives
 from hitmiss.metrics.outputs import Calculator, Given, Group, Output
 from hitmiss.metrics.proportions import Weighed
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
 F = TypeVar("F", bound=Callable[..., Any])
 _label, _rows, _amount, _squares = map(pl.col, ("label", "rows", "amount", "squares"))
-_PAIR = Pair(*(pl.col(name).cast(pl.Float64) for name in Pair._fields))
+_PAIR = Pair(*(pl.col(f"pair_{name}") for name in Pair._fields))
+_CROSSED: dict[str, Power] = {f"crossed_{power}": power for power in get_args(Power)}
 _SUMS = pl.col(r"^sum_\d+$").sum()
 _EXACT = Counts(*map(pl.col, ("tp", "fp", "fn", "tn", "fn_abstained")))
 _SQUARES = Counts(*(pl.col(f"{x.meta.output_name()}_squares") for x in _EXACT))
@@ -54,6 +57,9 @@ class ClassTable:
         self._keys = keys = key_names(len(by))
         if options.named_classes:
             classes = self._padded(classes.cache())
+        if options.order:
+            judged = pl.when(_rows > 0).then(_label) if options.truth_only else _label
+            classes = guarded(classes, [is_ordered(judged, dtype, options.order)], "tp")
         kinds = {"tn": _EXACT} | ({"tn_squares": _SQUARES} if options.needs_squares else {})
         negatives = {
             name: true_negatives(x, lambda x: per_group(x.sum(), keys), OPS, weighted=weighted)
@@ -65,22 +71,43 @@ class ClassTable:
         table = self._counts.filter(_listed(self._options, self._dtype))
         bounds, metrics = _class_metrics(tuple(columns), self._options)
         table = bounds.on(table).select(*self._keys, "label", *metrics)
-        return tidy(table, self._by, ["label", *(c.name for c in columns)], order=["label"])
+        order = sort_keys("label", self._dtype, self._options.order)
+        return tidy(table, self._by, ["label", *(c.name for c in columns)], order)
 
     def summary(self, columns: Sequence[Output], pairs: pl.LazyFrame | None = None) -> pl.LazyFrame:
         """`pairs` are the counts behind the classes, for the metrics that need them."""
         terms, of_pairs, bounds, scores = _group_metrics(tuple(columns), self._options, self._dtype)
-        table = self._counts.select(*self._keys, *terms)
         if of_pairs:
             assert pairs is not None
-            check_pairs(self._dtype)
-            scored = pairs.drop_nulls("truth").with_columns(amount=pl.col(self._amount))
-            table = pl.concat([table, scored.select(*self._keys, *of_pairs)], how="diagonal")
+            scale = Scale(self._dtype, self._options, (x.metric for x in columns))
+            parts = (self._crossed(scale, terms), terms), (self._scored(scale, pairs), of_pairs)
+            table = pl.concat([x.select(*self._keys, *own) for x, own in parts], how="diagonal")
+        else:
+            table = self._counts.select(*self._keys, *terms)
         table = bounds.on(aggregate(table, self._keys, _SUMS)).select(*self._keys, *scores)
         if self._options.fills_empty_groups:
             names = [c.name for c in columns if not c.metric.is_count]
             table = table.with_columns(pl.when(_rows > 0).then(pl.col(name)) for name in names)
         return tidy(table, self._by, [*ROW_COLUMNS, *(c.name for c in columns)])
+
+    def _scored(self, scale: Scale, pairs: pl.LazyFrame) -> pl.LazyFrame:
+        labels, over = pl.col("truth"), partial(per_group, keys=self._keys)
+        fields = scale.pair(labels, pl.col("prediction"), _rows > 0, over)._asdict()
+        return pairs.drop_nulls("truth").with_columns(
+            *(x.alias(f"pair_{name}") for name, x in fields.items()), amount=pl.col(self._amount)
+        )
+
+    def _crossed(self, scale: Scale, terms: list[pl.Expr]) -> pl.LazyFrame:
+        """The class counts, with their parts of those `Pairs.by_chance` that the `terms` take."""
+        used = {name for x in terms for name in x.meta.root_names()}
+        place, over = pl.col("place"), partial(per_group, keys=self._keys)
+        crossed = {
+            name: _DOUBLES.support * reach(place, _DOUBLES.predicted, _rows > 0, power, over)
+            for name, power in _CROSSED.items()
+            if name in used
+        }
+        placed = self._counts.with_columns(place=scale.place(_label))
+        return placed.sort(place).with_columns(**crossed) if crossed else self._counts
 
     def _padded(self, classes: pl.LazyFrame) -> pl.LazyFrame:
         named = series(self._options.named_classes, self._dtype)
@@ -165,7 +192,10 @@ def _group_metrics(
             classes(counts, x)
             for x in (_among(None, dtype), _listed(options, dtype), _among(chosen, dtype))
         )
-        return Group(every, listed, positive, Pairs(OPS, _PAIR, lambda x: total(x * amount)))
+        pairs = Pairs(
+            OPS, _PAIR, lambda x: total(x * amount), lambda k: total(pl.col(f"crossed_{k}"))
+        )
+        return Group(every, listed, positive, pairs)
 
     calculator, exact, doubles = options.calculator(OPS), group(_EXACT), group(_DOUBLES)
     bounds, squares = _WeightedBounds(calculator), group(_SQUARES, _squares)
@@ -198,6 +228,8 @@ def _group_metrics(
 
 def _listed(options: MetricOptions, dtype: pl.DataType) -> pl.Expr:
     """The `labels`, or else a group's own classes, which need not include the positive one."""
+    if options.labels is None and options.truth_only:
+        return _label.is_not_null() & (_rows > 0)
     if options.labels is None and options.named_classes:
         return _label.is_not_null() & (pl.col("occurs") > 0)
     return _among(options.labels, dtype)
@@ -208,9 +240,18 @@ def _among(labels: Sequence[Label] | None, dtype: pl.DataType) -> pl.Expr:
 
 
 def confusion_table(
-    pairs: pl.LazyFrame, by: Sequence[str], normalize: Normalize | None, *, weighted: bool
+    pairs: pl.LazyFrame,
+    by: Sequence[str],
+    normalize: Normalize | None,
+    options: MetricOptions = MetricOptions(),  # noqa: B008
+    *,
+    weighted: bool,
 ) -> pl.LazyFrame:
+    roles, dtype = ("truth", "prediction"), pairs.collect_schema()["truth"]
     table = pairs.filter(pl.col("truth").is_not_null())
+    if order := options.order:
+        judged = roles[:1] if options.truth_only else roles
+        table = guarded(table, [is_ordered(pl.col(x), dtype, order) for x in judged], "rows")
     table = table.with_columns(count=pl.col("weight" if weighted else "rows"))
     outputs = ["truth", "prediction", "count"]
     if normalize:
@@ -218,4 +259,4 @@ def confusion_table(
         amount = pl.col("count").cast(pl.Float64)
         table = table.with_columns(share=OPS.ratio(amount, per_group(amount.sum(), within)))
         outputs.append("share")
-    return tidy(table, by, outputs, order=["truth", "prediction"])
+    return tidy(table, by, outputs, [x for role in roles for x in sort_keys(role, dtype, order)])

@@ -10,8 +10,8 @@ import polars as pl
 from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described
-from hitmiss.frames.ops import OPS, amount
-from hitmiss.metrics.algebra import Counts, Pair, Pairs
+from hitmiss.frames.ops import amount
+from hitmiss.metrics.algebra import Counts
 from hitmiss.options import Label
 from hitmiss.score_options import own_names
 
@@ -85,12 +85,6 @@ class Rows:
         if self.weight is not None:
             checks.append(rules.sound_weights(self.amount(self.scored), self._weight_name))
         return pl.when(*checks, *more).then(value) if checks or more else value
-
-    def pairs(self) -> Pairs[pl.Expr]:
-        rules.check_pairs(self.dtype)
-        pair = Pair(*(x.cast(pl.Float64) for x in self.labels.values()))
-        weight = 1.0 if self.weight is None else self.weight
-        return Pairs(OPS, pair, lambda x: pl.when(self.scored).then(x * weight).sum())
 
     def sums_of(self, label: Label | None) -> Counts[pl.Expr]:
         """What to aggregate for one class, or for all classes as one. `counts` finishes it."""

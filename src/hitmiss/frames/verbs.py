@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Literal
 
 import polars as pl
 
+from hitmiss.errors import broken
 from hitmiss.fields import By, IntoColumn
 from hitmiss.frames.columns import Frame, like
 from hitmiss.frames.counting import Labelled, count_classes, count_pairs, fold, labelled_rows
 from hitmiss.frames.labels import check_weight_kind
 from hitmiss.frames.tables import ClassTable, confusion_table
 from hitmiss.options import (
+    Costs,
     Label,
+    Labels,
     MetricOptions,
     Metrics,
     Normalize,
@@ -29,7 +33,8 @@ def per_class(
     *,
     by: By = None,
     weight: IntoColumn | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
     metrics: Metrics | None = None,
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
@@ -47,6 +52,7 @@ def per_class(
     """
     options = MetricOptions.of(
         labels=labels,
+        order=order,
         metrics=metrics,
         zero_division=zero_division,
         beta=beta,
@@ -70,7 +76,9 @@ def summary(
     *,
     by: By = None,
     weight: IntoColumn | None = None,
-    labels: Iterable[Label] | None = None,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
+    costs: Costs | None = None,
     positive: Label | None = None,
     metrics: Metrics | None = None,
     zero_division: ZeroDivision = None,
@@ -81,7 +89,8 @@ def summary(
     """A row per group: how many rows were scored, accuracy, and averaged scores.
 
     In `metrics`, "f1_macro" is one column. A bare "f1" is all three averages or, given
-    `positive`, that class's own score.
+    `positive`, that class's own score. labels="truth" averages only the classes that are true of
+    some row. `order` lists the classes for the ordinal metrics, and `costs` adds `mean_cost`.
 
     >>> df = pl.DataFrame({"y": ["a", "a", "b", "b"], "p": ["a", "b", "b", None]})
     >>> hm.summary(df, "y", "p", metrics=["accuracy", "recall_macro"]).to_dicts()
@@ -89,6 +98,8 @@ def summary(
     """
     options = MetricOptions.of(
         labels=labels,
+        order=order,
+        costs=costs,
         positive=positive,
         metrics=metrics,
         zero_division=zero_division,
@@ -116,19 +127,26 @@ def confusion_matrix(
     *,
     by: By = None,
     weight: IntoColumn | None = None,
+    labels: Literal["truth"] | None = None,
+    order: Iterable[Label] | None = None,
     normalize: Normalize | None = None,
 ) -> Frame:
     """A row per group and (truth, prediction) pair that occurs. Abstentions predict null.
 
     `normalize` adds each pair's `share` of its "truth", of its "prediction" or of "all" rows.
+    With labels="truth", `order` need not list the stray predictions.
 
     >>> df = pl.DataFrame({"y": ["a", "a", "b"], "p": ["a", "b", "b"]})
     >>> hm.confusion_matrix(df, "y", "p", normalize="truth").rows()
     [('a', 'a', 1, 0.5), ('a', 'b', 1, 0.5), ('b', 'b', 1, 1.0)]
     """
     check_normalize(normalize)
+    if (options := MetricOptions.of(labels=labels, order=order)).labels:
+        raise broken("every_pair")
     rows = labelled_rows(frame, truth, prediction, by, weight)
-    table = confusion_table(count_pairs(rows), rows.by, normalize, weighted=bool(rows.weight))
+    table = confusion_table(
+        count_pairs(rows), rows.by, normalize, options, weighted=bool(rows.weight)
+    )
     return like(frame, table)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 
 class Number(Protocol):
@@ -22,6 +22,7 @@ class Number(Protocol):
 
 
 N = TypeVar("N", bound=Number)
+Power = Literal[1, 2]
 
 
 # Is handed each step of a formula, with a name for it. SQL gives the step a column of its own.
@@ -46,7 +47,7 @@ class Ops(Protocol[N]):
         """The smaller of two values, neither of them null."""
 
     def greatest(self, x: N, y: N | float) -> N:
-        """The larger of two values, neither of them null."""
+        """The larger of two values, or null if both are. It is not for just one null."""
 
     def fill(self, x: N, default: N | float) -> N:
         """`x`, or `default` where it is null."""
@@ -106,20 +107,41 @@ class Classes(Generic[N]):
 
 
 class Pair(NamedTuple, Generic[N]):
-    """A scored row's two classes, as numbers. The prediction is null if the model abstained."""
+    """A scored row: the places of its two classes on their scale, their `gap`, and its `cost`.
+
+    The prediction is null if the model abstained, or gave an answer that is not on the scale.
+    """
 
     truth: N
     prediction: N
+    gap: Any = None
+    cost: Any = None
 
 
 class Pairs(Generic[N]):
-    """The scored rows of one group, to add or average over. Each counts with its weight."""
+    """The scored rows of one group, to add or average over. Each counts with its weight.
 
-    def __init__(self, ops: Ops[N], pair: Pair[N], total: Callable[[N], N]) -> None:
-        self._ops, self._pair, self._total = ops, pair, total
+    For a power, `crossed` adds up the gaps between every truth and every answer: see `gaps_from`.
+    A proportion has no use for it.
+    """
+
+    def __init__(
+        self,
+        ops: Ops[N],
+        pair: Pair[N],
+        total: Callable[[N], N],
+        crossed: Callable[[Power], N] | None = None,
+    ) -> None:
+        self._ops, self._pair, self._total, self._crossed = ops, pair, total, crossed
 
     def with_ops(self, ops: Ops[N]) -> Pairs[N]:
         return Pairs(ops, self._pair, self._total)
+
+    def by_chance(self, power: Power) -> N:
+        """The expected sum of the answers' gaps, or their squares, if the truths were shuffled."""
+        if self._crossed is None:
+            raise TypeError("by_chance is no ratio of rows to rows")
+        return self._ops.fill(self._ops.ratio(self._crossed(power), self.rows), 0)
 
     @property
     def rows(self) -> N:
@@ -132,6 +154,26 @@ class Pairs(Generic[N]):
     def mean(self, term: Callable[[Pair[N]], N]) -> N:
         """The mean of `term` over the rows where it is defined."""
         return self._ops.ratio(self.sum(term), self.sum(lambda pair: self._ops.known(term(pair))))
+
+
+def gap(truth: N, prediction: N, lowest: N | float, highest: N | float, ops: Ops[N]) -> N:
+    """How far off an answer is. No answer is as far off as any on the scale could have been."""
+    farthest = ops.greatest(ops.greatest(truth - lowest, highest - truth), 1)
+    return ops.fill(ops.greatest(truth - prediction, prediction - truth), farthest)
+
+
+def gaps_from(
+    place: N, amount: N, power: Power, so_far: Callable[[N], N], total: Callable[[N], N]
+) -> N:
+    """For each class, the sum of its gaps, or squared gaps, to the `amount` of every class.
+
+    `so_far` is a running sum, from the lowest place up. Measure places from a class that occurs,
+    so that with one class the result is exactly 0, whatever the weights.
+    """
+    moment = amount * place
+    if power == 1:
+        return place * (2 * so_far(amount) - total(amount)) + total(moment) - 2 * so_far(moment)
+    return place * (place * total(amount) - 2 * total(moment)) + total(moment * place)
 
 
 class Step(NamedTuple, Generic[N]):

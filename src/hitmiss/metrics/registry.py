@@ -20,12 +20,14 @@ class Traits(TypedDict, total=False):
     higher_is_better: bool
     range: tuple[float, float]
     proportion: bool
+    priced: bool
 
 
 class Metric(NamedTuple):
     """A formula with what every interface needs to know about it.
 
-    A ranking metric can be had from binned scores if a metric gives its `binning_error`.
+    A ranking metric can be had from binned scores if a metric gives its `binning_error`. A metric
+    of pairs that is `priced` takes their `cost`, and any other takes their places on a scale.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Metric(NamedTuple):
     higher_is_better: bool = True
     range: tuple[float, float] = (-math.inf, math.inf)
     proportion: bool = False
+    priced: bool = False
     is_count: bool = False
     binning_error: Metric | None = None
 
@@ -46,6 +49,10 @@ class Metric(NamedTuple):
     def overall(self) -> bool:
         """Whether it is about all classes together, and so has no value per class."""
         return self.needs in ("classes", "pairs")
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.needs == "pairs" and not self.priced
 
     @property
     def takes_beta(self) -> bool:

@@ -33,8 +33,12 @@ def array_tables(
     """The summary and the per-class table. A NaN in any formula is taken for null."""
     arrays = tally.arrays(options.named_classes)
     among = {"every": arrays.label != arrays.nobody}
-    if options.named_classes:
-        among["listed"] = arrays.is_among(options.labels) if options.labels else arrays.occurs
+    if options.labels:
+        among["listed"] = arrays.is_among(options.labels)
+    elif options.truth_only:
+        among["listed"] = among["every"] & (arrays.amounts["rows"] > 0)
+    elif options.named_classes:
+        among["listed"] = arrays.occurs
     if options.positive is not None:
         among["positive"] = arrays.is_among([options.positive])
     listed = _where(among.get("listed", among["every"]))
@@ -134,7 +138,7 @@ def _recipe(
 ) -> tuple[list[str], list[str], Recipe]:
     """Each table's names, and how to make them all from each `_Part` and amount, by name."""
     given, calculator = partial(Term, getitem, GIVEN), options.calculator(_TERMS)
-    listed = "listed" if options.named_classes else "every"
+    listed = "listed" if options.named_classes or options.truth_only else "every"
     exact = Counts(*map(given, ("tp", "fp", "fn", "tn", "fn_abstained")))
     spread = partial(Term, _Part.spread, given("all"))
     exact = exact._replace(tn=true_negatives(exact, spread, _TERMS, weighted=weighted))

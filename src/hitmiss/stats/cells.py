@@ -15,7 +15,6 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.frames.counting import OUTCOMES, SQUARES
-from hitmiss.frames.labels import check_pairs
 from hitmiss.metrics.algebra import Classes, Counts, true_negatives
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Group
@@ -178,12 +177,6 @@ class Cells:
         return found
 
     @cached_property
-    def numbers(self) -> Array:
-        """Each class as a number, for metrics of pairs, and then NaN for an abstention."""
-        check_pairs(self.tally.dtype)
-        return np.append(self.arrays.names()[-1].cast(pl.Float64).to_numpy(), np.nan)
-
-    @cached_property
     def seen(self) -> list[Array]:
         """For each model, the classes that the truth has or that it predicts."""
         if len(self.models) == 1:
@@ -192,7 +185,9 @@ class Cells:
         return [(self.rows > 0) | (self.is_class & (x > 0)) for x in given]
 
     def listed(self, seen: Array) -> Array:
-        return self.arrays.is_among(self.options.labels) if self.options.labels else seen
+        if self.options.labels:
+            return self.arrays.is_among(self.options.labels)
+        return self.rows > 0 if self.options.truth_only else seen
 
     @cached_property
     def is_positive(self) -> Array:

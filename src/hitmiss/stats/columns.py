@@ -32,7 +32,12 @@ def for_each(cells: Cells, columns: Sequence[Output], work: Work) -> dict[Output
 def _is_accuracy(cells: Cells, column: Output) -> Array:
     """In each group, or in all. Abstentions set precision apart from it."""
     is_built_in = METRICS.get(column.metric.name) is column.metric
-    if cells.options.labels or not is_built_in or column.name not in _AS_ACCURACY:
+    if (
+        cells.options.labels
+        or cells.options.truth_only
+        or not is_built_in
+        or column.name not in _AS_ACCURACY
+    ):
         return np.array(False)
     if column.metric.name == "recall":
         return np.array(True)
@@ -41,8 +46,7 @@ def _is_accuracy(cells: Cells, column: Output) -> Array:
 
 def _on_threads(cells: Cells, columns: list[Output], work: Work) -> list[Array]:
     has_cells = len(columns) > 1 and cells.tally.how.layout != "classes"
-    if not has_cells or len(cells.sums.amounts) < _MANY_CELLS:
+    calls_polars = any(x.metric.needs == "pairs" for x in columns)  # which these threads must not
+    if not has_cells or calls_polars or len(cells.sums.amounts) < _MANY_CELLS:
         return list(map(work, columns))
-    if any(column.metric.needs == "pairs" for column in columns):
-        _ = cells.numbers  # the threads must not call Polars
     return each(lambda i: work(columns[i]), len(columns))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hitmiss.metrics.algebra import Pair, Pairs
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Given, Output
 from hitmiss.metrics.proportions import BOUNDS
@@ -17,6 +16,7 @@ from hitmiss.options import MetricOptions, Resampling
 from hitmiss.stats.cells import as_counts
 from hitmiss.stats.columns import for_each
 from hitmiss.stats.design import Design
+from hitmiss.stats.of_pairs import OfPairs
 from hitmiss.stats.resampling import drawn_bounds
 from hitmiss.stats.sample import Sample, frame
 from hitmiss.stats.spread import PRIOR
@@ -90,14 +90,11 @@ def _of_groups(sample: Sample, column: Output) -> Array:
         worse = -1 if column.metric.higher_is_better else 1
         return sample.group_bounds(influence, moments, column.name, worse)
 
-    def given(x: Array) -> Given[Any]:
-        if column.metric.needs == "pairs":
-            pair = Pair(cells.numbers[cells.truth], cells.numbers[cells.given[0]])
-            return Pairs(OPS, pair, lambda term: design.parts.total(OPS.fill(term, 0), x))
-        return cells.as_group(x, cells.is_class, cells.total).every
-
-    sums = cells.sums if column.metric.needs == "pairs" else cells.tables[0]
-    return _wilson(sample, design, column, *map(given, sums))
+    if column.metric.needs == "pairs":
+        pairs = OfPairs(column, design, sample.calculator).pairs(*cells.sums)
+        return _wilson(sample, design, column, *pairs)
+    classes = (cells.as_group(x, cells.is_class, cells.total).every for x in cells.tables[0])
+    return _wilson(sample, design, column, *classes)
 
 
 def _of_classes(sample: Sample, column: Output, options: MetricOptions, how: Resampling) -> Array:
