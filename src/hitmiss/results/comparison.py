@@ -22,6 +22,7 @@ from hitmiss.options import (
 )
 from hitmiss.report.findings import Findings
 from hitmiss.request import Request
+from hitmiss.results.named_classes import check_named, unpriced
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
 from hitmiss.stats.needs import check_clusters
@@ -61,6 +62,10 @@ class Comparison(Reportable):
             gates.check_class(self.classes, self._options.positive, self._options.labels)
         if not self._has_labels and request.metrics is not None and self._options.metrics:
             raise HitmissError(_NO_LABELS.format(self._options.metrics[0].name))
+        if not self._has_labels and self._options.prices:
+            raise HitmissError(_NO_LABELS.format("mean_cost"))
+        if self._has_labels:
+            check_named(counts, self._options)
         self._samples: dict[tuple[str, ...], Sample] = {}
 
     @property
@@ -107,6 +112,7 @@ class Comparison(Reportable):
         """A sentence on each thing that could mislead."""
         _ = self.summary
         found = [note for sample in self._samples.values() for note in sample.notes]
+        found += unpriced(self._counts, self._options)
         if self._unmatched is not None and any(
             only := self._unmatched.drop(self._keys).sum().row(0)
         ):

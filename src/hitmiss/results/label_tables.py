@@ -11,10 +11,12 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import barely_optimised, joined
+from hitmiss.frames.scales import sort_keys
 from hitmiss.frames.tables import ClassTable
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions, Resampling
+from hitmiss.results.named_classes import check_named, unpriced
 from hitmiss.tally.choice import MOST_PAIRS, suits_arrays
 from hitmiss.tally.counts import Tally
 
@@ -34,6 +36,16 @@ def label_tables(tally: Tally, options: MetricOptions, resampling: Resampling) -
     counts = tally.as_type(label_type({f'"{how.truth}"': tally.dtype}, options.named_classes))
     if options.needs_pairs and how.layout == "classes":
         raise HitmissError(f"A metric of pairs {NO_PAIRS}")
+    check_named(counts, options)
+    summary, per_class, notes = _with_bounds(counts, options, resampling)
+    if options.order:
+        order = sort_keys("label", counts.dtype, options.order)
+        per_class = per_class.sort(*how.keys, *order, nulls_last=True)
+    return LabelTables(summary, per_class, notes + unpriced(counts, options))
+
+
+def _with_bounds(counts: Tally, options: MetricOptions, resampling: Resampling) -> LabelTables:
+    how = counts.how
     if not options.confidence:
         summary, per_class = _scored(counts, options, *_columns(options))
         return LabelTables(summary, per_class, [])
