@@ -9,6 +9,8 @@ import altair as alt
 import polars as pl
 
 from hitmiss.frames.labels import classes_in
+from hitmiss.frames.scales import in_order
+from hitmiss.options import Label
 from hitmiss.report import shown
 from hitmiss.report.findings import Findings
 from hitmiss.report.outline import confusion_by_group
@@ -39,7 +41,7 @@ def charts(findings: Findings) -> dict[str, alt.TopLevelMixin]:
         )
     if findings.matrix:
         for suffix, matrix in confusion_by_group(findings.matrix(), by).items():
-            found[f"Confusion{suffix}"] = _heat_map(matrix)
+            found[f"Confusion{suffix}"] = _heat_map(matrix, findings.order)
     if findings.slices:
         slices = findings.slices()[0]
         found["Worst groups"] = _intervals(slices, by, slices.columns[len(by) + 1])
@@ -87,7 +89,7 @@ def _intervals(table: pl.DataFrame, keys: Sequence[str], score: str) -> Any:
     )
 
 
-def _heat_map(matrix: pl.DataFrame) -> Any:
+def _heat_map(matrix: pl.DataFrame, scale: Sequence[Label] | None) -> Any:
     if matrix.is_empty():
         return None
     truth, prediction, count = map(pl.col, ("truth", "prediction", "count"))
@@ -97,10 +99,10 @@ def _heat_map(matrix: pl.DataFrame) -> Any:
         subtitle = f"The {_HEAT_MAP_CLASSES} most confused of {len(classes):,} classes"
         worst = matrix.sort(truth.eq_missing(prediction), -count, maintain_order=True)
         involved = worst.select(pl.concat_list(truth, prediction)).to_series().explode()
-        classes = involved.drop_nulls().unique(maintain_order=True).head(_HEAT_MAP_CLASSES).sort()
+        classes = involved.drop_nulls().unique(maintain_order=True).head(_HEAT_MAP_CLASSES)
         kept = classes.implode()
         matrix = matrix.filter(truth.is_in(kept), prediction.is_in(kept).fill_null(True))
-    order = [shown.name(label) for label in classes]
+    order = [shown.name(label) for label in in_order(classes, scale)]
     named = matrix.with_columns(
         **{x: pl.Series(_names(matrix, [x])) for x in ("truth", "prediction")}
     )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hitmiss.options import Label
+
 
 class Findings(NamedTuple):
     """`matrix` and `slices` are called only by the writers that show them."""
@@ -22,6 +24,7 @@ class Findings(NamedTuple):
     lists_matrix: bool = False
     # The metric, if the summary is a leaderboard.
     ranked_by: str | None = None
+    order: Sequence[Label] | None = None
 
     @property
     def listed(self) -> Mapping[str, pl.DataFrame]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from hitmiss.frames.columns import column
 from hitmiss.frames.labels import classes_in
+from hitmiss.frames.scales import in_order
 from hitmiss.options import DEFAULT_CONFIDENCE
 from hitmiss.report import shown
 from hitmiss.report.findings import Findings
@@ -58,7 +59,7 @@ def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Se
     by, tables = list(findings.by), findings.tables
     found = [_summary(tables["summary"], by, most), _per_class(tables["per_class"], by, most)]
     if findings.matrix:
-        found += _confusion(findings.matrix(), by, matrices=matrices)
+        found += _confusion(findings.matrix(), findings, matrices=matrices)
     if findings.slices:
         found.append(_slices(*findings.slices(), by))
     if "best_threshold" in tables:
@@ -119,10 +120,10 @@ def confusion_by_group(matrix: pl.DataFrame, by: Sequence[str]) -> dict[str, pl.
     return {": all groups" if by else "": pooled.sort("truth", "prediction", nulls_last=True)}
 
 
-def _confusion(matrix: pl.DataFrame, by: list[str], *, matrices: bool) -> list[Section]:
+def _confusion(matrix: pl.DataFrame, findings: Findings, *, matrices: bool) -> list[Section]:
     found = []
-    for suffix, part in confusion_by_group(matrix, by).items():
-        classes = classes_in(part, ["truth", "prediction"])
+    for suffix, part in confusion_by_group(matrix, findings.by).items():
+        classes = in_order(classes_in(part, ["truth", "prediction"]), findings.order)
         fits = len(classes) <= _MATRIX_CLASSES and sum(len(shown.name(x)) for x in classes) <= 72
         if fits and matrices:
             found.append(_matrix(f"Confusion matrix{suffix}", part, classes.to_list()))
