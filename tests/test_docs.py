@@ -20,6 +20,17 @@ def blocks(page, language):
     )
 
 
+def examples(page, language):
+    """Each block, with the output that is shown right after it."""
+    pattern = rf"(?ms)^```{language}\n(.*?)^```(?:\s*```text\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text(encoding="utf-8"))
+
+
+def assert_printed(shown, output):
+    printed = [x.rstrip() for x in output.splitlines()]
+    assert [x for x in shown.splitlines() if x.rstrip() not in ("...", *printed)] == []
+
+
 def having(language):
     return pytest.mark.parametrize(
         "page", [x for x in PAGES if blocks(x, language)], ids=lambda x: x.name
@@ -33,8 +44,12 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 
 @having("python")
-def test_python(page):
-    exec("\n".join(blocks(page, "python")), {})
+def test_python(page, capsys):
+    """They print the lines shown after them."""
+    names = {}
+    for code, shown in examples(page, "python"):
+        exec(code, names)
+        assert_printed(shown, capsys.readouterr().out)
 
 
 @having("sql")
@@ -52,15 +67,14 @@ def test_commands(page):
     """They print the lines shown after them. What installs or tests is left to .ci/run."""
     assert "hitmiss " in "".join(blocks(page, "sh"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    pattern = r"(?ms)^```sh\n(.*?)^```(?:\s*```text\n(.*?)^```)?"
-    for commands, shown in re.findall(pattern, page.read_text(encoding="utf-8")):
-        printed = []
+    for commands, shown in examples(page, "sh"):
+        printed = ""
         for line in re.findall(r"(?m)(?:^|\.venv/bin/)(hitmiss .*)", commands):
             env = os.environ | {"PATH": path}
             run = subprocess.run(line, shell=True, env=env, capture_output=True, encoding="utf-8")
             assert run.returncode == 0, run.stderr
-            printed += [x.rstrip() for x in run.stdout.splitlines()]
-        assert [x for x in shown.splitlines() if x.rstrip() not in ("...", *printed)] == []
+            printed += run.stdout
+        assert_printed(shown, printed)
 
 
 def test_the_plan_that_is_shown_is_the_one_that_prints():
