@@ -11,13 +11,13 @@ from hitmiss.fields import IntoColumn
 from hitmiss.frames import labels as rules
 from hitmiss.frames.class_lists import over_classes
 from hitmiss.frames.guards import guard
-from hitmiss.frames.ops import OPS, field
-from hitmiss.frames.scales import Scale, is_ordered, reach
+from hitmiss.frames.ops import OPS, field, of_aggregates
+from hitmiss.frames.pair_expressions import pair_expression
 from hitmiss.frames.score_expressions import score_expression
 from hitmiss.frames.tables import as_doubles
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import METRICS
-from hitmiss.metrics.algebra import Classes, Counts, Pairs, Power
+from hitmiss.metrics.algebra import Classes, Counts
 from hitmiss.metrics.outputs import Average, Group, Output, averages_of
 from hitmiss.options import (
     Costs,
@@ -129,8 +129,7 @@ def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
         return _counted_once(parts, formula)
 
     if wanted.metric.needs == "pairs":
-        value = calculator.of_class(wanted, _pairs(wanted, rows, options))
-        return checked(_if_ordered(value, rows, options))
+        return checked(pair_expression(wanted, rows, options))
     # Accuracy only adds over classes, so all of them can be counted as one.
     if options.positive is not None or wanted.metric is METRICS["accuracy"]:
         return checked(score([rows.sums_of(options.positive)]))
@@ -153,53 +152,16 @@ def _score(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
     return over_classes(rows, options.labels or (), of_classes, needs_rows=needs_rows)
 
 
-def _pairs(wanted: Output, rows: Rows, options: MetricOptions) -> Pairs[pl.Expr]:
-    scale, weight = Scale(rows.dtype, options, [wanted.metric]), rows.weight
-    pair = scale.pair(rows.labels["truth"], rows.labels["prediction"], rows.scored, _as_is)
-
-    def crossed(power: Power) -> pl.Expr:
-        def of_classes(dtype: pl.DataType) -> pl.Expr:
-            counts, place = (
-                as_doubles(Counts(*map(field, Counts._fields))),
-                scale.place(field("label")),
-            )
-            columns = place, counts.support, counts.predicted, field("pairs") > 0
-            place, support, predicted, occurs = (x.sort_by(place) for x in columns)
-            return (support * reach(place, predicted, occurs, power, _as_is)).sum()
-
-        return over_classes(rows, (), of_classes, needs_rows=False)
-
-    def total(x: pl.Expr) -> pl.Expr:
-        return pl.when(rows.scored).then(x if weight is None else x * weight).sum()
-
-    return Pairs(OPS, pair, total, crossed)
-
-
-def _as_is(x: pl.Expr) -> pl.Expr:
-    """Inside an aggregate, another one is already of the same group."""
-    return x
-
-
-def _if_ordered(value: pl.Expr, rows: Rows, options: MetricOptions) -> pl.Expr:
-    if not options.order:
-        return value
-    judged = [rows.labels["truth"]] if options.truth_only else rows.labels.values()
-    checks = (is_ordered(pl.when(rows.scored).then(x), rows.dtype, options.order) for x in judged)
-    return pl.when(x.all() for x in checks).then(value)
-
-
 def _counted_once(
     parts: Sequence[Counts[pl.Expr]], formula: Callable[[list[Counts[pl.Expr]]], pl.Expr]
 ) -> pl.Expr:
-    """Polars would aggregate a count again for each mention of it, so they go in a struct."""
     names = [[f"{name}_{i}" for name in Counts._fields] for i in range(len(parts))]
     used = set(formula([Counts(*map(pl.col, row)) for row in names]).meta.root_names())
     pairs = (
         pair for row, part in zip(names, parts, strict=True) for pair in zip(row, part, strict=True)
     )
-    counts = pl.struct(x.alias(name) for name, x in pairs if name in used)
     value = formula([Counts(*map(field, row)) for row in names])
-    return pl.list([counts]).list.eval(value).list.first()
+    return of_aggregates(value, {name: x for name, x in pairs if name in used})
 
 
 def _if_complete(value: pl.Expr, wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:

@@ -54,6 +54,12 @@ def field(name: str) -> pl.Expr:
     return pl.element().struct.field(name)
 
 
+def of_aggregates(formula: pl.Expr, aggregates: dict[str, pl.Expr]) -> pl.Expr:
+    """A formula that has them as its `field`s. Else Polars would work one out at each mention."""
+    named = pl.struct(x.alias(name) for name, x in aggregates.items())
+    return pl.list([named]).list.eval(formula).list.first()
+
+
 def per_group(x: pl.Expr, keys: list[str]) -> pl.Expr:
     return x.over(keys) if keys else x
 
