@@ -14,7 +14,16 @@ from hitmiss.options import Label, several
 from hitmiss.request import Request
 from hitmiss.sources.computed import with_expressions
 from hitmiss.sources.join import Joined
-from hitmiss.sources.naming import Schema, conventional, find, find_group, type_of, usual_names
+from hitmiss.sources.naming import (
+    Schema,
+    conventional,
+    find,
+    find_group,
+    is_usual,
+    matching,
+    type_of,
+    usual_names,
+)
 from hitmiss.sources.source import Source
 
 # As the prediction, this asks for the class with the highest score, unless a column has the name.
@@ -42,6 +51,7 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
 class _Finder:
     def __init__(self, source: Source) -> None:
         self._schema = source.schema
+        self._join = source if isinstance(source, Joined) else None
         # The join, if each of two models has a table of its own.
         self._pair = source if isinstance(source, Joined) and "candidate" in source.sides else None
         # Expressions travel under private names, so that none takes the place of a column.
@@ -58,7 +68,9 @@ class _Finder:
         by = [group for x in several(request.by) for group in self._groups(x)]
         taken = [field.name for field in (*fields.values(), *scores.values()) if field]
         taken += request.pairing
-        truth = fields["truth"] or self._usual("truth", taken)
+        truth = fields["truth"] or self._only("truth", request) or self._usual("truth", taken)
+        if self._join and "truth" in self._join.sides and truth == fields.get("prediction"):
+            truth = self._join.pinned("truth", truth.name)  # each table has its own of that name
         if scores:  # so a prediction is optional, and no column that has another role is one
             read = (name for x in self.computed.values() for name in x.meta.root_names())
             taken += [*read, *(group.name for group in by), *several(request.on)]
@@ -111,6 +123,8 @@ class _Finder:
         """A column with a usual name comes before the scores, unless the request says otherwise."""
         if request.paired_scores:  # with no labels to compare, the counts say who has a score
             return Passes(scores[role], -math.inf)
+        if not scores and (only := self._only(role if self._pair else "predictions", request)):
+            return only
         if self._pair:
             return self._pair.pinned(role, conventional(role, self._pair.sides[role].schema, taken))
         is_open = all(x is None for x in (request.prediction, request.threshold, request.negative))
@@ -125,6 +139,19 @@ class _Finder:
         fields = (x for x in values if isinstance(x, Field))
         found = [self.computed.get(x.path[0], column(x.name)).meta.undo_aliases() for x in fields]
         return len(found) == 2 and found[0].meta.eq(found[1])
+
+    def _only(self, side: str, request: Request) -> Field | None:
+        """A joined table's only column, apart from its keys, which needs no name."""
+        if not (self._join and side in self._join.sides):
+            return None
+        schema = self._join.sides[side].schema
+        keys = {matching(x, schema) for x in several(request.on)}
+        names = [x for x in schema if x not in keys]
+        if len(names) != 1 or isinstance(schema[names[0]], pl.Struct):
+            return None
+        # A prediction in the truth's table means that the two were given the wrong way round.
+        is_swapped = side == "truth" and is_usual(names[0], ["prediction"])
+        return None if is_swapped else self._join.pinned(side, names[0])
 
     def _usual(self, role: str, taken: list[str]) -> Field:
         return find(conventional(role, self._schema, taken), self._schema)

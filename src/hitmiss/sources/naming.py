@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
@@ -20,6 +21,16 @@ _PREDICTION_NAMES = (
     *("pred_label", "predicted_label", "predicted_class"),
 )
 CONVENTIONAL_NAMES = (*_TRUTH_NAMES, *_PREDICTION_NAMES)
+# These count only where no column has one of those, and whatever their punctuation.
+_RARER_TRUTH_NAMES = (
+    *("labels", "labelids", "truelabels", "truths", "targets", "actuals", "class", "outcome"),
+    *("actuallabel", "actualclass", "goldlabel", "gt", "observed", "reference", "references"),
+    *("ytest", "yval", "yactual"),
+)
+_RARER_PREDICTION_NAMES = (
+    *("predictions", "preds", "predict", "predclass", "predlabels", "predictedlabels"),
+    *("predictionlabel", "scoredlabels", "response", "ypreds", "ypredict", "ypredicted"),
+)
 
 
 def matching(name: str, names: Mapping[str, object]) -> str | None:
@@ -64,12 +75,28 @@ def type_of(field: Field, schema: Schema) -> pl.DataType | None:
 
 def usual_names(role: str, schema: Schema, taken: Collection[str]) -> list[str]:
     """The columns with a conventional name for the truth, or for the prediction."""
+    common, rarer = _named_like(role, [x for x in schema if x not in taken])
+    return common or (rarer if len(rarer) == 1 else [])
+
+
+def is_usual(name: str, roles: Sequence[str] = ("truth", "prediction")) -> bool:
+    return any(any(_named_like(role, [name])) for role in roles)
+
+
+def _named_like(role: str, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns with one of a role's common names, and those with any of its names."""
     names = _TRUTH_NAMES if role == "truth" else _PREDICTION_NAMES
-    return [c for c in schema if c.strip().casefold().replace(" ", "_") in names and c not in taken]
+    rarer = _RARER_TRUTH_NAMES if role == "truth" else _RARER_PREDICTION_NAMES
+    bare = {*rarer, *(x.replace("_", "") for x in names)}
+    return (
+        [x for x in columns if x.strip().casefold().replace(" ", "_") in names],
+        [x for x in columns if re.sub(r"[\s._-]", "", x.casefold()) in bare],
+    )
 
 
 def conventional(role: str, schema: Schema, taken: Collection[str]) -> str:
-    if len(found := usual_names(role, schema, taken)) == 1:
+    common, rarer = _named_like(role, [x for x in schema if x not in taken])
+    if len(found := common or rarer) == 1:
         return found[0]
     reason = f"it could be {' or '.join(found)}" if found else "no column has a usual name for it"
     raise HitmissError(
