@@ -12,7 +12,6 @@ from hitmiss import gates
 from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError, listing
 from hitmiss.frames.columns import renamed
-from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import aggregate, joined
 from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.outputs import Output
@@ -22,7 +21,7 @@ from hitmiss.options import (
 )
 from hitmiss.report.findings import Findings
 from hitmiss.request import Request
-from hitmiss.results.named_classes import check_named, unpriced
+from hitmiss.results.named_classes import as_named, check_named, unpriced
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats import paired
 from hitmiss.stats.needs import check_clusters
@@ -189,9 +188,8 @@ class Comparison(Reportable):
 
     def _sample(self, by: list[str]) -> Sample:
         if tuple(by) not in self._samples:
-            counts, named = self._counts.roll_up(by), self._options.named_classes
-            dtype = label_type({f'"{counts.how.truth}"': counts.dtype}, named)
-            self._samples[tuple(by)] = Sample(counts.as_type(dtype), self._options)
+            counts = as_named(self._counts.roll_up(by), self._options)
+            self._samples[tuple(by)] = Sample(counts, self._options)
         return self._samples[tuple(by)]
 
     def _named(self, label: Label) -> Label:

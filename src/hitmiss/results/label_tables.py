@@ -9,14 +9,13 @@ from typing import NamedTuple
 import polars as pl
 
 from hitmiss.errors import HitmissError
-from hitmiss.frames.labels import label_type
 from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.scales import sort_keys
 from hitmiss.frames.tables import ClassTable
 from hitmiss.metrics import METRICS
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions, Resampling
-from hitmiss.results.named_classes import check_named, unpriced
+from hitmiss.results.named_classes import as_named, check_named, unpriced
 from hitmiss.tally.choice import MOST_PAIRS, suits_arrays
 from hitmiss.tally.counts import Tally
 
@@ -32,8 +31,7 @@ class LabelTables(NamedTuple):
 
 
 def label_tables(tally: Tally, options: MetricOptions, resampling: Resampling) -> LabelTables:
-    how = tally.how
-    counts = tally.as_type(label_type({f'"{how.truth}"': tally.dtype}, options.named_classes))
+    how, counts = tally.how, as_named(tally, options)
     if options.needs_pairs and how.layout == "classes":
         raise HitmissError(f"A metric of pairs {NO_PAIRS}")
     check_named(counts, options)

@@ -1,13 +1,17 @@
-"""The classes that `order` and `costs` name, held against those that were counted."""
+"""The classes that the options name, held against those that were counted."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from hitmiss import errors, gates
 from hitmiss.errors import HitmissError
+from hitmiss.frames.labels import label_type
 from hitmiss.frames.scales import position
-from hitmiss.options import MetricOptions
+from hitmiss.options import Label, MetricOptions
 from hitmiss.tally.counts import Tally
 
 _UNPRICED = (
@@ -16,9 +20,18 @@ _UNPRICED = (
 )
 
 
+def as_named(tally: Tally, options: MetricOptions) -> Tally:
+    """The counts, with labels of a type that also holds the classes that `options` name."""
+    named: Sequence[Label] = options.named_classes
+    if (options.needs_pairs or options.order) and not tally.scored_rows:  # so any type would do
+        named = named or options.order or options.priced_classes or [0]
+        tally = replace(tally, cells=tally.cells.with_columns(**dict.fromkeys(tally.how.labels)))
+    return tally.as_type(label_type({f'"{tally.how.truth}"': tally.dtype}, named))
+
+
 def check_named(tally: Tally, options: MetricOptions) -> None:
     """Refuse a class that `order` lacks, and a price for a class that may be misspelt."""
-    if options.order:
+    if options.order and tally.scored_rows:
         judged = tally.true_classes if options.truth_only else tally.classes
         place = position(pl.col("label"), tally.dtype, options.order)
         strays = judged.to_frame("label").filter(place.is_null())
