@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -121,12 +121,12 @@ def confusion_by_group(matrix: pl.DataFrame, by: Sequence[str]) -> dict[str, pl.
 
 
 def _confusion(matrix: pl.DataFrame, findings: Findings, *, matrices: bool) -> list[Section]:
-    found = []
+    found, listed = [], findings.tables["per_class"]["label"].unique()
     for suffix, part in confusion_by_group(matrix, findings.by).items():
         classes = in_order(classes_in(part, ["truth", "prediction"]), findings.order)
         fits = len(classes) <= _MATRIX_CLASSES and sum(len(shown.name(x)) for x in classes) <= 72
         if fits and matrices:
-            found.append(_matrix(f"Confusion matrix{suffix}", part, classes.to_list()))
+            found.append(_matrix(f"Confusion matrix{suffix}", part, classes.to_list(), listed))
         elif len(classes) > 2:
             wrong = part.with_columns(
                 share_of_truth=pl.col("count") / pl.col("count").sum().over("truth")
@@ -141,8 +141,10 @@ def _confusion(matrix: pl.DataFrame, findings: Findings, *, matrices: bool) -> l
     return found
 
 
-def _matrix(title: str, part: pl.DataFrame, classes: list[object]) -> Section:
+def _matrix(title: str, part: pl.DataFrame, classes: list[Any], listed: pl.Series) -> Section:
+    """A class that is neither true of any row nor `listed` has only a column."""
     counts = {(truth, prediction): n for truth, prediction, n in part.iter_rows()}
+    shown_as_true = {*part["truth"], *listed}
     predicted = [*classes, *([None] if part["prediction"].has_nulls() else [])]
     rows = [
         [
@@ -150,6 +152,7 @@ def _matrix(title: str, part: pl.DataFrame, classes: list[object]) -> Section:
             *(shown.number(counts[t, p]) if (t, p) in counts else "·" for p in predicted),
         ]
         for t in classes
+        if t in shown_as_true
     ]
     note = "Rows are the truth, columns the prediction."
     return Section(title, ["", *map(shown.name, predicted)], rows, 1, note, is_matrix=True)
