@@ -9,6 +9,7 @@ import hitmiss as hm
 from hitmiss.cli import app
 
 AVERAGES = ("macro", "micro", "weighted")
+ORDINAL = ("kappa_linear", "kappa_quadratic", "mean_absolute_error", "within_one")
 
 
 def listed(value):
@@ -40,6 +41,12 @@ def literal(value):
         return "'" + value.replace("'", "''") + "'"
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))})"
+    if isinstance(value, dict):
+        return f"MAP {{{', '.join(f'{literal(k)}: {literal(x)}' for k, x in value.items())}}}"
+    if value is None:
+        return "NULL"
     return f"'{value}'::DOUBLE" if value in (float("inf"), float("-inf")) else repr(value)
 
 
@@ -52,7 +59,7 @@ def macro_arguments(options):
         ),
     }
     given = {k: v for k, v in options.items() if v is not None and v != []}
-    return "".join(f", {k} := {special.get(k, literal)(v)}" for k, v in given.items())
+    return "".join(f", {quoted(k)} := {special.get(k, literal)(v)}" for k, v in given.items())
 
 
 def table_macro(database, load=None):
@@ -77,19 +84,40 @@ def parquet_macro(database):
 def batch(source, **fixed):
     def door(verb, frame, truth, prediction, **options):
         options["matrix"] = verb == "confusion_matrix"
-        role = "score" if verb.startswith("score_") else "prediction"
+        role = "score" if verb.startswith(("score_", "best_")) else "prediction"
         given = {"truth": truth, role: prediction, **source(frame), **fixed, **options}
         return getattr(hm.evaluate(**given), verb.removeprefix("score_"))
 
     return door
 
 
+def _flag_values(name, value):
+    if name == "costs" and value:
+        return [
+            f"{quoted(str(truth))}:{'' if given is None else quoted(str(given))}={price}"
+            for (truth, given), price in value.items()
+        ]
+    if isinstance(value, dict):
+        return [f"{key}={'' if x is None else x}" for key, x in value.items()]
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def flags(options):
+    """The options as the command line spells them."""
+    spelled = []
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name == "logits":
+            spelled += [flag] * bool(value)
+        else:
+            spelled += [f"{flag}={x}" for x in _flag_values(name, value)]
+    return spelled
+
+
 def command_line(database):
     def door(verb, frame, truth, prediction, **options):
         arguments = ["report", str(database.parquet(frame)), "--format", "json", "--matrix"]
-        for name, value in {"truth": truth, "prediction": prediction, **options}.items():
-            for x in value if isinstance(value, list) else [] if value is None else [value]:
-                arguments.append(f"--{name.replace('_', '-')}={x}")
+        arguments += flags({"truth": truth, "prediction": prediction, **options})
         result = CliRunner().invoke(app, arguments)
         if result.exit_code:
             raise hm.HitmissError(result.stderr)
@@ -102,8 +130,8 @@ def aggregates(run):
     """A summary's scores from aggregates. `run` gets (output, metric, options) for each."""
 
     def door(verb, frame, truth, second, *, metrics, by=None, positive=None, **options):
-        calls = []
-        for name in listed(metrics):
+        calls, priced = [], ["mean_cost"] if options.get("costs") else []
+        for name in dict.fromkeys([*listed(metrics), *priced]):
             metric, _, average = name.rpartition("_")
             own = dict(options)
             if average in AVERAGES:
@@ -113,6 +141,10 @@ def aggregates(run):
                 own.pop("labels", None)
             if metric != "fbeta":
                 own.pop("beta", None)
+            if metric != "mean_cost":
+                own.pop("costs", None)
+            if metric not in ORDINAL:
+                own.pop("order", None)
             calls.append((name, metric, own))
         return run(frame, truth, second, listed(by), calls)
 

@@ -1365,15 +1365,26 @@ CREATE OR REPLACE TEMP MACRO hm_threshold_curve(source, truth_column, score_colu
   )
   FROM hm__tidy(source, "by", ', threshold ASC', ['threshold', 'abstained'] || hm__curve_names(metrics, []));
 
+-- The SQL that keeps a threshold within a budget, or '' if there is none.
+CREATE OR REPLACE TEMP MACRO hm__caps_sql(max_flagged "NULL", max_flagged_share "NULL", max_fpr "NULL") AS '', (max_flagged, max_flagged_share, max_fpr) AS
+  CASE WHEN least(max_flagged, max_flagged_share, max_fpr) < 0 OR greatest(max_flagged_share, max_fpr) > 1 OR NOT isfinite(CAST(max_flagged AS DOUBLE))
+    THEN error('max_flagged must be 0 or more, and max_flagged_share and max_fpr from 0 to 1.')
+    ELSE concat(
+      ' AND tp + fp <= hm__double(' || hm__double(max_flagged) || ')',
+      ' AND (tp + fp) / NULLIF(tp + fp + (positives_below + positives_unscored) + (negatives_below + negatives_unscored), 0) <= hm__double(' || hm__double(max_flagged_share) || ')',
+      ' AND COALESCE(fp / NULLIF(fp + (negatives_below + negatives_unscored), 0), 0) <= hm__double(' || hm__double(max_fpr) || ')'
+    )
+  END;
+
 -- The metric to optimise, or NULL for the least cost.
-CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS
+CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost, caps) AS
   CASE
     WHEN min_precision NOT BETWEEN 0 AND 1 OR min_recall NOT BETWEEN 0 AND 1
       THEN error('min_precision and min_recall must be from 0 to 1.')
     WHEN least(fp_cost, fn_cost) < 0 OR NOT isfinite(CAST(fp_cost + fn_cost AS DOUBLE))
       THEN error('fp_cost and fn_cost must be finite, and 0 or more.')
     WHEN fp_cost IS NULL AND fn_cost IS NULL
-      THEN coalesce(metric, CASE WHEN min_recall IS NOT NULL THEN 'precision' WHEN min_precision IS NOT NULL THEN 'recall' ELSE 'f1' END)
+      THEN coalesce(metric, CASE WHEN caps <> '' THEN 'recall' WHEN min_recall IS NOT NULL THEN 'precision' WHEN min_precision IS NOT NULL THEN 'recall' ELSE 'f1' END)
     WHEN metric IS NOT NULL OR fp_cost IS NULL OR fn_cost IS NULL
       THEN error('For the least cost give both fp_cost and fn_cost, and no metric.')
   END;
@@ -1381,19 +1392,19 @@ CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost
 CREATE OR REPLACE TEMP MACRO hm__floor_sql(name, floor "NULL") AS '',
   (name, floor) AS ' AND ' || hm__cut_sql(name) || ' >= hm__double(' || hm__double(floor) || ')';
 
--- The SQL of each group's best row of `hm_cuts`. A row's loss is NULL where a floor is not met.
-CREATE OR REPLACE TEMP MACRO hm__best_sql(goal, metrics, min_precision, min_recall) AS concat(
+-- The SQL of each group's best row of `hm_cuts`. A row's loss is NULL where a floor or a cap is not met.
+CREATE OR REPLACE TEMP MACRO hm__best_sql(goal, metrics, min_precision, min_recall, caps) AS concat(
   'WITH hm_candidates AS (SELECT *, CASE WHEN true',
-  hm__floor_sql('precision', min_precision), hm__floor_sql('recall', min_recall),
+  hm__floor_sql('precision', min_precision), hm__floor_sql('recall', min_recall), caps,
   ' THEN ', if(goal IS NULL, 'cost', if(goal IN hm__lower_is_better(), '', '-') || hm__cut_sql(goal)), ' END AS hm_loss FROM hm_cuts), ',
-  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (hm_loss, ', if(min_recall IS NULL, '-', ''), 'step))) FROM hm_candidates GROUP BY place) ',
+  'hm_best AS (SELECT unnest(arg_min(hm_candidates, (hm_loss, ', if(min_recall IS NULL OR caps <> '', '-', ''), 'step))) FROM hm_candidates GROUP BY place) ',
   'SELECT key_1, hm_loss, step AS threshold, unanswered AS abstained, ',
   hm__cut_select(hm__curve_names(metrics, list_filter([goal, if(min_precision IS NULL, NULL, 'precision'), if(min_recall IS NULL, NULL, 'recall')], lambda x: x IS NOT NULL))),
   if(goal IS NULL, ', cost', ''), ' FROM hm_best'
 );
 
--- The best row of each group's curve, by `metric` or by cost; NULLs if none meets the floors.
-CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_column, positive, metric := NULL, min_precision := NULL, min_recall := NULL, fp_cost := NULL, fn_cost := NULL, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1) AS TABLE
+-- The best row of each group's curve, by `metric` or by cost, within a budget; NULLs if none meets the floors.
+CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_column, positive, metric := NULL, min_precision := NULL, min_recall := NULL, fp_cost := NULL, fn_cost := NULL, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1, max_flagged := NULL, max_flagged_share := NULL, max_fpr := NULL) AS TABLE
   WITH hm_cuts AS (
     SELECT *, fp_cost * fp + fn_cost * (positives_below + positives_unscored) AS cost
     FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, thresholds IS NULL, zero_division, beta)
@@ -1401,8 +1412,8 @@ CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_colum
   hm_result AS (
     SELECT key_1, CASE WHEN hm_loss IS NOT NULL THEN COLUMNS(* EXCLUDE (key_1, hm_loss)) END
     FROM query([
-      hm__best_sql(_goal, metrics, min_precision, min_recall)
-      FOR _goal IN [CAST(hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost) AS TEXT)]
+      hm__best_sql(_goal, metrics, min_precision, min_recall, hm__caps_sql(max_flagged, max_flagged_share, max_fpr))
+      FOR _goal IN [CAST(hm__goal(metric, min_precision, min_recall, fp_cost, fn_cost, hm__caps_sql(max_flagged, max_flagged_share, max_fpr)) AS TEXT)]
     ][1])
   )
   FROM hm__tidy(source, "by", '', ['threshold', 'abstained', 'cost'] || hm__curve_names(metrics, []));

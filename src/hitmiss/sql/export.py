@@ -11,6 +11,7 @@ from hitmiss.keywords import SqlKeywords
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
 from hitmiss.request import Request
 from hitmiss.score_options import (
+    BUDGETS,
     Grid,
     ScoreOptions,
     has_class_scores,
@@ -27,12 +28,13 @@ _FROM_SCORE = {"threshold", "positive", "negative"}
 _OF_METRICS = {"metrics", "zero_division", "beta"}
 _INTERVALS = {"confidence", "weight_kind"}
 _CURVE = {"positive", "bins", "thresholds", *_OF_METRICS}
+_GOAL = {"optimize", "min_precision", "min_recall", "fp_cost", "fn_cost", *BUDGETS}
 VERBS = {
     "per_class": {"labels", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
     "summary": {"labels", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
     "confusion_matrix": {"normalize", *_FROM_SCORE},
     "threshold_curve": _CURVE,
-    "best_threshold": {*_CURVE, "optimize", "min_precision", "min_recall", "fp_cost", "fn_cost"},
+    "best_threshold": {*_CURVE, *_GOAL},
     "calibration": {"positive", "bins"},
     "score_summary": {"positive", "metrics", "bins", *_INTERVALS},
     "score_per_class": {"metrics", "bins", *_INTERVALS},

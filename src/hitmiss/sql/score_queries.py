@@ -45,14 +45,16 @@ def threshold_curve(query: Query, options: ScoreOptions) -> str:
 def best_threshold(query: Query, options: ScoreOptions) -> str:
     d, grid, goal = query.dialect, options.grid, options.goal or Goal.of()
     wanted = curve_columns(options.of_curve, *goal.columns)
-    columns = cut_columns(d, wanted, options.of_curve.calculator(OPS), count_type(query))
+    calculator = options.of_curve.calculator(OPS)
+    columns = cut_columns(d, wanted, calculator, count_type(query))
     if goal.costs:
         fp, fn = (Sql(f"({columns[name]})") for name in ("fp", "fn"))
         columns["cost"] = d("double", cost(fp, fn, *goal.costs))
     floors = [f"{columns[column.name]} >= {text(floor)}" for column, floor in goal.floors]
+    caps = [f"{at_cut(column, calculator)} <= {text(cap)}" for column, cap in goal.caps]
     context = _context(query, options) | _grid(d, grid, beyond=not grid.thresholds)
     context |= {
-        "allowed": " AND ".join(floors) or "TRUE",
+        "allowed": " AND ".join([*floors, *caps]) or "TRUE",
         "loss": f"{'-' if goal.higher_is_better else ''}({columns[goal.target]})",
         "tie": "step" if goal.prefer_lowest else "step DESC",
     }
@@ -144,11 +146,15 @@ def averaged_columns(d: Dialect, options: ScoreOptions) -> dict[str, str]:
     return columns
 
 
+def at_cut(column: Output, calculator: Calculator[Sql]) -> str:
+    """A column, on a row that has the fields of a `Cut`."""
+    return str(calculator.of_group(column, Cut(*map(Sql, Cut._fields)).group(OPS)))
+
+
 def cut_columns(
     d: Dialect, columns: Sequence[Output], calculator: Calculator[Sql], count: Cast
 ) -> dict[str, str]:
-    group = Cut(*map(Sql, Cut._fields)).group(OPS)
-    scores = {c: str(calculator.of_group(c, group)) for c in columns}
+    scores = {c: at_cut(c, calculator) for c in columns}
     return {"threshold": "step", "abstained": d("bigint", "unanswered")} | {
         c.name: count(score) if c.metric.is_count else score for c, score in scores.items()
     }

@@ -26,7 +26,13 @@ from hitmiss.options import (
     Normalize,
     WeightKind,
 )
-from hitmiss.score_options import CALIBRATION_BINS, CURVE_METRICS, ScoreOptions, score_outputs
+from hitmiss.score_options import (
+    BUDGETS,
+    CALIBRATION_BINS,
+    CURVE_METRICS,
+    ScoreOptions,
+    score_outputs,
+)
 from hitmiss.sql import auc_interval, label_queries, score_queries, wilson
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import COUNTS, OPS, Sql
@@ -74,6 +80,10 @@ def context(metrics: Sequence[Metric]) -> Context:
         "weight_kinds": _list(get_args(WeightKind)),
         "row_totals": label_queries.row_totals(D),
         "cost": cost(positive.fp, positive.fn, Sql("fp_cost"), Sql("fn_cost")),
+        "budgets": {
+            name: score_queries.at_cut(column, MetricOptions().calculator(OPS))
+            for name, (column, _) in BUDGETS.items()
+        },
         "names": _name_lists(metrics),
         "columns": {
             "class": _class_patterns(),
@@ -166,11 +176,11 @@ def _cut_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
     calculator = Calculator(
         OPS, Sql("options.undefined"), Sql("options.in_mean"), Sql("options.beta"), 0
     )
-    group, any_metric = _CUT.group(OPS), _any_metric(calculator.beta)
+    any_metric = _any_metric(calculator.beta)
     count = any_metric._replace(is_count=True)
 
     def of(metric: Metric, average: Average | None = None) -> str:
-        return str(calculator.of_group(Output(metric, average), group))
+        return score_queries.at_cut(Output(metric, average), calculator)
 
     return {
         **{f"name = '{m.name}'": of(m) for m in needing(metrics, "classes")},
