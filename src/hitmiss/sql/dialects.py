@@ -55,7 +55,9 @@ _PORTABLE = {
 # label column is one ({1}), where the two have no common type. `is_text` is needed only where
 # text and numbers compare without an error. `series` is a table of `i` from 0 to {0}.
 # `utc` is a timestamp without a zone. `once` keeps a CTE's columns from being computed anew
-# wherever they are mentioned.
+# wherever they are mentioned, and `fence` does so at the end of a subquery. `item` is the list {0}'s
+# value at {1}, counted from 1, and does not fail past the end. A missing list has no `length`.
+_USUAL = {"is_text": "", "alike": "{0}", "item": "{0}[{1}]", "once": "", "fence": "", "ending": ""}
 _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "duckdb": {
         "as_number": "TRY_CAST({0} AS DOUBLE)",
@@ -69,6 +71,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_text": "regexp_matches(typeof({0}), '^(VARCHAR|ENUM|BLOB)')",
         "is_nested": "regexp_matches(typeof({0}), '^(STRUCT|MAP|DATE|TIME)|]$')",
         "fail": "error({0})",
+        "length": "len({0})",
         "series": "generate_series(0, {0}) AS series(i)",
         # Only epoch() takes every kind of timestamp, and a cast would round nanoseconds up.
         "utc": "make_timestamp(CAST(floor(epoch({0})) AS BIGINT) * 1000000)",
@@ -81,6 +84,9 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "fail": "CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS BOOLEAN)",
         # Inlined, the stages of an interval take its JIT compiler many seconds.
         "once": "MATERIALIZED ",
+        "length": "cardinality({0})",
+        "item": "({0})[array_lower({0}, 1) + {1} - 1]",
+        "fence": " OFFSET 0",
         "series": "generate_series(0, {0}) AS series(i)",
         "utc": "TIMESTAMP 'epoch' + FLOOR(EXTRACT(EPOCH FROM {0})) * INTERVAL '1 second'",
     },
@@ -89,6 +95,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_single": "typeof({0}) = 'float'",
         "is_text": "regexp_like(typeof({0}), '^(string|varchar|char)')",
         "fail": "raise_error({0})",
+        "length": "array_size({0})",
+        "item": "try_element_at({0}, {1})",
         "series": "range(0, {0} + 1) AS series(i)",
         "utc": "CASE WHEN typeof({0}) = 'timestamp' THEN timestampadd(SECOND, "
         "unix_seconds(CAST({0} AS TIMESTAMP)), TIMESTAMP_NTZ '1970-01-01 00:00:00') "
@@ -104,6 +112,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_single": "toTypeName({0}) LIKE '%Float32%'",
         "fail": "throwIf(ifNull({2}, 0), {0})",
         "alike": "accurateCast({0}, if({1}, 'Nullable(Float64)', toTypeName({0})))",
+        "length": "nullIf(length({0}), 0)",  # its arrays cannot be NULL
         "series": "(SELECT number AS i FROM numbers({0} + 1)) AS series",
         "utc": "toDateTime64({0}, 6, 'UTC')",
         "hour": "toStartOfHour({0})",
@@ -118,6 +127,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         **_type_matches("TYPEOF({0})", "REGEXP_CONTAINS"),
         "is_single": "FALSE",
         "fail": "ERROR({0})",
+        "length": "NULLIF(ARRAY_LENGTH({0}), 0)",
+        "item": "{0}[SAFE_ORDINAL({1})]",
         "series": "UNNEST(GENERATE_ARRAY(0, {0})) AS i",
         "utc": "DATETIME(CAST({0} AS TIMESTAMP))",
         "hour": "DATETIME_TRUNC({0}, HOUR)",
@@ -132,6 +143,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_single": "FALSE",
         "is_text": "IS_VARCHAR(TO_VARIANT({0}))",
         "fail": "CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS BOOLEAN)",
+        "length": "ARRAY_SIZE({0})",
+        "item": "GET({0}, {1} - 1)",
         "series": "(SELECT index AS i FROM TABLE(FLATTEN(ARRAY_GENERATE_RANGE(0, {0} + 1))))",
         "utc": "TO_TIMESTAMP_NTZ(DATE_PART(EPOCH_SECOND, {0}))",
         # DATE_TRUNC would follow the session's WEEK_START.
@@ -141,6 +154,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         **_type_matches("typeof({0})", "regexp_like"),
         "is_single": "typeof({0}) = 'real'",
         "fail": "fail({0})",
+        "length": "cardinality({0})",
+        "item": "element_at({0}, {1})",
         "series": "(SELECT sequential_number AS i FROM TABLE(sequence(start => 0, stop => {0})))",
         # A plain TIMESTAMP has three decimals, and casting to it rounds.
         "utc": "CASE WHEN typeof({0}) LIKE '%zone' THEN CAST(CAST({0} AS TIMESTAMP(12) WITH TIME "
@@ -211,8 +226,7 @@ def dialect_named(name: str) -> Dialect:
     one_of("dialect", found, DIALECTS)
     specific = _SPECIFIC[found]
     portable = {key: _translate(x, found) for key, x in _PORTABLE.items() if key not in specific}
-    defaults = {"is_text": "", "alike": "{0}", "once": "", "ending": ""}
-    return Dialect(found, defaults | portable | specific)
+    return Dialect(found, _USUAL | portable | specific)
 
 
 def _translate(fragment: str, dialect: DialectName) -> str:
