@@ -243,7 +243,7 @@ def confusion_table(
     pairs: pl.LazyFrame,
     by: Sequence[str],
     normalize: Normalize | None,
-    options: MetricOptions = MetricOptions(),  # noqa: B008
+    options: MetricOptions,
     *,
     weighted: bool,
 ) -> pl.LazyFrame:

@@ -92,7 +92,7 @@ class Evaluation(Reportable):
         if how.layout == "classes":
             raise HitmissError(f"The confusion matrix {NO_PAIRS}")
         return confusion_table(
-            self._decided.cells.lazy(), how.by, None, weighted=how.weighted
+            self._decided.cells.lazy(), how.by, None, self._options, weighted=how.weighted
         ).collect()
 
     @property
@@ -257,4 +257,5 @@ class Evaluation(Reportable):
             inputs=self._counts.inputs,
             notes=self.notes,
             lists_matrix=self._with_matrix,
+            order=self._options.order,
         )
