@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from hitmiss.errors import HitmissError
 from hitmiss.sources.compression import unpacked
 from hitmiss.sources.paths import is_url
 from hitmiss.sources.workspace import Workspace
+
+_TAIL_BYTES = 1 << 20
 
 
 def plain_text(work: Workspace, file: str, encoding: str | None) -> str:
@@ -36,6 +39,25 @@ def tidied(work: Workspace, path: str, encoding: str) -> str:
 def first_lines(path: str, count: int) -> list[str]:
     with Path(path).open(encoding="utf-8-sig", newline="") as text:
         return list(islice(text, count))
+
+
+def has_line(path: str, line: str, start: int) -> bool:
+    """Whether the file has this line, after its first `start`."""
+    with Path(path).open(encoding="utf-8-sig") as text:
+        return line.strip() in map(str.strip, islice(text, start, None))
+
+
+def without_blank_end(work: Workspace, path: str) -> str:
+    """The file or, if it ends in blank lines, a copy that does not."""
+    with Path(path).open("rb") as file:
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        tail = file.read()
+        if len(tail[(end := len(tail.rstrip())) :].splitlines()) < 2:
+            return path
+        file.seek(0)
+        copy = work.copied(file, path)
+    os.truncate(copy, start + end)
+    return copy
 
 
 def _downloaded(work: Workspace, url: str) -> str:

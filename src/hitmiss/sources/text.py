@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +16,8 @@ import polars as pl
 from hitmiss.errors import HitmissError, not_labels
 from hitmiss.fields import Field, Scan
 from hitmiss.frames.labels import is_text
+from hitmiss.options import several
+from hitmiss.request import Request
 from hitmiss.sources.conditions import Condition
 from hitmiss.sources.naming import Schema, find, lookup, type_of
 from hitmiss.sources.partitions import partitions, with_partitions
@@ -33,6 +36,7 @@ class TextFile:
     kind: str
     layout: object
     schema: Schema
+    nulls: Sequence[str] = ()
     decimal_comma = False
     may_have_empty_rows = False
 
@@ -53,11 +57,12 @@ class TextFiles(Source):
     is_text = True
 
     def __init__(
-        self, work: Workspace, names: Sequence[str], files: Sequence[TextFile], nulls: Sequence[str]
+        self, work: Workspace, names: Sequence[str], files: Sequence[TextFile], request: Request
     ) -> None:
         super().__init__(work, names)
-        self._files, self.nulls = files, nulls
-        self.kind, self.may_have_empty_rows = files[0].kind, files[0].may_have_empty_rows
+        self._files, self._in_order = files, request.by_position
+        self.kind, self.nulls = files[0].kind, [*several(request.nulls), *files[0].nulls]
+        self.may_have_empty_rows = any(file.may_have_empty_rows for file in files)
 
     @cached_property
     def _partitions(self) -> pl.DataFrame:
@@ -114,11 +119,9 @@ class TextFiles(Source):
 
     def _rows(self, alias: Mapping[Field, str], *, whole_rows: bool) -> str:
         keys = {f: x for f, x in alias.items() if f.path[0] in self._partitions.columns}
-        together: dict[object, list[TextFile]] = {}
-        for file in self._files:
-            together.setdefault(file.layout, []).append(file)
         selects = []
-        for first, *others in together.values():
+        files = self._files if self._in_order else sorted(self._files, key=lambda x: str(x.layout))
+        for _, (first, *others) in groupby(files, lambda file: file.layout):
             try:
                 own = {x: find(f.name, first.schema) for f, x in alias.items() if f not in keys}
             except HitmissError as error:

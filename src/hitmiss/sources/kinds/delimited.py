@@ -1,33 +1,33 @@
-"""CSV and TSV: finding a file's header and separator, and the SQL that reads its cells."""
+"""CSV, TSV and files of one label a line: the SQL that reads their cells."""
 
 from __future__ import annotations
 
-import csv
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field
-from hitmiss.options import several
 from hitmiss.request import Request
+from hitmiss.sources import text_layout
 from hitmiss.sources.failures import reading
-from hitmiss.sources.naming import CONVENTIONAL_NAMES
-from hitmiss.sources.plain_text import first_lines, plain_text, tidied
+from hitmiss.sources.naming import is_usual
+from hitmiss.sources.plain_text import first_lines, has_line, plain_text, tidied, without_blank_end
 from hitmiss.sources.registry import reads_files
 from hitmiss.sources.source import Source
 from hitmiss.sources.text import TextFile, TextFiles, reader
+from hitmiss.sources.text_layout import HEADER_ROWS, NUMBERED, WHOLE_LINE, Layout
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
 
-# The header is looked for in this many rows, and the separator in this many after it.
-HEADER_ROWS = 100
 _STRAY_QUOTE = (
     "A cell that starts with a quote runs on over tabs and line ends, and would swallow rows. "
     "Remove the stray quote, or save the file as CSV."
 )
+# In a .txt file of one column a line is a row, and a quote is text unless the line is quoted whole.
+_UNQUOTED = """if(regexp_full_match(c0, '"([^"]|"")*"'), replace(c0[2:-2], '""', '"'), c0)"""
 
 
 @reads_files("csv", "tsv", "tab", "txt")
@@ -43,52 +43,65 @@ def open_delimited(
     work: Workspace, files: list[str], request: Request, as_csv: Callable[[str], str]
 ) -> Source:
     opened: list[Csv] = []
+    sniff = cache(partial(_sniff, work))
     for file in files:
         with reading(work, file):
             opened.append(
-                Csv(work, as_csv(file), request.named_columns, opened[-1] if opened else None)
+                Csv(work, as_csv(file), request, sniff, is_txt=".txt" in Path(file).suffixes)
             )
-    return TextFiles(work, files, opened, several(request.nulls))
+    return TextFiles(work, files, opened, request)
+
+
+def check_header(sources: Iterable[Source], request: Request) -> None:
+    """Refuse `header` where no file could have one or lack it."""
+    if request.header is not None and not any(x.kind == Csv.kind for x in sources):
+        raise HitmissError("header (--header, --no-header) is for CSV, other text and sheets.")
 
 
 class Csv(TextFile):
-    kind, may_have_empty_rows = "CSV", True
+    kind = "CSV"
 
     def __init__(
-        self, work: Workspace, path: str, wanted: Collection[str], like: Csv | None
+        self,
+        work: Workspace,
+        path: str,
+        request: Request,
+        sniff: Callable[..., str],
+        *,
+        is_txt: bool,
     ) -> None:
-        super().__init__(path)
         lines = first_lines(path, 2 * HEADER_ROWS)
         if not any(line.strip() for line in lines):
-            raise HitmissError("The file is empty: it has no header.")
-        skip = _header_row(lines[:HEADER_ROWS], wanted)
-        self._header = (skip, lines[skip])
-        same = like is not None and like._header == self._header
-        self._dialect: tuple[str, str] = (
-            like._dialect if like and same else _sniff(work, lines[skip:])
-        )
-        separator = self._dialect[0]
-        cells = next(csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True))
-        self._names = [cell.strip() for cell in cells]
-        self.schema = dict.fromkeys(filter(None, self._names), pl.String())
-        self.decimal_comma = separator != ","
-        self.layout = (self._header, self._dialect)
+            raise HitmissError("The file is empty: it has no header, and no rows.")
+        self._layout = layout = _layout(path, lines, request, sniff, is_txt=is_txt)
+        is_one_column = layout.separator == WHOLE_LINE
+        # In the only column, a blank line is a missing value, and keeps later rows in their places.
+        self.may_have_empty_rows = not is_one_column
+        super().__init__(without_blank_end(work, path) if is_one_column else path)
+        self._quote = "" if is_one_column and is_txt else '"'
+        text = "".join(lines[layout.skip :])
+        is_escaped = '\\"' in text and sniff("Escape", text, layout.separator) == "\\"
+        self._escape = self._quote and ("\\" if is_escaped else '"')
+        self.schema = dict.fromkeys(filter(None, layout.names), pl.String())
+        self.decimal_comma = layout.separator != ","
+        self.layout = (layout, self._quote, self._escape)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
+        skip, has_header, separator, names = self._layout
         for field in fields.values():
-            if self._names.count(field.name) > 1:
+            if names.count(field.name) > 1:
                 raise HitmissError(f'{self.path}: Two columns are called "{field.name}".')
-        cells = [f"c{i}" for i in range(len(self._names))]
-        separator, escape = map(DUCKDB.literal, self._dialect)
+        cells = [f"c{i}" for i in range(len(names))]
         types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
+        marks = {"delim": separator, "quote": self._quote, "escape": self._escape, "comment": ""}
         options = (
-            f"auto_detect = false, header = true, skip = {self._header[0]}, delim = {separator}, "
-            f"quote = '\"', escape = {escape}, comment = '', columns = {{{types}}}"
-        )
-        picked = {x: self._names.index(field.name) for x, field in fields.items()}
-        items = ", ".join(f"c{i} AS {x}" for x, i in picked.items())
-        filled = f"trim(concat({', '.join(cells)})) <> ''" if whole_rows else "true"
-        if self._dialect[0] == "\t":  # often written with no quoting, where a quote is just text
+            f"auto_detect = false, header = {has_header}, skip = {skip}, columns = {{{types}}}, "
+        ) + ", ".join(f"{name} = {DUCKDB.literal(mark)}" for name, mark in marks.items())
+        values = cells if self._quote else [_UNQUOTED]
+        items = ", ".join(f"{values[names.index(f.name)]} AS {x}" for x, f in fields.items())
+        drops_empty = whole_rows and self.may_have_empty_rows
+        filled = f"trim(concat({', '.join(cells)})) <> ''" if drops_empty else "true"
+        if separator == "\t":  # often written with no quoting, where a quote is just text
             swallowed = " OR ".join(
                 f"contains({x}, chr(10)) AND contains({x}, chr(9))" for x in cells
             )
@@ -105,28 +118,32 @@ def _has_untidy_lines(path: str) -> bool:
     return len(ends) > 1 or any(line.isspace() and line.strip("\r\n") for line in lines)
 
 
-def _header_row(lines: Sequence[str], wanted: Collection[str]) -> int:
-    """The first line with the most names that we are looking for. Titles may stand above it."""
+def _layout(
+    path: str, lines: Sequence[str], request: Request, sniff: Callable[..., str], *, is_txt: bool
+) -> Layout:
+    wanted = request.named_columns
+    if request.header is False:
+        # Of two joined files, one may have a header all the same, if it is known by a name in it.
+        named = [x for x in wanted if request.other_tables and not NUMBERED.fullmatch(x)]
+        if not named or text_layout.named_row(lines, named, usual=False) is None:
+            return text_layout.without_header(lines, wanted, has_keys=bool(request.on))
+    layout = text_layout.with_header(lines, wanted, partial(sniff, "Delimiter"))
+    is_named = {x.casefold() for x in wanted} & {x.casefold() for x in layout.names}
+    is_one_column = layout.separator == WHOLE_LINE
+    if request.header is None and (is_one_column or not is_named):
+        is_doubtful = not (is_named or any(map(is_usual, layout.names))) and (
+            (is_txt and all(layout.names) and text_layout.has_lone_cells(lines, layout))
+            or any(map(NUMBERED.fullmatch, wanted))
+            or (is_one_column and has_line(path, lines[layout.skip], layout.skip + 1))
+        )
+        text_layout.check_is_header(lines, layout, is_doubtful=is_doubtful)
+    return layout
 
-    def merit(line: str) -> tuple[int, int, bool]:
-        cells = [cell.strip(" \"'\r\n\xa0").casefold() for cell in re.split(r"[,;\t|]", line)]
-        asked = sum(name.casefold() in cells for name in wanted)
-        usual = sum(name in cells for name in CONVENTIONAL_NAMES) if len(wanted) < 2 else 0
-        return asked, usual > 1, sum(map(bool, cells)) > 1
 
-    return max(range(len(lines)), key=lambda i: merit(lines[i]))
-
-
-def _sniff(work: Workspace, lines: Sequence[str]) -> tuple[str, str]:
-    """The separator and the escape, by DuckDB's sniffer. `lines` starts at the header."""
-
-    def sniff(what: str, text: str, more: str = "") -> str:
-        Path(sample := work.path(".csv")).write_text(text, encoding="utf-8", newline="")
-        options = f"header = true, skip = 0, comment = '', ignore_errors = true, quote = '\"'{more}"
-        query = f"SELECT {what} FROM sniff_csv({DUCKDB.literal(sample)}, {options})"
-        return str(work.duckdb.execute(query).fetchall()[0][0])
-
-    # From the header alone, which has no decimal commas and no broken rows to mislead it.
-    separator, text = sniff("Delimiter", lines[0]), "".join(lines)
-    escaped = '\\"' in text and sniff("Escape", text, f", delim = {DUCKDB.literal(separator)}")
-    return separator, "\\" if escaped == "\\" else '"'
+def _sniff(work: Workspace, what: str, text: str, separator: str = "") -> str:
+    """What DuckDB's sniffer says of some `text` that starts at the header."""
+    Path(sample := work.path(".csv")).write_text(text, encoding="utf-8", newline="")
+    options = "header = true, skip = 0, comment = '', ignore_errors = true, quote = '\"'"
+    options += f", delim = {DUCKDB.literal(separator)}" if separator else ""
+    query = f"SELECT {what} FROM sniff_csv({DUCKDB.literal(sample)}, {options})"
+    return str(work.duckdb.execute(query).fetchall()[0][0])

@@ -9,7 +9,6 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field
-from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.failures import reading
 from hitmiss.sources.naming import Schema, lookup
@@ -30,12 +29,12 @@ def _open(work: Workspace, files: list[str], request: Request) -> Source:
         with reading(work, file):
             return JsonLines(work, plain_text(work, file, request.encoding), request.named_columns)
 
-    # Python writes a float NaN into JSON as a bare NaN.
-    return TextFiles(work, files, list(map(opened, files)), [*several(request.nulls), "NaN"])
+    return TextFiles(work, files, list(map(opened, files)), request)
 
 
 class JsonLines(TextFile):
     kind = "JSON Lines"
+    nulls = ("NaN",)  # which is how Python writes a float NaN into JSON
 
     def __init__(self, work: Workspace, path: str, wanted: Collection[str]) -> None:
         super().__init__(path)

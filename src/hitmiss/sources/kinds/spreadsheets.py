@@ -9,11 +9,12 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, extra, listing, unknown
 from hitmiss.request import Request
-from hitmiss.sources.kinds.delimited import HEADER_ROWS, open_delimited
-from hitmiss.sources.naming import CONVENTIONAL_NAMES, matching
+from hitmiss.sources.kinds.delimited import open_delimited
+from hitmiss.sources.naming import CONVENTIONAL_NAMES, is_usual, matching
 from hitmiss.sources.paths import local
 from hitmiss.sources.registry import reads_files
 from hitmiss.sources.source import Source
+from hitmiss.sources.text_layout import HEADER_ROWS
 from hitmiss.sources.workspace import Workspace
 
 
@@ -29,7 +30,8 @@ def _as_csv(work: Workspace, path: str, sheet: str | None, wanted: Collection[st
     book = extra("fastexcel", "xlsx").read_excel(path)
     name = _chosen(book, sheet, wanted)
     text, numbers = (
-        book.load_sheet(name, header_row=None, dtypes=x).to_polars() for x in ("string", "float")
+        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=x).to_polars()
+        for x in ("string", "float")
     )
     # As text, a number is cut to nine decimals.
     exact = (
@@ -46,21 +48,28 @@ def _as_csv(work: Workspace, path: str, sheet: str | None, wanted: Collection[st
 
 
 def _chosen(book: Any, sheet: str | None, wanted: Collection[str]) -> str:
-    """The sheet that was named, or the only one, or the only one with the columns."""
+    """The sheet that was named, or the only one with the columns, or with any cells."""
     names: dict[str, None] = dict.fromkeys(book.sheet_names)
     if sheet is not None:
         if found := matching(sheet, names):
             return found
         raise unknown("sheet", sheet, names)
 
-    def has_columns(name: str) -> bool:
+    def cells(name: str) -> set[str]:
         top = book.load_sheet(
             name, header_row=None, n_rows=HEADER_ROWS, dtypes="string"
         ).to_polars()
-        cells = {cell.strip().casefold() for column in top for cell in column.drop_nulls()}
-        return len(cells & {x.casefold() for x in (*wanted, *CONVENTIONAL_NAMES)}) > 1
+        return {cell.strip().casefold() for column in top for cell in column.drop_nulls()}
 
-    fitting = list(names) if len(names) == 1 else list(filter(has_columns, names))
+    if len(names) == 1:
+        return next(iter(names))
+    tops = {name: top for name in names if (top := cells(name))}
+    common = {x.casefold() for x in (*wanted, *CONVENTIONAL_NAMES)}
+    fitting = (
+        [name for name, top in tops.items() if len(top & common) > 1]
+        or [name for name, top in tops.items() if sum(x in common or is_usual(x) for x in top) > 1]
+        or list(tops)
+    )
     if len(fitting) != 1:
         raise HitmissError(f"Choose a sheet with --table, from: {listing(fitting or list(names))}.")
     return fitting[0]

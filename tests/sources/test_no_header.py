@@ -1,0 +1,96 @@
+"""Text with no header, and files of one column."""
+
+import gzip
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+import hitmiss as hm
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(content, name="t.txt"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return written
+
+
+def labels(path, name="column_1", **options):
+    """How often each label occurs in one column, and how many are missing."""
+    result = hm.evaluate(path, name, name, **options)
+    found = dict(result.per_class.select("label", "support").rows())
+    return found, result.summary["unlabelled"].item()
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", ", "])
+def test_columns_are_numbered(write, separator):
+    path = write("1,a,a\n2,a,b\n3,b,b\n".replace(",", separator))
+    result = hm.evaluate(path, "column_2", "column_3", header=False)
+    assert result.per_class["recall"].to_list() == [0.5, 1]
+    with pytest.raises(hm.HitmissError, match="--no-header"):
+        hm.evaluate(path, "column_2", "column_3")
+
+
+def test_which_of_two_columns_is_the_truth_is_not_guessed(write):
+    with pytest.raises(hm.HitmissError, match="column_1, column_2"):
+        hm.evaluate(write("a,a\na,b\n"), header=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "expected", "missing"),
+    [
+        ("very good\nvery bad\nvery good", "t.txt", {"very bad": 1, "very good": 2}, 0),
+        ("Paris, France\nRome, Italy\n", "t.txt", {"Paris, France": 1, "Rome, Italy": 1}, 0),
+        ("a,b\nc\nd;e\n", "t.csv", {"a,b": 1, "c": 1, "d;e": 1}, 0),
+        ('"a,b"\n""\n"c\nd"\n""\n', "t.csv", {"a,b": 1, "c\nd": 1}, 2),
+        ('"a\n"b" c\n"d ""e"""\n', "t.txt", {'"a': 1, '"b" c': 1, 'd "e"': 1}, 0),
+        ("\n1\n\n  \n0\n\n\n \n", "t.txt", {0: 1, 1: 1}, 3),
+        ("\ufeff1\r\n\r\n0\r\n\r\n", "t.txt", {0: 1, 1: 1}, 1),
+        ("1\r\r0\r\r", "t.txt", {0: 1, 1: 1}, 1),
+        (gzip.compress(b"y\n\nn\n\n", mtime=0), "t.txt.gz", {"n": 1, "y": 1}, 1),
+    ],
+)
+def test_one_label_a_line(write, content, name, expected, missing):
+    assert labels(write(content, name), header=False) == (expected, missing)
+
+
+def test_a_sheet_with_no_header(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "t.xlsx") as book:
+        book.add_worksheet().write_column(1, 2, ["a, b", None, "c"])
+        book.add_worksheet()
+    assert labels(path, header=False) == ({"a, b": 1, "c": 1}, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("cat\ndog\ncat\n", "t.csv"),
+        ("owl\n" + "cat\n" * 500 + "owl\n", "t.csv"),
+        ("owl\ncat\ndog\n", "t.txt"),
+        ("7\n1\n2\n", "t.csv"),
+        ("y\nn\ny\n", "t.csv"),
+        ('"a, b"\nc\n"a, b"\n', "t.csv"),
+        ("a, b\nc\nd\n", "t.txt"),
+    ],
+)
+def test_a_first_row_is_not_lost_as_a_header(write, content, name):
+    with pytest.raises(hm.HitmissError, match=r"may be a row.*--no-header"):
+        hm.evaluate(write(content, name))
+
+
+def test_one_column_with_a_header(write):
+    path = write("true label\na, b\n\nc\n\n")
+    assert labels(path, "true label") == ({"a, b": 1, "c": 1}, 1)
+    assert labels(write("7\n1\n0\n"), "7", header=True) == ({0: 1, 1: 1}, 0)
+
+
+def test_files_with_a_key_and_no_header(write):
+    answers, truths = write("2\tb\n1\tb\n", "p.tsv"), write("1\ta\n2\tb\n", "y.tsv")
+    result = hm.evaluate(answers, truth_from=truths, on="column_1", header=False)
+    assert result.per_class["recall"].to_list() == [0, 1]
+    truths = pl.DataFrame({"column_1": [1, 2], "y": ["a", "b"]})
+    result = hm.evaluate(answers, truth_from=truths, on="column_1", header=False)
+    assert result.per_class["recall"].to_list() == [0, 1]
