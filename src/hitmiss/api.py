@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, cast
 
 from hitmiss import jobs
 from hitmiss.fields import IntoColumn
 from hitmiss.keywords import CompareKeywords, CountKeywords, EvaluateKeywords, LeaderboardKeywords
 from hitmiss.options import ROW_COLUMNS
 from hitmiss.request import DEFAULT_METRIC, Request
+from hitmiss.sources.arguments import gathered
 
 if TYPE_CHECKING:
     import polars as pl
+    from numpy.typing import ArrayLike
 
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
     from hitmiss.results.leaderboard import Leaderboard
     from hitmiss.tally.counts import Tally
 
+# A column of the source or, with no source, its values.
+Column: TypeAlias = "IntoColumn | ArrayLike"
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -39,11 +43,21 @@ def _listing(keywords: type, **defaults: object) -> Callable[[F], F]:
     return decorate
 
 
+def _asked(
+    keywords: type, source: Any, options: Mapping[str, Any], **named: Any
+) -> tuple[Any, Request]:
+    """A job's source and request. `named` are its arguments that are not among the `keywords`."""
+    source, given = gathered(source, {**options, **named})
+    options = {name: x for name, x in given.items() if name in options or name not in named}
+    named = {"models" if x == "predictions" else x: given[x] for x in named}
+    return source, Request.of(keywords, options, **named)
+
+
 @_listing(EvaluateKeywords)
 def evaluate(
-    source: Any,
-    truth: IntoColumn | None = None,
-    prediction: IntoColumn | None = None,
+    source: Any = None,
+    truth: Column | None = None,
+    prediction: Column | None = None,
     **options: Unpack[EvaluateKeywords],
 ) -> Evaluation:
     """Evaluate files, a table or saved counts, in memory that does not grow with the rows.
@@ -55,16 +69,21 @@ def evaluate(
     >>> result = hm.evaluate("data/digits.parquet", "label", "predicted", by="model")
     >>> result.summary.select("model", "rows").rows()
     [('logistic', 1797), ('naive_bayes', 1797)]
+
+    With no source, the columns are arrays, lists or Series, paired by position.
+
+    >>> hm.evaluate(truth=["cat", "dog"], prediction=["cat", "cat"]).summary["accuracy"].item()
+    0.5
     """
-    request = Request.of(EvaluateKeywords, options, truth=truth, prediction=prediction)
-    return jobs.evaluate(source, request)
+    columns = {"truth": truth, "prediction": prediction}
+    return jobs.evaluate(*_asked(EvaluateKeywords, source, options, **columns))
 
 
 @_listing(CountKeywords, matrix=True)
 def count(
-    source: Any,
-    truth: IntoColumn | None = None,
-    prediction: IntoColumn | None = None,
+    source: Any = None,
+    truth: Column | None = None,
+    prediction: Column | None = None,
     **options: Unpack[CountKeywords],
 ) -> Tally:
     """Count a source's rows, to add to other counts, save, or score later with `evaluate`.
@@ -77,16 +96,16 @@ def count(
     4
     """
     options.setdefault("matrix", True)
-    request = Request.of(CountKeywords, options, truth=truth, prediction=prediction, metrics=[])
-    return jobs.count(source, request)
+    columns = {"truth": truth, "prediction": prediction}
+    return jobs.count(*_asked(CountKeywords, source, options, **columns, metrics=[]))
 
 
 @_listing(CompareKeywords, confidence=0.95)
 def compare(
-    source: Any,
-    truth: IntoColumn | None = None,
-    baseline: IntoColumn | None = None,
-    candidate: IntoColumn | None = None,
+    source: Any = None,
+    truth: Column | None = None,
+    baseline: Column | None = None,
+    candidate: Column | None = None,
     **options: Unpack[CompareKeywords],
 ) -> pl.DataFrame:
     """A row per group and metric: both values, candidate minus baseline, its interval, a p-value.
@@ -105,10 +124,10 @@ def compare(
 
 @_listing(CompareKeywords, confidence=0.95)
 def compare_in_detail(
-    source: Any,
-    truth: IntoColumn | None = None,
-    baseline: IntoColumn | None = None,
-    candidate: IntoColumn | None = None,
+    source: Any = None,
+    truth: Column | None = None,
+    baseline: Column | None = None,
+    candidate: Column | None = None,
     **options: Unpack[CompareKeywords],
 ) -> Comparison:
     """`compare`, with the classes that gained and lost, the rows fixed and broken, and gates.
@@ -118,14 +137,14 @@ def compare_in_detail(
     >>> result.require("f1_macro_drop<=0.01", "recall_drop[*]<=0.05")
     """
     columns = {"truth": truth, "baseline": baseline, "candidate": candidate}
-    return jobs.compare(source, Request.of(CompareKeywords, options, **columns))
+    return jobs.compare(*_asked(CompareKeywords, source, options, **columns))
 
 
 @_listing(LeaderboardKeywords, metric=DEFAULT_METRIC, confidence=0.95)
 def leaderboard(
-    source: Any,
-    truth: IntoColumn | None = None,
-    predictions: IntoColumn | Iterable[IntoColumn] | None = None,
+    source: Any = None,
+    truth: Column | None = None,
+    predictions: Column | Iterable[Column] | Mapping[str, Column] | None = None,
     **options: Unpack[LeaderboardKeywords],
 ) -> pl.DataFrame:
     """A row per group and model, best first, with its interval and a test against the best.
@@ -143,9 +162,9 @@ def leaderboard(
 
 @_listing(LeaderboardKeywords, metric=DEFAULT_METRIC, confidence=0.95)
 def leaderboard_in_detail(
-    source: Any,
-    truth: IntoColumn | None = None,
-    predictions: IntoColumn | Iterable[IntoColumn] | None = None,
+    source: Any = None,
+    truth: Column | None = None,
+    predictions: Column | Iterable[Column] | Mapping[str, Column] | None = None,
     **options: Unpack[LeaderboardKeywords],
 ) -> Leaderboard:
     """`leaderboard`, with row counts, notes, reports and gates.
@@ -156,8 +175,9 @@ def leaderboard_in_detail(
     """
     from hitmiss.jobs.leaderboard import rank
 
-    if isinstance(predictions, Iterable) and not isinstance(predictions, str):
-        predictions = list(predictions)  # such as a slice of a pandas frame's columns
+    is_listed = isinstance(predictions, Iterable) and not isinstance(predictions, str | Mapping)
+    if source is not None and is_listed:
+        predictions = list(cast(Any, predictions))  # such as a slice of a pandas frame's columns
     if options.get("metric") is None:
         options["metric"] = DEFAULT_METRIC
-    return rank(source, Request.of(LeaderboardKeywords, options, truth=truth, models=predictions))
+    return rank(*_asked(LeaderboardKeywords, source, options, truth=truth, predictions=predictions))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pkgutil
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -28,7 +29,10 @@ def open_source(work: Workspace, given: Any, request: Request, format: str | Non
     for recognises, opener in OBJECTS:
         if recognises(given):
             return opener(work, given, request)
-    if hasattr(given, "__arrow_c_stream__"):  # last, since most tables can also be streams
+    if isinstance(given, Mapping):
+        return frames.of_mapping(work, given)
+    is_column = hasattr(type(given), "__array__") and not hasattr(type(given), "columns")
+    if hasattr(given, "__arrow_c_stream__") and not is_column:  # last: most tables are streams too
         return frames.ArrowStream(work, given)
     paths = given if isinstance(given, list | tuple) else [given]
     if all(isinstance(path, str | os.PathLike) for path in paths):
@@ -36,5 +40,6 @@ def open_source(work: Workspace, given: Any, request: Request, format: str | Non
         return FORMATS[kind].open(work, files, request)
     raise HitmissError(
         f"Cannot read a {type(given).__name__}. Pass a path, a glob, a folder, a list of paths, "
-        "a Polars, pandas, Arrow, DuckDB or Spark table, or counts from hm.count."
+        "a Polars, pandas, Arrow, DuckDB or Spark table, a dict of columns, or counts from "
+        "hm.count. Arrays go by keyword, as in hm.evaluate(truth=y, prediction=p)."
     )

@@ -1,8 +1,8 @@
-"""Tables that are already open: Polars, pandas and Arrow."""
+"""Tables that are already open: Polars, pandas, Arrow, and a dict of columns."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.fields import Scan
 from hitmiss.frames.columns import column
 from hitmiss.request import Request
+from hitmiss.sources.arrays import as_series, is_array, side_by_side
 from hitmiss.sources.naming import Schema
 from hitmiss.sources.registry import made_by, reads
 from hitmiss.sources.source import Batches, Source
@@ -59,7 +60,7 @@ class Frame(Source):
 class InMemory(Source):
     kind = "a frame in memory"
 
-    def __init__(self, work: Workspace, frame: Any) -> None:
+    def __init__(self, work: Workspace, frame: pl.DataFrame) -> None:
         super().__init__(work)
         self._frame = frame
 
@@ -73,8 +74,7 @@ class InMemory(Source):
 
     def columns(self, names: list[str]) -> pl.DataFrame:
         """At least these columns."""
-        frame: pl.DataFrame = self._frame
-        return frame
+        return self._frame
 
     def read(self, scan: Scan) -> pl.LazyFrame:
         return self.columns(self.needed(scan)).lazy()
@@ -97,32 +97,41 @@ class InMemory(Source):
 
 
 @reads(made_by("pandas", "columns"))
-class PandasFrame(InMemory):
-    """Converted only as far as it is needed: its other columns may hold any Python object."""
+def _pandas(work: Workspace, frame: Any, request: Request) -> Source:
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    return Columns(work, frame.columns, frame.__getitem__, len(frame))
 
-    def __init__(self, work: Workspace, frame: Any, request: Request) -> None:
-        super().__init__(work, frame.reset_index() if any(frame.index.names) else frame)
-        self.schema = self._converted = _Converted(self._frame)
+
+def of_mapping(work: Workspace, columns: Mapping[Any, Any]) -> Source:
+    rows = max(
+        (len(x) for x in columns.values() if isinstance(x, Sized) and is_array(x)), default=0
+    )
+    return Columns(work, columns, columns.__getitem__, rows)
+
+
+class Columns(InMemory):
+    """Converted only as far as they are needed: the others may hold any Python object."""
+
+    def __init__(
+        self, work: Workspace, names: Iterable[Any], values: Callable[[Any], Any], rows: int
+    ) -> None:
+        super().__init__(work, pl.DataFrame(height=rows))
+        self.schema = self._converted = _Converted(names, values)
 
     def columns(self, names: list[str]) -> pl.DataFrame:
-        return pl.DataFrame(list(map(self._converted.series, names)))
+        return side_by_side(list(map(self._converted.series, names)))
 
 
 class _Converted(Mapping[str, pl.DataType]):
-    """The types of a pandas frame, each found by converting its column when it is asked for."""
+    """The types of some columns, each found by converting its column when it is asked for."""
 
-    def __init__(self, frame: Any) -> None:
-        self._frame, self._names = frame, {str(name): name for name in frame.columns}
+    def __init__(self, names: Iterable[Any], values: Callable[[Any], Any]) -> None:
+        self._names, self._values = {str(name): name for name in names}, values
         self._done: dict[str, pl.Series] = {}
 
     def series(self, name: str) -> pl.Series:
-        try:
-            if name not in self._done:
-                self._done[name] = pl.Series(name, pl.from_pandas(self._frame[self._names[name]]))
-        except (TypeError, ValueError) as error:
-            raise HitmissError(
-                f'Column "{name}" must be one column, of one type: {error}'
-            ) from error
+        if name not in self._done:
+            self._done[name] = as_series(name, self._values(self._names[name]))
         return self._done[name]
 
     def __getitem__(self, name: str) -> pl.DataType:
