@@ -199,6 +199,7 @@ class Request:
             raise HitmissError("top_k needs a score column for each class.")
         if self.paired_scores:
             needs_positive(self.positive)
+        self._check_join()
         if self.metric is not None:
             self._check_leaderboard()
         elif self.on and not self.other_tables:
@@ -206,6 +207,17 @@ class Request:
                 "--on joins a second table. Name it with --truth-from or, to compare two tables, "
                 "--candidate-from."
             )
+
+    def _check_join(self) -> None:
+        if (self.by_position or self.unanswered) and not self.other_tables:
+            raise HitmissError(
+                f"{'--by-position' if self.by_position else '--unanswered'} is for a join. Name "
+                "the second table with --truth-from or, to compare two tables, --candidate-from."
+            )
+        if self.by_position and (self.on or self.model):
+            raise HitmissError("Pair the rows by a key (--on) or --by-position, but not both.")
+        if self.by_position and self.unanswered:
+            raise HitmissError("With --by-position every truth has a row. Leave out --unanswered.")
 
     def _check_leaderboard(self) -> None:
         ranked, count = self.ranked_by, len(several(self.models))
@@ -252,6 +264,7 @@ class Request:
         """A leaderboard's request for one model's evaluation, or for a comparison of two."""
         roles = ["prediction"] if len(names) == 1 else ["baseline", "candidate"]
         changes: dict[str, Any] = dict.fromkeys(("models", "model", "metric", "on", "truth_from"))
+        changes |= {"by_position": False, "unanswered": None}
         if self.ranked_by.metric.is_of_scores:
             roles = ["score"] if len(names) == 1 else ["baseline_score", "candidate_score"]
             changes |= {"threshold": -math.inf} if len(names) == 1 else {}
