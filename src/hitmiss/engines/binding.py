@@ -44,7 +44,7 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
         kept += (find(x, source.schema) for x in request.pairing)
         source, where = with_expressions(source, kept, finder.computed, where), None
     if not source.is_text:
-        _check_types(roles, source.schema)
+        _check_types(roles, source.schema, is_relabelled=bool(request.relabel))
     return source, roles, where
 
 
@@ -127,7 +127,8 @@ class _Finder:
             return only
         if self._pair:
             return self._pair.pinned(role, conventional(role, self._pair.sides[role].schema, taken))
-        is_open = all(x is None for x in (request.prediction, request.threshold, request.negative))
+        said = (request.prediction, request.threshold, request.negative, request.goal)
+        is_open = all(x is None for x in said)
         if not scores or (is_open and usual_names("prediction", self._schema, taken)):
             return self._usual("prediction", taken)
         if request.has_class_scores:
@@ -175,7 +176,7 @@ class _Finder:
         return Field((private,), name)
 
 
-def _check_types(roles: Roles, schema: Schema) -> None:
+def _check_types(roles: Roles, schema: Schema, *, is_relabelled: bool) -> None:
     """Refuse wrong types before any engine casts them its own way."""
 
     def typed(*values: Value) -> dict[str, pl.DataType]:
@@ -183,7 +184,9 @@ def _check_types(roles: Roles, schema: Schema) -> None:
         return {name: t for name, t in types.items() if t is not None and t != pl.Unknown}
 
     scan = roles.scan()
-    rules.label_type(typed(roles.truth, *roles.predictions.values()))
+    labels = [roles.truth, *roles.predictions.values()]
+    for together in [[x] for x in labels] if is_relabelled else [labels]:
+        rules.label_type(typed(*together))
     for name, dtype in typed(*scan.numbers).items():
         rules.check_number(dtype, name, "weights and scores")
     for name, dtype in typed(*scan.times).items():
