@@ -6,7 +6,7 @@ import math
 
 import polars as pl
 
-from hitmiss.errors import HitmissError
+from hitmiss.errors import HitmissError, not_labels
 from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described, named_groups
@@ -43,7 +43,9 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
         kept = [x for x in roles.scan().fields if x.path[0] not in finder.computed]
         kept += (find(x, source.schema) for x in request.pairing)
         source, where = with_expressions(source, kept, finder.computed, where), None
-    if not source.is_text:
+    if source.is_text:
+        _check_cells(roles, source.schema)
+    else:
         _check_types(roles, source.schema, is_relabelled=bool(request.relabel))
     return source, roles, where
 
@@ -174,6 +176,14 @@ class _Finder:
         private = f"hm_computed_{len(self.computed)}"
         self.computed[private] = expression
         return Field((private,), name)
+
+
+def _check_cells(roles: Roles, schema: Schema) -> None:
+    """In a file without types, only a score may be a list, and nothing an object."""
+    for field in roles.scan().fields:
+        dtype = type_of(field, schema) or pl.String()
+        if dtype.is_nested() and (dtype == pl.Struct or field not in roles.scores.values()):
+            raise HitmissError(not_labels(f'"{field.name}" ({dtype.base_type()})'))
 
 
 def _check_types(roles: Roles, schema: Schema, *, is_relabelled: bool) -> None:
