@@ -67,6 +67,8 @@ class Source:
     is_text = False
     # Whether a scan that is not of `whole_rows` may hand over rows that are empty.
     may_have_empty_rows = False
+    # Whether the rows have an order, which `read` or `open_table` gives them in.
+    has_order = True
     nulls: Sequence[str] = ()
 
     def __init__(self, work: Workspace, files: Sequence[str] = ()) -> None:

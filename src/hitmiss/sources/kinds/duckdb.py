@@ -26,6 +26,7 @@ class Relation(Source):
     """A DuckDB relation, counted on its own connection."""
 
     kind, home = "a DuckDB relation", "duckdb"
+    has_order = False
 
     def __init__(
         self, work: Workspace, relation: duckdb.DuckDBPyRelation, request: Request
@@ -51,6 +52,7 @@ class Relation(Source):
 @reads_files("duckdb", "ddb", "db")
 class DuckDBFile(Source):
     kind, home = "DuckDB", "duckdb"
+    has_order = False
 
     def __init__(self, work: Workspace, files: list[str], request: Request) -> None:
         super().__init__(work, local(files, "duckdb"))

@@ -28,6 +28,7 @@ _DRIVERS = {
 
 class Warehouse(Source):
     home = "warehouse"
+    has_order = False
 
     def __init__(
         self, work: Workspace, dialect: str, table: str, run: Callable[[str], pl.DataFrame]
