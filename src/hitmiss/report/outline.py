@@ -63,7 +63,7 @@ def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Se
     if findings.slices:
         found.append(_slices(*findings.slices(), by))
     if "best_threshold" in tables:
-        found.append(_section("Best threshold", tables["best_threshold"], by, most))
+        found.insert(0, _section("Best threshold", tables["best_threshold"], by, most))
     if "calibration" in tables:
         errors = tables["calibration"].select(*map(column, by), "ece").unique(maintain_order=True)
         found.append(_section("Expected calibration error", errors, by, most))
