@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -49,11 +49,12 @@ class Comparison(Reportable):
         plan: Plan | Merge,
         scores: ScoreTables | None = None,
         unmatched: pl.DataFrame | None = None,
+        doubts: Iterable[str] = (),
     ) -> None:
         check_clusters(counts)
         self.by, self.plan, self._keys = list(counts.how.by), plan, counts.how.keys
         self._counts, self._request = counts, request
-        self._scores, self._unmatched = scores, unmatched
+        self._scores, self._unmatched, self._doubts = scores, unmatched, doubts
         # With scores alone, the counts say only which rows have one.
         self._has_labels = not counts.how.cutoff
         self._options = request.of_labels.resolved(self._named)
@@ -110,7 +111,7 @@ class Comparison(Reportable):
     def notes(self) -> list[str]:
         """A sentence on each thing that could mislead."""
         _ = self.summary
-        found = [note for sample in self._samples.values() for note in sample.notes]
+        found = [*self._doubts, *(x for sample in self._samples.values() for x in sample.notes)]
         found += unpriced(self._counts, self._options)
         if self._unmatched is not None and any(
             only := self._unmatched.drop(self._keys).sum().row(0)
