@@ -111,7 +111,8 @@ def not_labels(column: str) -> str:
 def text_against_numbers(one: str, other: str) -> str:
     return (
         f"Cannot compare {one} with {other}: one is text and the other is numbers. "
-        "Cast one of them, so that both spell the classes alike."
+        "Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` "
+        "(--relabel OLD=NEW)."
     )
 
 
