@@ -16,6 +16,7 @@ from hitmiss.cli.arguments import MaskingGroup, unmasked
 from hitmiss.cli.running import exit_status, patiently
 from hitmiss.errors import HitmissError
 from hitmiss.gates import Gate, GateFailure
+from hitmiss.jobs.doubts import Doubts
 from hitmiss.keywords import (
     CompareKeywords,
     CountKeywords,
@@ -104,8 +105,7 @@ def report(
     request = _request({"matrix": matrix} | needed | given, overall=overall)
     if explain:
         return _explain(lambda: jobs.explain(files, request), require)
-    result = patiently(lambda: jobs.evaluate(files, request))
-    _check_case(result.classes, request)
+    result = patiently(lambda: jobs.evaluate(files, request, Doubts.refuse))
     # A gate on a bound also keeps the matrix, but only the flag asks to see it.
     _deliver(result, require, kind, output, lists_matrix=bool(given.get("matrix")))
 
@@ -123,9 +123,7 @@ def count(
     request = _request({"matrix": True, "metrics": []} | given, overall=overall)
     if explain:
         return _explain(lambda: jobs.explain(files, request))
-    counts = patiently(lambda: jobs.count(files, request))
-    _check_case(counts.classes, request)
-    counts.save(output)
+    patiently(lambda: jobs.count(files, request, _warn)).save(output)
 
 
 @_command("truth", "baseline", "candidate", *CompareKeywords.__annotations__)
@@ -141,8 +139,7 @@ def compare(
     kind, request = _output_format(format, output, files), _request(given)
     if explain:
         return _explain(lambda: jobs.explain(files, request, is_paired=True), require)
-    result = patiently(lambda: jobs.compare(files, request))
-    _check_case(result.classes, request)
+    result = patiently(lambda: jobs.compare(files, request, Doubts.refuse))
     _deliver(result, require, kind, output)
 
 
@@ -162,8 +159,7 @@ def leaderboard(
     request = _request({"metric": DEFAULT_METRIC} | given)
     if explain:
         return _explain(lambda: job.explain(files, request), require)
-    result = patiently(lambda: job.rank(files, request))
-    _check_case(result.classes, request)
+    result = patiently(lambda: job.rank(files, request, Doubts.refuse))
     _deliver(result, require, kind, output)
 
 
@@ -217,12 +213,11 @@ def _output_format(
     return kind or (formats.format_of(output) if output else "table")
 
 
-def _check_case(classes: pl.Series, request: Request) -> None:
-    if request.ignore_case is None and (twins := spelling.case_twins(classes)):
-        raise HitmissError(
-            f'The labels "{twins[0]}" and "{twins[1]}" differ only by letter case. Add '
-            "--ignore-case if they are one class, or --match-case if they are two."
-        )
+def _warn(doubts: Doubts) -> None:
+    """Counts have no report to carry their notes."""
+    doubts.refuse()
+    for note in doubts:
+        print(printable(f"Note: {note}"), file=sys.stderr)
 
 
 def _deliver(

@@ -12,8 +12,9 @@ from hitmiss.engines.plan import CodedCounts, EngineName, Plan, Ranking, RawCoun
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Bucket, Field, Passes, Roles, Scan
 from hitmiss.frames.counting import weight_columns
-from hitmiss.frames.labels import check_weight_kind
+from hitmiss.frames.labels import check_weight_kind, is_text
 from hitmiss.request import Request
+from hitmiss.sources.naming import type_of
 from hitmiss.sources.source import Declined, Source
 from hitmiss.tally.counts import most_pairs_in
 
@@ -36,13 +37,16 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     needs_pairs |= bool(roles.cluster)
     most_pairs = None if needs_pairs else _MOST_PAIRS[request.matrix]
     # Otherwise the labels are not known until their raw values have been counted.
-    are_final = isinstance(prediction, Field) and not (source.is_text or request.ignore_case)
+    are_final = isinstance(prediction, Field) and not _is_respelled(request, source)
     may_fold = are_final and not needs_pairs
 
     scan = roles.scan(where)
     ranking = _ranking(request, source)
     may_choose = request.engine == "auto" and ranking != "as the rows are counted"
     is_native = may_choose and _suits_native(source, roles, where)
+    if is_native and request.relabel:  # its label columns share one book of codes
+        labels = cast(list[Field], [roles.truth, *roles.predictions.values()])
+        is_native = len({is_text(type_of(x, source.schema) or pl.Null()) for x in labels}) == 1
     # Behind the native engine, only Polars can go over to classes without one more fallback.
     many_pairs = not may_fold or (request.matrix is None and not is_native)
     many_pairs &= not roles.cluster  # whose counts take the room that Polars would
@@ -127,12 +131,12 @@ def _ranking(request: Request, source: Source) -> Ranking | None:
         return None
     if source.home == "warehouse":
         return "in the warehouse"
-    is_respelled = source.is_text or request.ignore_case
-    return (
-        "in a second read"
-        if is_respelled or request.engine == "duckdb"
-        else "as the rows are counted"
-    )
+    waits = _is_respelled(request, source) or request.engine == "duckdb"
+    return "in a second read" if waits else "as the rows are counted"
+
+
+def _is_respelled(request: Request, source: Source) -> bool:
+    return bool(source.is_text or request.ignore_case or request.relabel)
 
 
 def _is_incomplete(cells: pl.DataFrame, plan: Plan) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from hitmiss.engines import limits
 from hitmiss.engines.plan import Plan, Route
 from hitmiss.engines.polars import bucket_type
 from hitmiss.errors import HitmissError, not_labels
-from hitmiss.fields import Bucket, Field, Passes, Value, quoted
+from hitmiss.fields import Bucket, Field, Passes, Scan, Value, quoted
+from hitmiss.options import Label
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Declined, Source, Table, restored
 from hitmiss.sql import label_queries
@@ -36,6 +39,40 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
     read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
     return restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
+
+
+def with_column(source: Source, name: str, cases: Iterable[tuple[str, Label]]) -> Source:
+    """A warehouse's table, with a column that has the value of the first condition that holds."""
+    d = source.dialect
+    branches = " ".join(f"WHEN {test} THEN {d.literal(value)}" for test, value in cases)
+    return _Extended(source, f"CASE {branches} END AS {name}")
+
+
+class _Extended(Source):
+    home = "warehouse"
+
+    def __init__(self, origin: Source, item: str) -> None:
+        super().__init__(origin.work)
+        self.dialect, self._origin, self._item = origin.dialect, origin, item
+
+    def types(self, scan: Scan) -> Schema:
+        return self._origin.types(scan)
+
+    def open_table(self, scan: Scan) -> Table:
+        table = self._origin.table(scan)
+        return table._replace(source=f"(SELECT *, {self._item} FROM {table.source}) AS extended")
+
+
+def with_truth_respelled(
+    source: Source, plan: Plan, raw: pl.Series, read: pl.Series
+) -> tuple[Source, Plan]:
+    """So that a warehouse ranks its scores against the classes that counting found."""
+    d, roles = source.dialect, plan.roles
+    truth, known = as_sql(d, roles.truth), read.is_not_null()
+    cases = zip(raw.filter(known), read.filter(known), strict=True)
+    tests = [(f"{truth} = {d.literal(old)}", new) for old, new in cases]
+    source = with_column(source, "hm_truth", tests or [("1 = 0", next(iter(roles.scores)))])
+    return source, plan._replace(roles=roles._replace(truth=Field(("hm_truth",), roles.truth.name)))
 
 
 def _distinct(table: Table, plan: Plan, rows: int) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from hitmiss.request import Request
 from hitmiss.sources.source import Source
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
+from hitmiss.tally.renames import Respelling
 from hitmiss.tally.rules import LabelRules, as_passed
 from hitmiss.tally.storage import HowCounted
 
@@ -33,23 +34,29 @@ class Counted(NamedTuple):
     tally: Tally
     spellings: spelling.Spellings
     undecided: str | None
+    # The old classes in `relabel` that no row has.
+    unused: list[Any]
 
 
 def under_rules(raw: RawCounts, source: Source, plan: Plan, request: Request) -> Counted:
     """From an engine's raw counts."""
-    rules = LabelRules(plan.roles, source.is_text, source.nulls, bool(request.ignore_case))
-    roles, (cells, codes, clusters) = (
-        plan.roles,
-        CodedCounts.of(raw),
+    respelling = Respelling(
+        source.is_text, source.nulls, bool(request.ignore_case), request.relabel
     )
+    roles, (cells, codes, clusters) = plan.roles, CodedCounts.of(raw)
     if roles.cluster and not clusters:
         from hitmiss.tally.clusters import split
 
         cells, clusters = split(cells, list(roles.cell))
     cells = cells.with_row_index("place") if clusters else cells
-    cells, spellings = (cells, {}) if "label" in cells else rules.applied(cells)
+    cells, spellings = (
+        (cells, {}) if "label" in cells else LabelRules(roles, respelling).applied(cells)
+    )
     cells, undecided = as_passed(cells, roles)
-    tally = Tally(cells, _how(cells, source, plan, request), tuple(source.files), codes=codes)
+    labels = [role for role in spellings if role not in roles.keys]
+    from_text = source.is_text or spelling.were_typed(spellings, labels)
+    how = _how(cells, plan, request, from_text=from_text)
+    tally = Tally(cells, how, tuple(source.files), codes=codes)
     if clusters and roles.cluster:
         cells = cells.sort("place").drop("place")
         clusters = clusters.read_as_text(source.nulls) if source.is_text else clusters
@@ -57,10 +64,11 @@ def under_rules(raw: RawCounts, source: Source, plan: Plan, request: Request) ->
         tally = replace(tally, cells=cells, clusters=clusters).summed()
     if tally.how.has_squares and not _are_squares_sound(tally):
         tally = tally.without_squares()
-    return Counted(_as_kept(tally, plan, request), spellings, undecided)
+    unused = respelling.unused([spellings[role][0] for role in labels])
+    return Counted(_as_kept(tally, plan, request), spellings, undecided, unused)
 
 
-def _how(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> HowCounted:
+def _how(cells: pl.DataFrame, plan: Plan, request: Request, *, from_text: bool) -> HowCounted:
     roles = plan.roles
     *baseline, prediction = roles.predictions.values()
     return HowCounted(
@@ -71,7 +79,7 @@ def _how(cells: pl.DataFrame, source: Source, plan: Plan, request: Request) -> H
         layout="paired" if baseline else "classes" if "label" in cells else "pairs",
         weighted=roles.weight is not None,
         weight=roles.weight and roles.weight.name,
-        from_text=source.is_text,
+        from_text=from_text,
         weight_kind=(request.weight_kind or "sampling") if roles.weight else None,
         has_squares="squares" in plan.weights,
         cluster=roles.cluster and roles.cluster.name,
@@ -97,7 +105,7 @@ def _as_kept(tally: Tally, plan: Plan, request: Request) -> Tally:
     return tally.by_class() if plan.drops_pairs(tally.cells) else tally
 
 
-def as_requested(tally: Tally, request: Request) -> Tally:
+def as_requested(tally: Tally, request: Request) -> Counted:
     """Saved counts, with those of the request's options that still apply to them."""
     how = tally.how
     if "baseline" in request.predictions and how.layout != "paired":
@@ -128,6 +136,12 @@ def as_requested(tally: Tally, request: Request) -> Tally:
         tally = replace(tally, how=how._replace(weight_kind=request.weight_kind))
     if request.ignore_case:
         tally = tally.lower_cased()
-    if request.by is None:
-        return tally
-    return tally.roll_up(["_".join(filter(None, split_unit(str(x)))) for x in several(request.by)])
+    unused = []
+    if request.relabel:
+        respelling = Respelling(how.from_text, (), bool(request.ignore_case), request.relabel)
+        unused = respelling.unused([tally.cells[role].unique() for role in how.labels])
+        tally = tally.relabelled(respelling)
+    if request.by is not None:
+        by = ["_".join(filter(None, split_unit(str(x)))) for x in several(request.by)]
+        tally = tally.roll_up(by)
+    return Counted(tally, {}, None, unused)

@@ -13,6 +13,7 @@ from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Roles
 from hitmiss.frames.ops import aggregate
+from hitmiss.jobs.doubts import Doubts, Review, accept
 from hitmiss.jobs.opening import blaming, opened
 from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.request import Request
@@ -27,28 +28,30 @@ if TYPE_CHECKING:
     from hitmiss.results.comparison import Comparison
 
 
-def evaluate(given: Any, request: Request) -> Evaluation:
+def evaluate(given: Any, request: Request, review: Review = accept) -> Evaluation:
     found = _run(given, request)
     if found.tally.how.layout == "paired":
         raise HitmissError(tallies.TWO_PREDICTIONS)
-    return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided)
+    review(doubts := Doubts(found.tally, request, found.unused))
+    return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
 
 
-def count(given: Any, request: Request) -> Tally:
+def count(given: Any, request: Request, review: Review = accept) -> Tally:
     if request.positive is not None and request.score is None:
         raise HitmissError("Counts are of every class. Give `positive` where they are scored.")
     pair, others = (request.baseline, request.candidate), (request.prediction, request.score)
     given_of_pair, given_of_others = (sum(x is not None for x in each) for each in (pair, others))
     if given_of_pair and (given_of_pair == 1 or given_of_others):
         raise HitmissError("Count one prediction, or else both --baseline and --candidate.")
-    tally, _, _, undecided, *_ = _run(given, request)
-    if undecided:
-        raise HitmissError(undecided)
+    found = _run(given, request)
+    if found.undecided:
+        raise HitmissError(found.undecided)
+    review(Doubts(tally := found.tally, request, found.unused, is_shard=True))
     keeps_pairs = tally.how.cutoff or tally.how.cluster
     return tally.by_class() if request.matrix is False and not keeps_pairs else tally
 
 
-def compare(given: Any, request: Request) -> Comparison:
+def compare(given: Any, request: Request, review: Review = accept) -> Comparison:
     from hitmiss.results.comparison import Comparison
 
     found = _run(given, request, is_paired=True)
@@ -56,7 +59,8 @@ def compare(given: Any, request: Request) -> Comparison:
         raise HitmissError(tallies.ONE_PREDICTION)
     if isinstance(found.plan, Merge):  # whose columns need not be named
         request = replace(request, baseline=how.baseline, candidate=how.prediction)
-    return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched)
+    review(doubts := Doubts(found.tally, request, found.unused))
+    return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched, doubts)
 
 
 def explain(given: Any, request: Request, *, is_paired: bool = False) -> Plan | Merge:
@@ -73,7 +77,8 @@ def explain(given: Any, request: Request, *, is_paired: bool = False) -> Plan | 
 def _run(given: Any, request: Request, *, is_paired: bool = False) -> Outcome:
     with opened(given, request) as source:
         if isinstance(source, SavedCounts):
-            return Outcome(tallies.as_requested(merge(source.tallies), request), Merge(str(source)))
+            saved = tallies.as_requested(merge(source.tallies), request)
+            return Outcome(saved.tally, Merge(str(source)), unused=saved.unused)
         if is_paired:
             request.check_paired()
         with blaming(source, request, _carry_out):

@@ -16,8 +16,10 @@ from hitmiss.engines.binding import bind
 from hitmiss.errors import HitmissError, listing
 from hitmiss.fields import Field, Passes, quoted
 from hitmiss.frames.columns import column
+from hitmiss.frames.labels import is_text
 from hitmiss.frames.ops import joined
 from hitmiss.jobs.best_answers import BEST, with_best_answers
+from hitmiss.jobs.doubts import Doubts, Review, accept, unused_notes
 from hitmiss.jobs.opening import blaming, opened
 from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.metrics.outputs import Output
@@ -29,6 +31,7 @@ from hitmiss.results.evaluation import Evaluation
 from hitmiss.results.leaderboard import Leaderboard, Rounds
 from hitmiss.sources.copies import copied, needs_copy
 from hitmiss.sources.kinds.counts import SavedCounts
+from hitmiss.sources.naming import type_of
 from hitmiss.sources.pivot import LongTable
 from hitmiss.sources.source import Source
 from hitmiss.stats import leaderboard
@@ -43,9 +46,12 @@ _LACKING = (
 _OWN_COLUMNS = ("model", "rank", "p_value", "p_adjusted", "tied_with_best")
 
 
-def rank(given: Any, request: Request) -> Leaderboard:
+def rank(given: Any, request: Request, review: Review = accept) -> Leaderboard:
     with _rows(given, request) as source:
-        return _ranked(source, request)
+        result, doubts = _ranked(source, request)
+    for each in doubts:
+        review(each)
+    return result
 
 
 def explain(given: Any, request: Request) -> Rounds:
@@ -80,7 +86,7 @@ def _planned(given: Source, request: Request) -> tuple[Source, Rounds]:
     return source, Rounds(str(given), roles, where, request.pairing, is_copied)
 
 
-def _ranked(given: Source, request: Request) -> Leaderboard:
+def _ranked(given: Source, request: Request) -> tuple[Leaderboard, list[Doubts]]:
     source, plan = _planned(given, request)
     contest, keys, metric = _Contest(source, plan, request), plan.roles.keys, request.ranked_by
     table = pl.concat(map(contest.evaluated, contest.models))
@@ -90,7 +96,8 @@ def _ranked(given: Source, request: Request) -> Leaderboard:
     assert request.of_labels.confidence
     table = leaderboard.corrected(table, keys, request.of_labels.confidence)
     plan = plan._replace(engines=contest.engines)
-    return Leaderboard(table, request, plan, contest.classes(), contest.notes(), given.files)
+    result = Leaderboard(table, request, plan, contest.classes(), contest.notes(), given.files)
+    return result, contest.doubts
 
 
 class _Contest:
@@ -101,7 +108,9 @@ class _Contest:
         self._notes: dict[str, list[str]] = {}
         self._classes: list[pl.Series] = []
         self._spellings: spelling.Spellings = {}
+        self._unused = list(request.relabel or ())
         self.engines: list[str] = []
+        self.doubts: list[Doubts] = []
 
         roles, scan = plan.roles, plan.roles.scan(plan.where)
         columns = cast(list[Field], [*(roles.scores or roles.predictions).values()])
@@ -120,7 +129,9 @@ class _Contest:
 
     def evaluated(self, name: str) -> pl.DataFrame:
         request, found = self._measured(self._source, self.models[name])
-        result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided)
+        self.doubts.append(doubts := Doubts(found.tally, request))
+        self._unused = [x for x in self._unused if x in found.unused]
+        result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
         self._classes.append(result.classes)
         self._spellings = found.spellings or {}
         metric = self._request.ranked_by.name
@@ -135,7 +146,7 @@ class _Contest:
         keys, source, best = self._roles.keys, self._source, pl.col("hm_best")
         table = ranked.with_columns(hm_best=leaderboard.against(keys))
         groups, columns = table.select(*keys, best).drop_nulls(["hm_best"]).unique(), self.models
-        if groups["hm_best"].n_unique() > FEW_BESTS and source.home != "warehouse":
+        if groups["hm_best"].n_unique() > FEW_BESTS and self._may_share_a_column():
             source = with_best_answers(source, self._roles, self.models, groups, self._spellings)
             table = table.with_columns(hm_best=pl.when(best.is_not_null()).then(pl.lit(BEST.name)))
             columns = {BEST.name: BEST}
@@ -157,12 +168,18 @@ class _Contest:
 
     def notes(self) -> list[str]:
         """Each starts with the models that it is about, unless it is about them all."""
-        return [
+        return unused_notes(self._unused, self._request) + [
             note
             if set(names) >= set(self.models)
             else f"{listing(list(dict.fromkeys(names)))}: {note}"
             for note, names in self._notes.items()
         ]
+
+    def _may_share_a_column(self) -> bool:
+        """Until they are relabelled, some models' answers may be text and others' numbers."""
+        types = (type_of(x, self._source.schema) or pl.Null() for x in self.models.values())
+        is_mixed = self._request.relabel and len(set(map(is_text, types))) > 1
+        return self._source.home != "warehouse" and not is_mixed
 
     def _measured(self, source: Source, *columns: Field) -> tuple[Request, Outcome]:
         request = self._request.of_models(*(x.name for x in columns))

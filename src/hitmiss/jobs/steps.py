@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -27,6 +28,8 @@ class Outcome(NamedTuple):
     spellings: Spellings | None = None
     # For each group, the rows that only one of two models' tables has.
     unmatched: pl.DataFrame | None = None
+    # The old classes in `relabel` that no row has.
+    unused: Sequence[Any] = ()
 
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:
@@ -37,14 +40,19 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
         plan = plan._replace(counted_by=plan.route)
     else:
         cells, plan = planner.count(source, plan)
-    tally, spellings, undecided = tallies.under_rules(cells, source, plan, request)
+    tally, spellings, undecided, unused = tallies.under_rules(cells, source, plan, request)
     _check_own_names(tally, plan, request)
+    outcome = Outcome(tally, plan, None, undecided, spellings, unused=unused)
     if not plan.ranking:
-        return Outcome(tally, plan, None, undecided, spellings)
+        return outcome
+    if plan.ranking == "in the warehouse" and "truth" in spellings and not request.paired_scores:
+        from hitmiss.engines.sql import with_truth_respelled
+
+        ranker = scores.read_again(
+            *with_truth_respelled(source, plan, *spellings["truth"]), request, tally, {}
+        )
     ranker = ranker or scores.read_again(source, plan, request, tally, spellings)
-    return Outcome(
-        tally, plan, scores.score_tables_of(ranker, request, tally), undecided, spellings
-    )
+    return outcome._replace(ranked=scores.score_tables_of(ranker, request, tally))
 
 
 def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:

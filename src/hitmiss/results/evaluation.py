@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -55,9 +55,11 @@ class Evaluation(Reportable):
         plan: Plan | Merge,
         scores: ScoreTables | None,
         undecided: str | None,
+        doubts: Iterable[str],
     ) -> None:
         self._counts, self.by, self.plan = counts, list(counts.how.by), plan
-        self._undecided, self.notes = undecided, [undecided] if undecided else []
+        self._undecided, self._doubts = undecided, doubts
+        self._notes = [undecided] if undecided else []
         self._resampling, self._scores = request.resampling, scores
         self._ignore_case, self._decided = bool(request.ignore_case), counts.decided()
         self._with_matrix, options = request.asks_for_matrix, request.of_labels
@@ -74,11 +76,15 @@ class Evaluation(Reportable):
 
         summary, per_class = self._tables(self._decided, self._options)
         if scores:
-            self.notes += scores.notes
+            self._notes += scores.notes
             summary = joined(summary, scores.summary, counts.how.keys)
         if scores and scores.per_class is not None:
             per_class = joined(per_class, scores.per_class, [*counts.how.keys, "label"])
         self.summary, self.per_class = renamed(summary, self.by), renamed(per_class, self.by)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._doubts, *self._notes]
 
     @property
     def counts(self) -> Tally:
@@ -219,7 +225,7 @@ class Evaluation(Reportable):
 
     def _tables(self, counts: Tally, options: MetricOptions) -> list[pl.DataFrame]:
         *tables, notes = label_tables(counts, options, self._resampling)
-        self.notes += [note for note in notes if note not in self.notes]
+        self._notes += [note for note in notes if note not in self._notes]
         if not self._undecided:
             return tables
         # Only these do not depend on a prediction.

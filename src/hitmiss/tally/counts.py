@@ -17,6 +17,7 @@ from hitmiss.frames.counting import fold
 from hitmiss.options import Label, check_group_names
 from hitmiss.tally import spelling
 from hitmiss.tally.choice import collected, suits_arrays
+from hitmiss.tally.renames import Respelling
 from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
 from hitmiss.writing import write_whole
 
@@ -171,6 +172,27 @@ class Tally:
         cells = self.cells.with_columns(spelling.apply(spellings))
         return self._summed(cells, self.how._replace(cutoff=cutoff))
 
+    def relabelled(self, respelling: Respelling) -> Tally:
+        how = self.how
+        spellings = respelling.of(self.cells, dict.fromkeys(how.labels, f'"{how.truth}"'))
+        raw, read = spellings[how.labels[0]]
+        if how.layout == "classes" and read.drop_nulls().n_unique() < raw.count():
+            raise HitmissError(
+                "Merging classes, or making one missing, needs counts of pairs. Count again with "
+                "the matrix, or with `relabel`."
+            )
+        if cutoff := how.cutoff:
+            yes, no = (None if x is None else respelling.new_name(x) for x in cutoff[1:])
+            if yes is None or yes == no:
+                raise HitmissError(
+                    f'These counts predict "{cutoff.positive}" above a threshold, so `relabel` '
+                    "must keep that class, and keep it apart from the negative one."
+                )
+            how = how._replace(cutoff=Cutoff(cutoff.threshold, yes, no))
+        from_text = how.from_text or spelling.were_typed(spellings, how.labels)
+        cells = _unlabelled_cleared(self.cells.with_columns(spelling.apply(spellings)), how)
+        return self._summed(cells, how._replace(from_text=from_text))
+
     def decided(self) -> Tally:
         """Counts at a threshold, with classes for predictions.
 
@@ -240,6 +262,12 @@ def _scored(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.drop_nulls("truth") if "truth" in cells and cells["truth"].has_nulls() else cells
 
 
+def _unlabelled_cleared(cells: pl.DataFrame, how: HowCounted) -> pl.DataFrame:
+    """Of rows that have lost their truth, only the number is kept."""
+    is_scored = pl.col(how.labels[0]).is_not_null()
+    return cells.with_columns(pl.col(x) * is_scored for x in how.amounts if x != "rows")
+
+
 def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally:
     """Counts as read from files. A cell may occur more than once until they are merged."""
     cells = how.checked(table)
@@ -264,7 +292,7 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         _check_compatible(of_a_kind, part)
     if not all(part.how.has_squares for part in parts):
         parts = [part.without_squares() if part.how.has_squares else part for part in parts]
-    parts = [part.roll_up(first.how.by) for part in parts]
+    parts = _without_gaps([part.roll_up(first.how.by) for part in parts])
     if any(part.how.layout == "classes" for part in parts):
         parts = [part.by_class() for part in parts]
     from_text = any(part.how.from_text for part in parts)
@@ -277,13 +305,34 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     cells = pl.concat(_cast(part.cells, types).select(parts[0].cells.columns) for part in parts)
     cells = _with_groups_unified(cells, how.keys) if from_text else cells
     inputs = dict.fromkeys(name for part in parts for name in part.inputs)
-    return Tally(cells, how, tuple(inputs), _all_clusters(parts, from_text=from_text)).summed()
+    clusters = _all_clusters(parts, from_text=from_text)
+    if clusters and from_text:
+        clusters.check_known(cells, str(how.cluster))
+    return Tally(cells, how, tuple(inputs), clusters).summed()
+
+
+def _without_gaps(parts: list[Tally]) -> list[Tally]:
+    """A shard with no label but NA took it for a word. Beside shards of numbers it is missing."""
+
+    def classes(part: Tally) -> pl.Series:
+        return pl.concat(part.cells[x].drop_nulls().cast(pl.String) for x in part.how.labels)
+
+    def cleared(part: Tally) -> Tally:
+        cells = part.cells.with_columns(**dict.fromkeys(part.how.labels, pl.lit(None, pl.String)))
+        return replace(part, cells=_unlabelled_cleared(cells, part.how))
+
+    texts = (x for x in parts if x.how.from_text and x.dtype == pl.String and len(parts) > 1)
+    bare = [x for x in texts if classes(x).is_in(spelling.GAPS).all()]
+    if not (bare and spelling.are_numbers(pl.concat(map(classes, parts)))):
+        return parts
+    return [cleared(part) if part in bare else part for part in parts]
 
 
 def _with_groups_unified(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """One shard's 7 may be another's 7.0."""
+    """One shard's 7 may be another's 7.0, and its NA may stand among another's numbers."""
     texts = (cells[key].unique() for key in keys if cells[key].dtype == pl.String)
-    split = {x.name: spelling.read_group(x) for x in texts if not spelling.unified(x).equals(x)}
+    odd = (x for x in texts if spelling.has_gaps(x) or not spelling.unified(x).equals(x))
+    split = {x.name: spelling.read_group(x) for x in odd}
     return cells.with_columns(spelling.apply(split)) if split else cells
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import polars as pl
@@ -15,15 +14,12 @@ from hitmiss.frames.columns import Selection
 from hitmiss.frames.labels import can_hold_fractions, label_type
 from hitmiss.tally import spelling
 from hitmiss.tally.choice import collected
+from hitmiss.tally.renames import Respelling
 
 
 class LabelRules(NamedTuple):
-    """`from_text` says that the values are cells of text, in which `nulls` are missing."""
-
     roles: Roles
-    from_text: bool
-    nulls: Sequence[str]
-    ignore_case: bool
+    respelling: Respelling
 
     def applied(self, raw: pl.DataFrame) -> tuple[pl.DataFrame, spelling.Spellings]:
         """Checked counts of pairs, and what each raw value turned out to mean.
@@ -38,7 +34,8 @@ class LabelRules(NamedTuple):
 
         for role, value in roles.predictions.items():
             if isinstance(value, ArgMax):  # counted as places in the list of classes
-                how = {"inferred": self.from_text, "ignore_case": self.ignore_case}
+                inferred = self.respelling.from_text or spelling.were_typed(spellings, ["truth"])
+                how = {"inferred": inferred, "ignore_case": self.respelling.ignore_case}
                 classes = [spelling.resolve(x, table["truth"].dtype, **how) for x in roles.scores]
                 table = table.with_columns(
                     pl.Series(role, classes).gather(table[role].cast(pl.Int64))
@@ -63,13 +60,12 @@ class LabelRules(NamedTuple):
         return collected(counting.checked_pairs(rows, pairs), len(table)), spellings
 
     def _spellings(self, raw: pl.DataFrame, names: dict[str, str]) -> spelling.Spellings:
-        found: spelling.Spellings = {}
-        if self.from_text:
-            _refuse_repeated_header(raw, self.roles)
-            found = spelling.read_labels(raw, names, self.nulls)
-            groups = (key for key in self.roles.keys if raw.schema[key] == pl.String)
-            found |= {key: spelling.read_group(raw[key], self.nulls) for key in groups}
-        return spelling.lower_case(raw, list(names), found) if self.ignore_case else found
+        how = self.respelling
+        if not how.from_text:
+            return how.of(raw, names)
+        _refuse_repeated_header(raw, self.roles)
+        groups = (key for key in self.roles.keys if raw.schema[key] == pl.String)
+        return how.of(raw, names) | {x: spelling.read_group(raw[x], how.nulls) for x in groups}
 
 
 def _cell(pairs: pl.DataFrame) -> list[str]:
@@ -97,6 +93,8 @@ def as_passed(cells: pl.DataFrame, roles: Roles) -> tuple[pl.DataFrame, str | No
 def _refuse_repeated_header(raw: pl.DataFrame, roles: Roles) -> None:
     """Refuse a truth and a prediction that spell their columns' names, and meet nothing else."""
     labels = {"truth": roles.truth, **roles.predictions}
+    if any(x.name.isdigit() for x in labels.values()):  # as pandas names a lone column
+        return
     is_name = [pl.col(role).cast(pl.String).eq_missing(x.name) for role, x in labels.items()]
     suspects = raw.filter(pl.any_horizontal(is_name))
     if len(suspects) and len(raw) > 1 and len(suspects.filter(is_name)) == len(suspects):

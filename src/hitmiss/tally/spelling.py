@@ -6,7 +6,7 @@ input, not of a sample, and costs nothing per row.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
@@ -18,7 +18,10 @@ from hitmiss.options import Label
 # A leading zero makes a code, such as 01, and not a number. Nor is 1,000 taken for 1.
 _WHOLE = r"^(?:\+|(-))?(0|[1-9]\d*)(?:\.0+|,00?|,0{4,})?$"
 _NUMBER = r"^[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?$"
-_NAN = ["NaN", "nan", "NAN"]
+# As NumPy and R write some whole numbers. With no plus sign, 1e5 may be a code.
+_SCIENTIFIC = r"^-?\d(?:\.\d+)?e\+(?:0\d|1[0-4])$"
+# A float's NaN, and R's missing value. Among words they are words.
+GAPS = ["NaN", "nan", "NAN", "NA"]
 _BOOLEANS = ["false", "true"]
 # These are labels like any other, but one of them does not make a column of scores into labels.
 _MISSING_WORDS = ["na", "n/a", "nan", "none", "null"]
@@ -43,7 +46,7 @@ def resolve(
     if is_text(dtype) and not inferred:
         return text
     spelled = canonical(pl.Series([text]))
-    value: Label = (spelled if is_text(dtype) else _typed(spelled)).item()
+    value: Label = (spelled if is_text(dtype) else typed(spelled)).item()
     return value
 
 
@@ -52,26 +55,52 @@ def read_labels(
 ) -> Spellings:
     """One type for all the label columns. `names` has each one's name in errors."""
     raw = {role: table[role].unique() for role in names}
-    spelled = {role: canonical(_cleaned(_as_text(x), nulls)) for role, x in raw.items()}
-    if _has_nan_among_numbers(pl.concat(spelled.values())):
-        spelled = {role: _without_nan(values) for role, values in spelled.items()}
+    spelled = without_gaps({role: as_read(x, nulls) for role, x in raw.items()})
+    check_comparable(spelled, names)
+    return shared_out(raw, typed(pl.concat(spelled.values())))
+
+
+def as_read(values: pl.Series, nulls: Sequence[str] = ()) -> pl.Series:
+    """Labels of any type as text, with one spelling for each."""
+    return canonical(_cleaned(_as_text(values), nulls))
+
+
+def without_gaps(spelled: dict[str, pl.Series], kept: Collection[str] = ()) -> dict[str, pl.Series]:
+    """Label columns with null for the `GAPS` that stand among numbers, but for those `kept`."""
+    having = [x for x in spelled.values() if x.is_in(GAPS).any()]
+    if not having:
+        return spelled
+    near = pl.concat(having)
+    near = near if near.replace(GAPS, None).count() else pl.concat(spelled.values())
+    gaps = [x for x in GAPS if x not in kept and are_numbers(near)]
+    return {role: x.replace(dict.fromkeys(gaps)) for role, x in spelled.items()}
+
+
+def check_comparable(
+    spelled: Mapping[str, pl.Series], names: Mapping[str, str], exact: Collection[str] = ()
+) -> None:
+    """Refuse scores, and words against numbers. In the `exact` columns, 0.5 is a word."""
     numeric, wordy = [], []
     for role, values in spelled.items():
         present = values.drop_nulls()
         is_number = present.str.contains(_NUMBER)
         only_numbers = (is_number | present.str.to_lowercase().is_in(_MISSING_WORDS)).all()
-        if only_numbers and present.filter(is_number).str.contains(r"[.,eE]").any():
+        may_be_scores = only_numbers and role not in exact
+        if may_be_scores and present.filter(is_number).str.contains(r"[.,eE]").any():
             raise HitmissError(errors.fractional_labels(names[role]))
-        if len(present) and is_number.all():
+        if len(present) and is_number.all() and role not in exact:
             numeric.append(role)
         elif len(present) > 1 and not (is_number | present.is_in(_BOOLEANS)).any():
             wordy.append(role)
     if numeric and wordy and spelled[numeric[0]].drop_nulls().n_unique() > 1:
         raise HitmissError(errors.text_against_numbers(names[wordy[0]], names[numeric[0]]))
 
-    typed, start, spellings = _typed(pl.concat(spelled.values())), 0, {}
+
+def shared_out(raw: Mapping[str, pl.Series], read: pl.Series) -> Spellings:
+    """`read` has what the `raw` values stand for, one column after another."""
+    start, spellings = 0, {}
     for role, values in raw.items():
-        spellings[role] = (values, typed.slice(start, len(values)))
+        spellings[role] = (values, read.slice(start, len(values)))
         start += len(values)
     return spellings
 
@@ -110,7 +139,7 @@ def lower_case(table: pl.DataFrame, roles: Sequence[str], earlier: Spellings) ->
     for role in roles:
         raw, read = earlier.get(role) or (table[role].unique(),) * 2
         if is_text(read.dtype):
-            spellings[role] = (raw, _folded(read))
+            spellings[role] = (raw, folded(read))
     return spellings
 
 
@@ -128,14 +157,18 @@ def case_twins(labels: pl.Series) -> list[str]:
     if not is_text(labels.dtype):
         return []
     text = labels.drop_nulls().unique().cast(pl.String).sort()
-    folded = _folded(text)
-    twice = folded.filter(folded.is_duplicated())
-    return text.filter(folded == twice[0]).to_list() if len(twice) else []
+    plain = folded(text)
+    twice = plain.filter(plain.is_duplicated())
+    return text.filter(plain == twice[0]).to_list() if len(twice) else []
 
 
 def canonical(text: pl.Series) -> pl.Series:
     """One spelling for 1, +1 and 1.0, and one for True and TRUE."""
     x = pl.first()
+    if text.str.contains("e+", literal=True).any():
+        number = text.cast(pl.Float64, strict=False)
+        is_whole = text.str.contains(_SCIENTIFIC) & (number == number.floor())
+        text = number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_whole, text)
     lower = x.str.to_lowercase()
     whole = x.str.replace(_WHOLE, "${1}${2}").replace("-0", "0")
     return (
@@ -145,7 +178,7 @@ def canonical(text: pl.Series) -> pl.Series:
     )
 
 
-def _folded(text: pl.Series) -> pl.Series:
+def folded(text: pl.Series) -> pl.Series:
     """Without differences of case, or of width as in East Asian full-width letters."""
     return text.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
 
@@ -162,7 +195,7 @@ def _cleaned(text: pl.Series, nulls: Sequence[str]) -> pl.Series:
 
 def _present(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
     text = _cleaned(values, nulls)
-    return _without_nan(text) if _has_nan_among_numbers(text) else text
+    return text.replace(GAPS, None) if has_gaps(text) else text
 
 
 def _as_integers(text: pl.Series) -> pl.Series:
@@ -171,19 +204,23 @@ def _as_integers(text: pl.Series) -> pl.Series:
     return numbers if text.count() and numbers.cast(pl.String).equals(text) else text
 
 
-def _has_nan_among_numbers(text: pl.Series) -> bool:
-    """That is how a float's NaN is written. Among words it is a word."""
-    if not text.is_in(_NAN).any():
-        return False
-    others = _without_nan(text).drop_nulls()
-    return len(others) > 0 and bool(others.str.contains(_NUMBER).all())
+def has_gaps(text: pl.Series) -> bool:
+    return text.is_in(GAPS).any() and are_numbers(text)
 
 
-def _without_nan(text: pl.Series) -> pl.Series:
-    return text.replace(_NAN, None)
+def are_numbers(text: pl.Series) -> bool:
+    """Whether there are values beside the `GAPS`, and all are numbers or booleans."""
+    others = text.replace(GAPS, None).drop_nulls().str.to_lowercase()
+    return len(others) > 0 and (others.str.contains(_NUMBER) | others.is_in(_BOOLEANS)).all()
 
 
-def _typed(spelled: pl.Series) -> pl.Series:
+def were_typed(spellings: Spellings, roles: Collection[str]) -> bool:
+    """Whether the text of one of these columns turned out to be numbers."""
+    changes = (spellings[role] for role in roles if role in spellings)
+    return any(is_text(raw.dtype) and not is_text(read.dtype) for raw, read in changes)
+
+
+def typed(spelled: pl.Series) -> pl.Series:
     """Booleans if all are; integers if all are whole numbers or booleans; otherwise text."""
     present = spelled.drop_nulls()
     if len(present) and present.is_in(_BOOLEANS).all():

@@ -1,0 +1,161 @@
+"""Labels that are likely a mistake. A result has a note on each, and a command stops on some."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from hitmiss.errors import HitmissError
+from hitmiss.frames.labels import is_text
+from hitmiss.report import shown
+from hitmiss.request import Request
+from hitmiss.tally import spelling
+from hitmiss.tally.counts import Tally
+
+_MOST_SHOWN = 3
+
+
+class _Doubt(NamedTuple):
+    note: str
+    # What a command says as it stops, if it does.
+    refusal: str | None = None
+
+
+class Doubts:
+    """Iterating gives the notes. They are looked for only then, since classes may be millions.
+
+    `unused` has the old classes of `relabel` that no row has. A shard may be too small to judge.
+    """
+
+    def __init__(
+        self, tally: Tally, request: Request, unused: Sequence[Any] = (), *, is_shard: bool = False
+    ) -> None:
+        self._tally, self._request, self._is_shard = tally, request, is_shard
+        self._unused = unused_notes(unused, request)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*(x.note for x in self._found), *self._unused])
+
+    def refuse(self) -> None:
+        for doubt in self._found:
+            if doubt.refusal:
+                raise HitmissError(" ".join([doubt.refusal, *self._unused]))
+
+    @cached_property
+    def _found(self) -> list[_Doubt]:
+        tally, how = self._tally, self._tally.how
+        twins = [] if self._request.ignore_case is False else _twins(tally.classes)
+        if twins:
+            return [self._of_twins(twins)]
+        if how.cutoff:
+            return []
+        columns = [x for x in (how.baseline, how.prediction) if x is not None]
+        true, predicted = tally.true_classes, _predicted(tally)
+        strays = [x.filter(~x.is_in(true.implode())) for x in predicted]
+        apart = [
+            self._of_strangers(name, true, x)
+            for name, x, own in zip(columns, predicted, strays, strict=True)
+            if len(x) == len(own) > 0
+        ]
+        return apart or self._of_strays(pl.concat(strays).unique().sort())
+
+    def _of_twins(self, twins: list[str]) -> _Doubt:
+        true = self._tally.true_classes.cast(pl.String)
+        kept, other, *_ = sorted(twins, key=lambda x: (x not in true, len(x)))
+        is_case = bool(spelling.case_twins(pl.Series([kept, other])))
+        first, second = (f'"{shown.name(x)}"' for x in sorted([kept, other]))
+        how = "by letter case" if is_case else "in how they are written"
+        fact = f"The labels {first} and {second} differ only {how}."
+        option, flag = (
+            ("ignore_case=True", "--ignore-case")
+            if is_case
+            else (f"relabel={ {other: kept}!r}", _relabel_flag(other, kept))
+        )
+        apart = "give one a new name" if self._request.ignore_case else "--match-case"
+        return _Doubt(
+            f"{fact} They count as two classes. If they are one, give {option}.",
+            f"{fact} Add {flag} if they are one class, or {apart} if they are two.",
+        )
+
+    def _of_strangers(self, column: str, true: pl.Series, predicted: pl.Series) -> _Doubt:
+        """Predictions of which none is a true class. With one true class, that may well be so."""
+        fact = (
+            f'The truth "{self._tally.how.truth}" ({_some(true)}) and the prediction "{column}" '
+            f"({_some(predicted)}) have no class in common, so every answer is wrong."
+        )
+        note = f"{fact} If they name the same classes, say which is which with `relabel`."
+        request, options = self._request, self._request.of_labels
+        listed = {str(x).lower() for x in (*options.named_classes, *(options.order or ()))}
+        is_meant = request.ignore_case is False or any(str(x).lower() in listed for x in predicted)
+        if is_meant or self._is_shard or len(true) == 1:
+            return _Doubt(note)
+        pairs = zip(predicted[:_MOST_SHOWN], true, strict=False)
+        flags = " ".join(_relabel_flag(*map(shown.name, pair)) for pair in pairs)
+        way = "list them all in --labels" if request.ignore_case else "add --match-case"
+        return _Doubt(
+            note,
+            f"{fact} If they name the same classes, say which is which, as in: {flags}. "
+            f"If they do not, {way}.",
+        )
+
+    def _of_strays(self, strays: pl.Series) -> list[_Doubt]:
+        options = self._request.of_labels
+        if strays.is_empty() or options.labels or options.truth_only:
+            return []
+        if not any(x.average == "macro" for x in options.summary_columns()):
+            return []
+        what = "1 class is" if len(strays) == 1 else f"{len(strays):,} classes are"
+        note = (
+            f"{what} predicted but never true ({_some(strays)}), and macro averages count each "
+            'like any other. To count such an answer only as a miss, give labels="truth" '
+            "(--labels truth)."
+        )
+        return [_Doubt(note)]
+
+
+# What a job hands its doubts to, before it makes a result of them.
+Review = Callable[[Doubts], None]
+
+
+def accept(doubts: Doubts) -> None:
+    """Python's review: the notes are enough."""
+
+
+def unused_notes(unused: Sequence[Any], request: Request) -> list[str]:
+    """Only of the classes that the caller named."""
+    named = [x for x in unused if x in (request.relabel or ())]
+    return [f"No row has {_some(named)}, so `relabel` changed nothing there."] if named else []
+
+
+def _twins(classes: pl.Series) -> list[str]:
+    """The first classes that a text file, read without regard to case, would have as one."""
+    if not is_text(classes.dtype):
+        return []
+    text = classes.cast(pl.String)
+    plain = spelling.as_read(spelling.folded(text)).fill_null("")
+    twice = plain.filter(plain.is_duplicated())
+    return text.filter(plain == twice[0]).to_list() if len(twice) else []
+
+
+def _predicted(tally: Tally) -> list[pl.Series]:
+    """The classes of each prediction column, on scored rows."""
+    cells, (truth, *predictions) = tally.cells, tally.how.labels
+    if tally.how.layout == "classes":
+        cells = cells.filter((pl.col("tp") + pl.col("fp") > 0) | (pl.col("rows") == 0))
+    scored = cells.drop_nulls(truth)
+    return [scored[x].drop_nulls().unique().sort() for x in predictions or [truth]]
+
+
+def _some(classes: Sequence[Any] | pl.Series) -> str:
+    more = len(classes) - _MOST_SHOWN
+    names = ", ".join(f'"{shown.name(x)}"' for x in classes[:_MOST_SHOWN])
+    return names + f" and {more:,} more" * (more > 0)
+
+
+def _relabel_flag(old: str, new: str) -> str:
+    import shlex
+
+    return f"--relabel {shlex.quote(f'{old}={new}')}"
