@@ -53,21 +53,21 @@ def test_unfinished_files_that_a_shell_listed_are_refused(folder):
 
 
 @pytest.mark.parametrize(
-    ("log", "reader"),
+    ("log", "advice"),
     [
-        ("_delta_log/00000000000000000000.json", "scan_delta"),
-        ("metadata/00001-a1.metadata.json", "scan_iceberg"),
+        ("_delta_log/00000000000000000000.json", "Pass that folder alone"),
+        ("metadata/00001-a1.metadata.json", "Pass its metadata.json alone"),
         (".hoodie/hoodie.properties", "Hudi"),
     ],
 )
-def test_a_table_with_a_log_is_refused(log, reader):
+def test_the_files_of_a_table_with_a_log_are_refused(log, advice):
     files = ["lake/t/data/day=1/old.parquet", "lake/t/data/day=1/new.parquet"]
     write(*files, f"lake/t/{log}")
-    for source in ("lake", "lake/t", "lake/t/data/day=1", "lake/**/*.parquet", files):
-        with pytest.raises(hm.HitmissError, match=reader):
+    for source in ("lake", "lake/*", "lake/t/data/day=1", "lake/**/*.parquet", files):
+        with pytest.raises(hm.HitmissError, match=advice):
             rows(source)
     os.chdir("lake/t/data/day=1")
-    with pytest.raises(hm.HitmissError, match=reader):
+    with pytest.raises(hm.HitmissError, match=advice):
         rows("*.parquet")
     assert rows("new.parquet") == 2
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import hitmiss as hm
-from tests import oracle
+from tests import lakes, oracle
 from tests.oracle import assert_rows
-from tests.servers import free_port
+from tests.servers import s3_server
 
 pytestmark = [pytest.mark.service, pytest.mark.filterwarnings("ignore")]
 FRAME = oracle.predictions(0)
@@ -15,15 +15,18 @@ SECRET = "not-a-real-secret-key"
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
+def s3_url():
+    with s3_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def s3(s3_url, tmp_path_factory):
     """The environment that points a process at the server."""
     import boto3
-    from moto.server import ThreadedMotoServer
 
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
-    server.start()
     env = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL": s3_url,
         "AWS_ACCESS_KEY_ID": "tester",
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_REGION": "us-east-1",
@@ -51,8 +54,7 @@ def s3(tmp_path_factory):
         client.put_object(Bucket="bucket", Key=key, Body=b"{}")
     hm.count(FRAME, by="h").save(path)
     client.upload_file(path, "bucket", "counts.parquet")
-    yield env
-    server.stop()
+    return env
 
 
 @pytest.mark.parametrize(
@@ -67,11 +69,8 @@ def s3(tmp_path_factory):
     ],
 )
 def test_urls(s3, process, arguments):
-    out, errors = process(
-        "report", *arguments, "--by", "h", "--format", "json", env=s3
-    ).communicate()
-    assert errors == ""
-    assert_rows(hm.summary(FRAME, "y", "p", by="h"), json.loads(out)["summary"])
+    found = _reported(process, s3, *arguments, "--by", "h")
+    assert_rows(hm.summary(FRAME, "y", "p", by="h"), found)
 
 
 @pytest.mark.parametrize(
@@ -91,9 +90,46 @@ def test_a_failure_shows_no_credentials(s3, process, url):
 
 
 @pytest.mark.parametrize(
-    "path", ["delta/", "delta/h=0/*.parquet", "iceberg/data/*.parquet", "hudi/"]
+    "path", ["delta/h=0/", "delta/h=0/*.parquet", "iceberg/data/*.parquet", "hudi/"]
 )
-def test_a_table_with_a_log_is_refused(s3, process, path):
+def test_the_files_of_a_table_with_a_log_are_refused(s3, process, path):
     run = process("report", f"s3://bucket/{path}", env=s3)
     assert "is a table with a log" in run.communicate()[1]
     assert run.returncode == 2
+
+
+def _reported(process, env, *arguments):
+    out, errors = process("report", *arguments, "--format", "json", env=env).communicate()
+    assert errors == ""
+    return json.loads(out)["summary"]
+
+
+def test_a_delta_table(s3, process):
+    url, rows = "s3://bucket/lake/delta", FRAME.with_row_index("id").cast({"id": int})
+    lakes.delta(url, rows.reverse().head(9), partition_by="h", storage_options=s3)
+    table = lakes.delta(url, rows, mode="overwrite", storage_options=s3)
+    table.delete("id < 10")
+    expected = hm.summary(rows[10:], "y", "p", by="h")
+    assert_rows(expected, _reported(process, s3, url, "--by", "h"))
+    oracle.assert_same(hm.evaluate(table, by="h").summary, expected)
+
+
+def test_an_iceberg_table(s3, process, tmp_path):
+    settings = {
+        "warehouse": "s3://bucket/lake",
+        "s3.endpoint": s3["AWS_ENDPOINT_URL"],
+        "s3.region": s3["AWS_REGION"],
+        "s3.access-key-id": s3["AWS_ACCESS_KEY_ID"],
+        "s3.secret-access-key": SECRET,
+    }
+    rows = FRAME.with_row_index("id").cast({"id": int})
+    table = lakes.iceberg(lakes.catalog(tmp_path, **settings), rows.reverse().head(9))
+    table.overwrite(rows.to_arrow())
+    lakes.iceberg_deletes(table, positions=list(range(10)))
+    expected = hm.summary(rows[10:], "y", "p")
+    oracle.assert_same(hm.evaluate(table).summary, expected)
+    rows[10:].select("id", answer="p").write_csv(tmp_path / "answers.csv")
+    joined = ["--prediction", "answer", "--truth-from", table.metadata_location, "--on", "id"]
+    assert_rows(expected, _reported(process, s3, "answers.csv", *joined))
+    _, errors = process("report", table.location(), env=s3).communicate()
+    assert errors.rstrip().endswith(table.metadata_location)

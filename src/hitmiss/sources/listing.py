@@ -17,7 +17,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.options import one_of
-from hitmiss.sources.paths import format_by_ending, format_of, is_url
+from hitmiss.sources.paths import ICEBERG_METADATA, format_by_ending, format_of, is_url
 from hitmiss.sources.registry import FORMATS
 from hitmiss.sources.workspace import Workspace
 
@@ -26,12 +26,17 @@ Lstat = Callable[[str], os.stat_result]
 _HIDDEN = (".", "_")
 _STRAY = re.compile(r"(?:^|[/\\])(_temporary|\.ipynb_checkpoints|\.\w+-staging[^/\\]*)(?:$|[/\\])")
 # A table with a log keeps the files of its earlier versions: the log's folder, a file in it, and
-# the reader that knows which files are current.
+# how to read only those that are current.
 _LOGS = {
-    "Delta": ("_delta_log", "*.json", "pl.scan_delta"),
-    "Iceberg": ("metadata", "[0-9v]*.metadata.json*", "pl.scan_iceberg"),
-    "Hudi": (".hoodie", "*", "Spark"),
+    "Delta": ("_delta_log", "*.json", "Pass that folder alone, and choose rows with `where`"),
+    "Iceberg": (
+        "metadata",
+        "[0-9v]*.metadata.json*",
+        "Pass its metadata.json alone, or its PyIceberg table",
+    ),
+    "Hudi": (".hoodie", "*", "Read it with Spark, and pass that DataFrame"),
 }
+_TABLES = ("delta", "iceberg")
 
 
 def list_files(
@@ -41,6 +46,10 @@ def list_files(
     one_of("format", stated, (None, *FORMATS))
     if not patterns:
         raise HitmissError("The list of files is empty.")
+    if len(patterns) == 1 and (table := _table_at(_plain(patterns[0]), stated)):
+        return [_plain(patterns[0])], table
+    if stated in _TABLES:
+        raise HitmissError("Name one table at a time.")
     _refuse_unfinished(patterns)
     lstat = cache(os.lstat)  # over thousands of files, a second look is felt
     found = [x for each in dict.fromkeys(patterns) for x in _expanded(work, each, stated, lstat)]
@@ -54,16 +63,36 @@ def list_files(
     return files, next(iter(formats))
 
 
+def _plain(pattern: str) -> str:
+    if pattern.startswith("file:///"):
+        return unquote(pattern.removeprefix("file://"))
+    return os.path.expanduser(pattern)  # noqa: PTH111
+
+
+def _table_at(path: str, stated: str | None) -> str | None:
+    """The format of the table with a log that is just here, if there is one."""
+    if stated is not None:
+        return stated if stated in _TABLES else None
+    if not (os.path.exists(path) or (is_url(path) and "*" not in path)):  # noqa: PTH110
+        return None
+    if path.endswith(ICEBERG_METADATA):
+        return "iceberg"
+    if path.startswith("http") or (is_url(path) and format_by_ending(path)):
+        return None
+    logs = ((name, *_LOGS[name.title()]) for name in _TABLES)
+    return next(
+        (x for x, log, entry, _ in logs if _has_entry(f"{path.rstrip('/')}/{log}", entry)), None
+    )
+
+
 def _expanded(work: Workspace, pattern: str, stated: str | None, lstat: Lstat) -> list[str]:
     if pattern == "-":
         return [work.copied(sys.stdin.buffer, "standard input")]
-    if pattern.startswith("file:///"):
-        pattern = unquote(pattern.removeprefix("file://"))
-    if is_url(pattern):
+    if is_url(pattern := _plain(pattern)):
         return _remote(pattern, stated)
     if os.path.isfile(pattern):  # noqa: PTH113 (quicker, over thousands of files)
         return [pattern]
-    path = Path(pattern).expanduser()
+    path = Path(pattern)
     if path.is_dir():
         return _inside(path, stated)
     if path.exists() and not path.is_file():  # a pipe, which can be read only once
@@ -166,11 +195,11 @@ def _refuse_unfinished(patterns: Sequence[str]) -> None:
 
 def _refuse_tables(folders: Iterable[str]) -> None:
     for folder in dict.fromkeys(above for x in folders for above in _upwards(x)):
-        for kind, (log, entry, reader) in _LOGS.items():
+        for kind, (log, entry, advice) in _LOGS.items():
             if _has_entry(f"{folder}/{log}", entry):
                 raise HitmissError(
                     f"{folder} is a table with a log ({kind}), so some of its files may be out of "
-                    f"date. Read it with its own reader, such as {reader}, and pass that."
+                    f"date. {advice}."
                 )
 
 

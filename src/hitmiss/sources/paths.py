@@ -9,6 +9,8 @@ from hitmiss.errors import HitmissError
 from hitmiss.sources import compression
 from hitmiss.sources.registry import ENDINGS, FORMATS
 
+ICEBERG_METADATA = ".metadata.json"
+
 
 def is_url(path: str) -> bool:
     return "://" in path

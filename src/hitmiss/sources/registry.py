@@ -34,6 +34,16 @@ def reads_files(name: str, *endings: str, starts: tuple[bytes, ...] = ()) -> Cal
     return register
 
 
+def reads_tables(name: str) -> Callable[[F], F]:
+    """Tables with a log, which `listing` recognises. The opener gets a list of one location."""
+
+    def register(opener: F) -> F:
+        FORMATS[name] = FileFormat(opener, ())
+        return opener
+
+    return register
+
+
 def reads(recognises: Callable[[Any], bool]) -> Callable[[F], F]:
     """Whatever the caller passed that `recognises` accepts."""
 

@@ -1,0 +1,47 @@
+"""Delta tables, through deltalake."""
+
+from __future__ import annotations
+
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from hitmiss.errors import extra
+from hitmiss.request import Request
+from hitmiss.sources.kinds.snapshots import Snapshot, asking
+from hitmiss.sources.registry import made_by, reads, reads_tables
+from hitmiss.sources.source import Source
+from hitmiss.sources.workspace import Workspace
+
+_KIND = "Delta"
+# With no other features, and the first two unused, the data files can be read as they are.
+_KNOWN = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+
+
+@reads_tables("delta")
+def _at(work: Workspace, paths: list[str], request: Request) -> Source:
+    with asking(_KIND):
+        return _open(work, extra("deltalake", "delta").DeltaTable(*paths), request)
+
+
+@reads(made_by("deltalake", "file_uris"))
+def _open(work: Workspace, table: Any, request: Request) -> Source:
+    with asking(_KIND):
+        name = f"{table.table_uri.removeprefix('file://').rstrip('/')}@v{table.version()}"
+        source = Snapshot(work, _KIND, name, pl.Schema(table.schema()), table.scan)
+        features, about = set(table.protocol().reader_features or ()), table.metadata()
+        is_mapped = about.configuration.get("delta.columnMapping.mode", "none") != "none"
+        if is_mapped or features - _KNOWN:
+            return source
+        if not about.partition_columns and "deletionVectors" not in features:
+            source.is_plainly(table.file_uris(), pl.DataFrame())
+            return source
+        files, added = table.file_uris(), pl.DataFrame(table.get_add_actions())
+        if not files or ("deletionVectors" in features and added["deletion_vector"].count()):
+            return source
+        # Folders need not be named after partitions, so their values come from the log.
+        if all(x.endswith(unquote(path)) for x, path in zip(files, added["path"], strict=True)):
+            values = added["partition"].struct.unnest() if about.partition_columns else None
+            source.is_plainly(files, pl.DataFrame(values))
+        return source
