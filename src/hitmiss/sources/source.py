@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import polars as pl
@@ -70,6 +71,8 @@ class Source:
     # Whether the rows have an order, which `read` or `open_table` gives them in.
     has_order = True
     nulls: Sequence[str] = ()
+    # The names that several columns have, which matters only if one of them is needed.
+    repeated: Collection[str] = ()
 
     def __init__(self, work: Workspace, files: Sequence[str] = ()) -> None:
         self.work, self.files = work, list(files)
@@ -122,7 +125,10 @@ class Source:
 
     def needed(self, scan: Scan) -> list[str]:
         tested = Condition(self.work, scan.where, self.schema).fields if scan.where else ()
-        return list(dict.fromkeys([*scan.columns, *(field.path[0] for field in tested)]))
+        names = list(dict.fromkeys([*scan.columns, *(field.path[0] for field in tested)]))
+        if twice := [name for name in names if name in self.repeated]:
+            raise named_twice(twice[0])
+        return names
 
     def table(self, scan: Scan) -> Table:
         """The rows that pass the scan's filter, for an SQL engine."""
@@ -153,6 +159,14 @@ class Source:
         table.run(f"COPY (SELECT {names} FROM {table.source}) TO {DUCKDB.literal(path)}")
         types = self.types(scan)
         return restored(pl.scan_parquet(path, glob=False), {x: types.get(x) for x in scan.columns})
+
+
+def repeated(names: Sequence[str]) -> set[str]:
+    return {name for name, n in Counter(names).items() if n > 1}
+
+
+def named_twice(name: str) -> HitmissError:
+    return HitmissError(f'Two columns are called "{name}". Rename one.')
 
 
 def restored(rows: pl.LazyFrame, types: Mapping[str, pl.DataType | None]) -> pl.LazyFrame:

@@ -15,7 +15,7 @@ from hitmiss.request import Request
 from hitmiss.sources.arrays import as_series, is_array, side_by_side
 from hitmiss.sources.naming import Schema
 from hitmiss.sources.registry import made_by, reads
-from hitmiss.sources.source import Batches, Source
+from hitmiss.sources.source import Batches, Source, named_twice
 from hitmiss.sources.workspace import Workspace
 
 # Up to this many rows in memory, any engine finishes at once.
@@ -35,7 +35,12 @@ def _dataset(work: Workspace, dataset: Any, request: Request) -> Source:
 
 @reads(made_by("pyarrow", "num_rows"))
 def _arrow(work: Workspace, table: Any, request: Request) -> Source:
-    return InMemory(work, pl.DataFrame(pl.from_arrow(table, rechunk=False)))
+    def values(name: str) -> Any:
+        if table.column_names.count(name) > 1:
+            raise named_twice(name)
+        return pl.from_arrow(table.column(name), rechunk=False)
+
+    return Columns(work, table.column_names, values, len(table))
 
 
 class Frame(Source):
@@ -98,8 +103,12 @@ class InMemory(Source):
 
 @reads(made_by("pandas", "columns"))
 def _pandas(work: Workspace, frame: Any, request: Request) -> Source:
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    return Columns(work, frame.columns, frame.__getitem__, len(frame))
+    levels = [x for x in frame.index.names if x is not None and x not in frame.columns]
+
+    def values(name: Any) -> Any:
+        return frame.index.get_level_values(name).to_series() if name in levels else frame[name]
+
+    return Columns(work, [*levels, *frame.columns], values, len(frame))
 
 
 def of_mapping(work: Workspace, columns: Mapping[Any, Any]) -> Source:
