@@ -9,7 +9,6 @@ import hitmiss as hm
 from hitmiss.cli import app
 
 AVERAGES = ("macro", "micro", "weighted")
-ORDINAL = ("kappa_linear", "kappa_quadratic", "mean_absolute_error", "within_one")
 
 
 def listed(value):
@@ -143,7 +142,7 @@ def aggregates(run):
                 own.pop("beta", None)
             if metric != "mean_cost":
                 own.pop("costs", None)
-            if metric not in ORDINAL:
+            if metric not in hm.METRICS or not hm.METRICS[metric].is_ordinal:
                 own.pop("order", None)
             calls.append((name, metric, own))
         return run(frame, truth, second, listed(by), calls)

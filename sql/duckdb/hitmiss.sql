@@ -63,6 +63,22 @@ CREATE OR REPLACE TEMP MACRO hm__is_class(x) AS hm__require(x IS NOT NULL AND NO
 CREATE OR REPLACE TEMP MACRO hm__are_classes(named "NULL") AS true,
   (named) AS hm__require(len(named) > 0, 'labels must name at least one class, all as text or all as numbers.') AND list_bool_and([hm__is_class(_x) FOR _x IN named]);
 
+-- `labels` is a list, or 'truth' for the classes of each group's own truths.
+CREATE OR REPLACE TEMP MACRO hm__is_truth
+  (labels VARCHAR) AS labels IS NOT NULL AND hm__require(labels = 'truth', 'labels must be a list of classes, or ''truth''.'),
+  (labels) AS false;
+
+CREATE OR REPLACE TEMP MACRO hm__listed(labels VARCHAR) AS CASE WHEN hm__is_truth(labels) THEN NULL END, (labels) AS labels;
+
+CREATE OR REPLACE TEMP MACRO hm__is_order("order" "NULL") AS true,
+  ("order") AS hm__require(len("order") > 0 AND len("order") = list_unique("order"), 'order must name each class once, all as text or all as numbers.') AND coalesce(hm__are_classes("order"), true);
+
+-- `costs` is a map from (truth, prediction) to a price.
+CREATE OR REPLACE TEMP MACRO hm__are_prices(costs "NULL") AS true, (costs) AS costs IS NULL OR hm__require(
+  coalesce(list_bool_and([coalesce(_price >= 0 AND isfinite(CAST(_price AS DOUBLE)), false) FOR _price IN map_values(costs)]), false),
+  'costs gives each (truth, prediction) pair a price that is finite, and 0 or more.'
+) AND list_bool_and([hm__is_class(_pair[1]) AND hm__is_class(coalesce(_pair[2], _pair[1])) FOR _pair IN map_keys(costs)]);
+
 CREATE OR REPLACE TEMP MACRO hm__beta(beta) AS
   CASE WHEN beta >= 0 AND isfinite(CAST(beta AS DOUBLE)) THEN CAST(beta AS DOUBLE) ELSE error('beta must be a finite number, 0 or more.') END;
 
@@ -106,6 +122,32 @@ CREATE OR REPLACE TEMP MACRO hm__z(confidence) AS
     WHEN confidence = 0.999 THEN 3.2905267314919255e0
     ELSE error('confidence must be one of 0.8, 0.9, 0.95, 0.98, 0.99, 0.999.')
   END;
+
+
+-- ===== Scales and prices =====
+
+-- True, or an error that names the class that `order` lacks.
+CREATE OR REPLACE TEMP MACRO hm__in_order(truth, prediction, "order", labels) AS CASE
+  WHEN "order" IS NULL OR truth IS NULL THEN true
+  WHEN NOT list_contains("order", truth) THEN error(format('The class "{}" is not in `order`. List every class or, if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.', truth))
+  WHEN NOT list_contains("order", prediction) AND NOT hm__is_truth(labels) THEN error(format('The class "{}" is not in `order`. List every class or, if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.', prediction))
+  ELSE true
+END;
+
+CREATE OR REPLACE TEMP MACRO hm__has_scale(truth, prediction, "order") AS
+  hm__require("order" IS NOT NULL OR truth IS NULL OR NOT (typeof(truth) IN ('VARCHAR', 'BLOB') OR typeof(truth) LIKE 'ENUM%' AND typeof(truth) <> typeof(prediction)), 'Classes that are text have no distances, which an ordinal metric or another metric of pairs needs. List them from lowest to highest in `order`.');
+
+-- A class's position in `order` or in its ENUM, or else its value. A stray has none.
+CREATE OR REPLACE TEMP MACRO hm__scale_place(x, "order") AS
+  CASE WHEN "order" IS NULL THEN CASE WHEN typeof(x) LIKE 'ENUM%' THEN list_position(regexp_extract_all(typeof(x), $$'(?:[^']|'')*'$$), $$'$$ || replace(CAST(x AS TEXT), $$'$$, $$''$$) || $$'$$) - 1 ELSE TRY_CAST(x AS DOUBLE) END ELSE list_position("order", x) - 1 END;
+
+CREATE OR REPLACE TEMP MACRO hm__scale_last_place(x, "order") AS coalesce(len("order") - 1, NULLIF(len(regexp_extract_all(typeof(x), $$'(?:[^']|'')*'$$)), 0) - 1);
+
+-- Unless it is listed, abstaining costs the most that the truth can.
+CREATE OR REPLACE TEMP MACRO hm__pair_price(truth, prediction, costs "NULL") AS 0, (truth, prediction, costs) AS CAST(coalesce(
+  costs[(truth, prediction)],
+  CASE WHEN prediction IS NULL THEN list_max([_price.value FOR _price IN map_entries(costs) IF _price.key[1] = truth]) END,
+  0) AS DOUBLE);
 
 
 -- ===== Formulas =====
@@ -260,6 +302,47 @@ CREATE OR REPLACE TEMP MACRO hm__class_list(truth, prediction, weight, labels) A
   ])]
 ][1];
 
+-- The classes to average over.
+CREATE OR REPLACE TEMP MACRO hm__true_classes(truth, labels VARCHAR) AS list(DISTINCT hm__label(truth)), (truth, labels) AS labels;
+CREATE OR REPLACE TEMP MACRO hm__averaged(truth, labels "NULL") AS NULL, (truth, labels) AS hm__true_classes(truth, labels);
+
+-- The group's pairs, each with its amount. With weights, every row has to be held in a list.
+CREATE OR REPLACE TEMP MACRO hm__counted_pairs(truth, prediction, weight "NULL") AS
+    [{pair: _e.key, amount: CAST(_e.value AS DOUBLE)} FOR _e IN map_entries(histogram({truth: truth, prediction: prediction}))],
+  (truth, prediction, weight) AS list({pair: {truth: truth, prediction: prediction}, amount: CAST(weight AS DOUBLE)});
+
+-- The scored ones, with their places and their gap.
+CREATE OR REPLACE TEMP MACRO hm__pair_list(truth, prediction, weight, "order") AS [
+  [
+    [struct_insert(_p, gap := COALESCE(GREATEST(_p.truth - _p.prediction, _p.prediction - _p.truth), GREATEST(GREATEST(_p.truth - _ends.lowest, _ends.highest - _p.truth), 1))) FOR _p IN _placed]
+    FOR _ends IN [
+      {lowest: list_min(_spanned), highest: list_max(_spanned)}
+      FOR _spanned IN [list_concat([_p.truth FOR _p IN _placed], [_p.prediction FOR _p IN _placed], [0 * _placed[1].last, _placed[1].last])]
+    ]
+  ][1]
+  FOR _placed IN [[
+    {
+      truth: hm__scale_place(_p.pair.truth, "order"), prediction: hm__scale_place(_p.pair.prediction, "order"),
+      last: hm__scale_last_place(_p.pair.truth, "order"), amount: _p.amount
+    }
+    FOR _p IN hm__counted_pairs(hm__label(truth), hm__label(prediction), weight) IF _p.pair.truth IS NOT NULL
+  ]]
+][1];
+
+-- The gaps between every truth and every answer, to the given power.
+CREATE OR REPLACE TEMP MACRO hm__crossed_gaps(pairs, power) AS [
+  list_sum([_one.tp * list_sum([_other.fp * pow(abs(_one.key - _other.key), power) FOR _other IN _places]) FOR _one IN _places])
+  FOR _places IN [hm__add_up(list_concat(
+    [hm__entry(_p.truth, _p.amount, 0, 0, 0) FOR _p IN pairs],
+    [hm__entry(_p.prediction, 0, _p.amount, 0, 0) FOR _p IN pairs IF _p.prediction IS NOT NULL]
+  ))]
+][1];
+
+-- `value`, once every row's classes are known to be on the scale.
+CREATE OR REPLACE TEMP MACRO hm__if_on_scale(value, truth, prediction, "order", labels) AS CASE WHEN hm__is_order("order") AND bool_and(
+  hm__in_order(hm__label(truth), hm__label(prediction), "order", labels) AND hm__has_scale(hm__label(truth), prediction, "order")
+) THEN value END;
+
 
 -- ===== Aggregate macros =====
 -- A per-class metric takes either positive := CLASS, or average := 'macro', 'micro' or 'weighted'.
@@ -326,8 +409,8 @@ CREATE OR REPLACE TEMP MACRO hm_precision
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__precision(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Share of a class's members that were found.
 CREATE OR REPLACE TEMP MACRO hm_recall
@@ -346,8 +429,8 @@ CREATE OR REPLACE TEMP MACRO hm_recall
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__recall(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Harmonic mean of precision and recall.
 CREATE OR REPLACE TEMP MACRO hm_f1
@@ -366,8 +449,8 @@ CREATE OR REPLACE TEMP MACRO hm_f1
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__f1(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Harmonic mean of precision and recall, with recall mattering beta times as much.
 CREATE OR REPLACE TEMP MACRO hm_fbeta
@@ -386,8 +469,8 @@ CREATE OR REPLACE TEMP MACRO hm_fbeta
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__fbeta(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, hm__beta(beta))) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Share of the other classes' rows that were kept out of a class.
 CREATE OR REPLACE TEMP MACRO hm_specificity
@@ -406,8 +489,8 @@ CREATE OR REPLACE TEMP MACRO hm_specificity
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__specificity(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Negative predictive value: share of the rows kept out of a class that belong elsewhere.
 CREATE OR REPLACE TEMP MACRO hm_npv
@@ -426,8 +509,8 @@ CREATE OR REPLACE TEMP MACRO hm_npv
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__npv(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Share of the other classes' rows that were given to a class.
 CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
@@ -446,8 +529,8 @@ CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__false_positive_rate(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Share of a class's members that were missed.
 CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
@@ -466,8 +549,8 @@ CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__false_negative_rate(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Overlap of a class's members and the rows given to it, as a share of their union.
 CREATE OR REPLACE TEMP MACRO hm_jaccard
@@ -486,28 +569,53 @@ CREATE OR REPLACE TEMP MACRO hm_jaccard
       WHEN 'weighted' THEN hm__weighted([struct_insert(_c, score := hm__jaccard(_c.tp, _c.fp, _c.fn, _c.tn, _c.fn_abstained, 1)) FOR _c IN classes], hm__in_mean(zero_division))
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
-    FOR classes IN [hm__class_list(truth, prediction, weight, labels)]
-  ][1], truth, zero_division), truth, prediction, weight, labels);
+    FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
+  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Share of the scored rows that were predicted correctly.
 CREATE OR REPLACE TEMP MACRO hm_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   hm__accuracy([{tp: hm__amount(hm__label(truth) = hm__label(prediction), weight), fn: hm__amount(hm__label(truth) IS NOT NULL, weight) - hm__amount(hm__label(truth) = hm__label(prediction), weight)}], 1),
-  truth, zero_division), truth, prediction, weight, labels);
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Mean recall of the classes that occur in the truth.
 CREATE OR REPLACE TEMP MACRO hm_balanced_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__balanced_accuracy(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, labels);
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Matthews correlation between truth and prediction, from -1 to 1.
 CREATE OR REPLACE TEMP MACRO hm_mcc(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__mcc(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, labels);
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 -- Cohen's kappa: agreement beyond what the class frequencies give by chance, up to 1.
 CREATE OR REPLACE TEMP MACRO hm_kappa(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__kappa(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, labels);
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+
+-- Cohen's kappa for ordered classes, in which a mistake counts as much as it is far off.
+CREATE OR REPLACE TEMP MACRO hm_kappa_linear(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
+  hm__if_on_scale([(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 1) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0)) - coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0)) / NULLIF(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 1) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0)), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+
+-- Cohen's kappa for ordered classes, in which a mistake counts as the square of its gap.
+CREATE OR REPLACE TEMP MACRO hm_kappa_quadratic(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
+  hm__if_on_scale([(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 2) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * (_p.gap * _p.gap) FOR _p IN _pairs]), 0)) - coalesce(list_sum([_p.amount * (_p.gap * _p.gap) FOR _p IN _pairs]), 0)) / NULLIF(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 2) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * (_p.gap * _p.gap) FOR _p IN _pairs]), 0)), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+
+-- Mean number of steps between the true class and the predicted one.
+CREATE OR REPLACE TEMP MACRO hm_mean_absolute_error(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
+  hm__if_on_scale([coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.gap IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+
+-- Share of the scored rows that were predicted at most one step off.
+CREATE OR REPLACE TEMP MACRO hm_within_one(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
+  hm__if_on_scale([coalesce(list_sum([_p.amount * (CASE WHEN _p.prediction IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - _p.gap, 0), 1)) FOR _p IN _pairs]), 0) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN CASE WHEN _p.prediction IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - _p.gap, 0), 1) IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+
+-- Mean price of a row's truth and prediction, as `costs` lists them.
+CREATE OR REPLACE TEMP MACRO hm_mean_cost(truth, prediction, costs, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
+  CASE WHEN hm__require(costs IS NOT NULL, 'mean_cost needs `costs`: the price of each (truth, prediction) pair.') AND hm__are_prices(costs) THEN coalesce(sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__pair_price(hm__label(truth), hm__label(prediction), costs) END), 0) / NULLIF(coalesce(sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * CASE WHEN hm__pair_price(hm__label(truth), hm__label(prediction), costs) IS NULL THEN 0 ELSE 1 END END), 0), 0) END,
+  truth, zero_division), truth, prediction, weight, hm__listed(labels));
 
 
 -- ===== Scores =====
@@ -747,6 +855,17 @@ CREATE OR REPLACE TEMP MACRO hm__pairs(source, truth, prediction, "by", weight, 
   WHERE hm__sound(hm_truth, hm_prediction, hm_amount, hm_truth_name, hm_prediction_name)
     AND hm__are_columns(typeof(struct_pack(*COLUMNS(lambda c: NOT starts_with(c, 'hm_')))));
 
+CREATE OR REPLACE TEMP MACRO hm__matrix_pairs(source, truth_column, prediction_column, "by", weight, "order" "NULL", labels "NULL") AS TABLE (
+    FROM hm__pairs(source, truth_column, prediction_column, "by", weight, NULL)
+  ),
+  (source, truth_column, prediction_column, "by", weight, "order", labels) AS TABLE (
+    FROM hm__pairs(
+      hm__if(hm__is_order("order") AND hm__require(labels IS NULL OR hm__is_truth(labels), 'A confusion matrix has every pair, so its labels can only be "truth".'), source),
+      truth_column, prediction_column, "by", weight, NULL
+    )
+    WHERE n = 0 OR hm__in_order(truth, prediction, "order", labels)
+  );
+
 CREATE OR REPLACE TEMP MACRO hm__has_score(truth, labels "NULL", truth_name) AS true,
   (truth, labels, truth_name) AS coalesce(hm__place(hm__label(truth), labels, truth_name), 1) > 0;
 
@@ -799,6 +918,10 @@ CREATE OR REPLACE TEMP MACRO hm__spread(ordering, names) AS TABLE
     ))
   );
 
+-- How to sort by a column of labels. An order has to be in the CTE `hm_order`.
+CREATE OR REPLACE TEMP MACRO hm__sorting(name, "order") AS
+  replace(if("order" IS NULL, '', ', list_position((FROM hm_order), ?) ASC NULLS LAST') || ', ? ASC NULLS LAST', '?', name);
+
 CREATE OR REPLACE TEMP MACRO hm__tidy(source, "by", ordering, names) AS TABLE
   WITH hm_named AS (FROM hm__named('hm_result', source, "by"))
   FROM hm__spread(ordering, names);
@@ -830,18 +953,24 @@ CREATE OR REPLACE TEMP MACRO hm__metrics() AS string_split(
   'false_positive_rate_macro false_positive_rate_micro false_positive_rate_weighted '
   'false_negative_rate false_negative_rate_macro false_negative_rate_micro '
   'false_negative_rate_weighted jaccard jaccard_macro jaccard_micro jaccard_weighted accuracy '
-  'balanced_accuracy mcc kappa', ' ');
+  'balanced_accuracy mcc kappa kappa_linear kappa_quadratic mean_absolute_error within_one '
+  'mean_cost', ' ');
 CREATE OR REPLACE TEMP MACRO hm__class_metrics() AS string_split(
   'tp fp fn tn support precision recall f1 fbeta specificity npv false_positive_rate '
   'false_negative_rate jaccard', ' ');
 CREATE OR REPLACE TEMP MACRO hm__counts() AS string_split(
   'tp fp fn tn support', ' ');
+CREATE OR REPLACE TEMP MACRO hm__ordinal_metrics() AS string_split(
+  'kappa_linear kappa_quadratic mean_absolute_error within_one', ' ');
+CREATE OR REPLACE TEMP MACRO hm__priced_metrics() AS string_split(
+  'mean_cost', ' ');
 CREATE OR REPLACE TEMP MACRO hm__proportions() AS string_split(
-  'precision recall specificity npv false_positive_rate false_negative_rate jaccard accuracy', ' ');
+  'precision recall specificity npv false_positive_rate false_negative_rate jaccard accuracy '
+  'within_one', ' ');
 CREATE OR REPLACE TEMP MACRO hm__lower_is_better() AS string_split(
   'fp fp_micro fn fn_micro false_positive_rate false_positive_rate_macro false_positive_rate_micro '
   'false_positive_rate_weighted false_negative_rate false_negative_rate_macro '
-  'false_negative_rate_micro false_negative_rate_weighted', ' ');
+  'false_negative_rate_micro false_negative_rate_weighted mean_absolute_error mean_cost', ' ');
 CREATE OR REPLACE TEMP MACRO hm__class_defaults() AS string_split(
   'tp fp fn tn support precision recall f1', ' ');
 CREATE OR REPLACE TEMP MACRO hm__summary_defaults() AS string_split(
@@ -866,14 +995,17 @@ CREATE OR REPLACE TEMP MACRO hm__with_binning_error() AS string_split(
 CREATE OR REPLACE TEMP MACRO hm__class_names(metrics "NULL") AS hm__class_defaults(),
   (metrics) AS hm__once(hm__counts() || hm__known(metrics, hm__class_metrics(), 'per-class metric'));
 
+CREATE OR REPLACE TEMP MACRO hm__with_costs(metrics, positive, costs "NULL") AS metrics, (metrics, positive, costs) AS list_concat(
+  coalesce(metrics, if(positive IS NULL, hm__summary_defaults(), hm__positive_defaults())), if(costs IS NULL, [], ['mean_cost']));
+
 -- A bare per-class name means the positive class if there is one, and otherwise every average.
-CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics "NULL", positive) AS if(positive IS NULL, hm__summary_defaults(), hm__positive_defaults()),
-  (metrics, positive) AS hm__once(flatten([
+CREATE OR REPLACE TEMP MACRO hm__summary_names(metrics "NULL", positive, costs "NULL") AS if(positive IS NULL, hm__summary_defaults(), hm__positive_defaults()),
+  (metrics, positive, costs) AS hm__once(flatten([
     CASE WHEN positive IS NOT NULL OR name NOT IN hm__class_metrics() THEN [name]
       WHEN name IN hm__counts() THEN [name || '_micro']
       ELSE [name || '_macro', name || '_micro', name || '_weighted']
     END
-    FOR name IN hm__known(metrics, hm__metrics(), 'metric')
+    FOR name IN hm__known(hm__with_costs(metrics, positive, costs), hm__metrics(), 'metric')
   ]));
 
 -- The SQL of a column, so that a query holds only those that were asked for: on the row of a
@@ -899,6 +1031,16 @@ CREATE OR REPLACE TEMP MACRO hm__group_sql(name) AS replace(
       THEN 'COALESCE((SUM(tp + fn) * SUM(tp) - SUM((tp + fn) * (tp + fp))) / NULLIF(SQRT((SUM(tp + fn) * SUM(tp + fn) - SUM((tp + fn) * (tp + fn))) * ((SUM(tp + fp) + SUM(fn_abstained)) * (SUM(tp + fp) + SUM(fn_abstained)) - SUM((tp + fp) * (tp + fp)) - SUM(fn_abstained) * SUM(fn_abstained))), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
     WHEN name = 'kappa'
       THEN 'COALESCE((SUM(tp + fn) * SUM(tp) - SUM((tp + fn) * (tp + fp))) / NULLIF(SUM(tp + fn) * SUM(tp + fn) - SUM((tp + fn) * (tp + fp)), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'kappa_linear'
+      THEN 'COALESCE((GREATEST(COALESCE(SUM(crossed_1) / NULLIF(COALESCE(SUM(kappa_linear_sum_2), 0), 0), 0), 0.5e0 * COALESCE(SUM(kappa_linear_sum_1), 0)) - COALESCE(SUM(kappa_linear_sum_1), 0)) / NULLIF(GREATEST(COALESCE(SUM(crossed_1) / NULLIF(COALESCE(SUM(kappa_linear_sum_2), 0), 0), 0), 0.5e0 * COALESCE(SUM(kappa_linear_sum_1), 0)), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'kappa_quadratic'
+      THEN 'COALESCE((GREATEST(COALESCE(SUM(crossed_2) / NULLIF(COALESCE(SUM(kappa_quadratic_sum_2), 0), 0), 0), 0.5e0 * COALESCE(SUM(kappa_quadratic_sum_1), 0)) - COALESCE(SUM(kappa_quadratic_sum_1), 0)) / NULLIF(GREATEST(COALESCE(SUM(crossed_2) / NULLIF(COALESCE(SUM(kappa_quadratic_sum_2), 0), 0), 0), 0.5e0 * COALESCE(SUM(kappa_quadratic_sum_1), 0)), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'mean_absolute_error'
+      THEN 'COALESCE(COALESCE(SUM(mean_absolute_error_sum_1), 0) / NULLIF(COALESCE(SUM(mean_absolute_error_sum_2), 0), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'within_one'
+      THEN 'COALESCE(COALESCE(SUM(within_one_sum_1), 0) / NULLIF(COALESCE(SUM(within_one_sum_2), 0), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
+    WHEN name = 'mean_cost'
+      THEN 'COALESCE(COALESCE(SUM(mean_cost_sum_1), 0) / NULLIF(COALESCE(SUM(mean_cost_sum_2), 0), 0), CASE WHEN COUNT(label) > 0 THEN min(options.undefined) END)'
     WHEN name IN hm__counts()
       THEN 'cast_to_type(coalesce(hm__?(SUM(CASE WHEN is_positive THEN tp END), SUM(CASE WHEN is_positive THEN fp END), SUM(CASE WHEN is_positive THEN fn END), SUM(CASE WHEN is_positive THEN tn END), SUM(CASE WHEN is_positive THEN fn_abstained END), min(options.beta)), 0), min(options.zero))'
     WHEN name[:-7] IN hm__counts()
@@ -926,6 +1068,8 @@ CREATE OR REPLACE TEMP MACRO hm__cut_sql(name) AS replace(
       THEN 'COALESCE(((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp, 0) + COALESCE(negatives_below, 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + fp), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + positives_below), 0))) / NULLIF(SQRT(((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + (positives_below + positives_unscored)), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + (fp + negatives_unscored)), 0))) * ((COALESCE(tp + fp, 0) + COALESCE(negatives_below + positives_below, 0) + (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0))) * (COALESCE(tp + fp, 0) + COALESCE(negatives_below + positives_below, 0) + (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0))) - (COALESCE((tp + fp) * (tp + fp), 0) + COALESCE((negatives_below + positives_below) * (negatives_below + positives_below), 0)) - (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0)) * (COALESCE(positives_unscored, 0) + COALESCE(negatives_unscored, 0)))), 0), options.undefined)'
     WHEN name = 'kappa'
       THEN 'COALESCE(((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp, 0) + COALESCE(negatives_below, 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + fp), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + positives_below), 0))) / NULLIF((COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) * (COALESCE(tp + (positives_below + positives_unscored), 0) + COALESCE(negatives_below + (fp + negatives_unscored), 0)) - (COALESCE((tp + (positives_below + positives_unscored)) * (tp + fp), 0) + COALESCE((negatives_below + (fp + negatives_unscored)) * (negatives_below + positives_below), 0)), 0), options.undefined)'
+    WHEN name IN ['kappa_linear', 'kappa_quadratic', 'mean_absolute_error', 'within_one', 'mean_cost']
+      THEN 'error(''? needs predicted labels, which a curve lacks.'')'
     WHEN name IN hm__counts()
       THEN 'cast_to_type(coalesce(hm__?(tp, fp, positives_below + positives_unscored, negatives_below + negatives_unscored, positives_unscored, options.beta), 0), options.zero)'
     WHEN name[:-7] IN hm__counts()
@@ -971,6 +1115,7 @@ CREATE OR REPLACE TEMP MACRO hm__group_shares(names, confidence "NULL") AS '', (
       WHEN 'false_negative_rate' THEN ', SUM(CASE WHEN is_positive THEN fn END) AS hits_of_false_negative_rate, SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END) AS rows_of_false_negative_rate, SUM(CASE WHEN is_positive THEN fn_squares END) AS hit_squares_of_false_negative_rate, SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END) AS row_squares_of_false_negative_rate, GREATEST(COALESCE((SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END), 0), (SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END), 0)), 1e-12 * ((SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END), 0))) AS typical_hit_of_false_negative_rate, GREATEST(COALESCE((SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END) + (SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) - (SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END))) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END) + (SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END)) - (SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END)), 0), (SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END), 0)), 1e-12 * ((SUM(CASE WHEN is_positive THEN fn_squares END) + SUM(CASE WHEN is_positive THEN tp_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN fn END) + SUM(CASE WHEN is_positive THEN tp END), 0))) AS typical_miss_of_false_negative_rate'
       WHEN 'jaccard' THEN ', SUM(CASE WHEN is_positive THEN tp END) AS hits_of_jaccard, SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END) AS rows_of_jaccard, SUM(CASE WHEN is_positive THEN tp_squares END) AS hit_squares_of_jaccard, SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END) AS row_squares_of_jaccard, GREATEST(COALESCE((SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END), 0), (SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END), 0)), 1e-12 * ((SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END), 0))) AS typical_hit_of_jaccard, GREATEST(COALESCE((SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END) + (SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN tn_squares END)) + (SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) - (SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END))) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END) + (SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN tn END)) + (SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END)) - (SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fn END)), 0), (SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END), 0)), 1e-12 * ((SUM(CASE WHEN is_positive THEN tp_squares END) + SUM(CASE WHEN is_positive THEN fp_squares END) + SUM(CASE WHEN is_positive THEN fn_squares END)) / NULLIF(SUM(CASE WHEN is_positive THEN tp END) + SUM(CASE WHEN is_positive THEN fp END) + SUM(CASE WHEN is_positive THEN fn END), 0))) AS typical_miss_of_jaccard'
       WHEN 'accuracy' THEN ', SUM(tp) AS hits_of_accuracy, SUM(tp + fn) AS rows_of_accuracy, SUM(tp_squares) AS hit_squares_of_accuracy, SUM(tp_squares + fn_squares) AS row_squares_of_accuracy, SUM(tp_squares + fn_squares) / NULLIF(SUM(tp + fn), 0) AS typical_hit_of_accuracy, SUM(tp_squares + fn_squares) / NULLIF(SUM(tp + fn), 0) AS typical_miss_of_accuracy'
+      WHEN 'within_one' THEN ', COALESCE(SUM(within_one_sum_1), 0) AS hits_of_within_one, COALESCE(SUM(within_one_sum_2), 0) AS rows_of_within_one, COALESCE(SUM(within_one_sum_1_squares), 0) AS hit_squares_of_within_one, COALESCE(SUM(within_one_sum_2_squares), 0) AS row_squares_of_within_one, COALESCE(SUM(within_one_sum_2_squares), 0) / NULLIF(COALESCE(SUM(within_one_sum_2), 0), 0) AS typical_hit_of_within_one, COALESCE(SUM(within_one_sum_2_squares), 0) / NULLIF(COALESCE(SUM(within_one_sum_2), 0), 0) AS typical_miss_of_within_one'
     END
     FOR name IN names
   ], ''));
@@ -1154,11 +1299,186 @@ CREATE OR REPLACE TEMP MACRO hm__class_counts
   FROM query_table(hm__if(hm__are_classes(labels) AND (positive IS NULL OR hm__is_class(positive)), 'counts'))
   );
 
+-- The same with an order, labels := 'truth', and the sums of the metrics of pairs. It takes longer to plan.
+CREATE OR REPLACE TEMP MACRO hm__scaled_counts(source, truth_column, prediction_column, "by", weight, labels, positive, confidence, "order", costs, is_ordinal) AS TABLE
+  WITH pairs AS (
+    FROM hm__pairs(source, truth_column, prediction_column, "by", weight, confidence) WHERE n = 0 OR hm__in_order(truth, prediction, "order", labels) AND (NOT is_ordinal OR hm__has_scale(truth, prediction, "order"))
+  ),
+  -- Where each class is on the scale.
+  placed AS (
+    SELECT
+      *,
+      hm__scale_last_place(truth, "order") AS last_place,
+      hm__scale_place(truth, "order") AS truth_place,
+      hm__scale_place(prediction, "order") AS prediction_place
+    FROM pairs
+  ),
+  measured AS (
+    SELECT
+      -- No answer is as far off as any on the scale could have been.
+      COALESCE(GREATEST(truth_place - prediction_place, prediction_place - truth_place), GREATEST(GREATEST(truth_place - CASE WHEN last_place IS NULL THEN MIN(CASE WHEN prediction_place < truth_place THEN prediction_place ELSE truth_place END) OVER (PARTITION BY key_1) ELSE 0 END, COALESCE(last_place, MAX(CASE WHEN prediction_place > truth_place THEN prediction_place ELSE truth_place END) OVER (PARTITION BY key_1)) - truth_place), 1)) AS gap,
+      CAST(hm__pair_price(truth, prediction, costs) AS DOUBLE) AS cost,
+      counted.*
+    FROM placed AS counted
+  ),
+  -- A pair counts for its true class and, if it is a mistake, against the predicted one.
+  sides AS (
+    SELECT
+      key_1, side, truth, prediction, n, amount, squares, truth_place, prediction_place, gap, cost,
+      CASE WHEN side = 1 THEN truth ELSE prediction END AS label
+    FROM measured CROSS JOIN (SELECT 1 AS side UNION ALL SELECT 2) AS two
+    WHERE side = 1 OR truth <> prediction
+  ),
+  classes AS (
+    SELECT
+      key_1, label,
+      1 AS occurs,
+      SUM(CASE WHEN side = 1 THEN n ELSE 0 END) AS members,
+      SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (gap) END) AS kappa_linear_sum_1,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (CASE WHEN truth_place IS NULL THEN 0 ELSE 1 END) END) AS kappa_linear_sum_2,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (gap * gap) END) AS kappa_quadratic_sum_1,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (CASE WHEN truth_place IS NULL THEN 0 ELSE 1 END) END) AS kappa_quadratic_sum_2,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (gap) END) AS mean_absolute_error_sum_1,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (CASE WHEN gap IS NULL THEN 0 ELSE 1 END) END) AS mean_absolute_error_sum_2,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (CASE WHEN prediction_place IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - gap, 0), 1)) END) AS within_one_sum_1,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (CASE WHEN CASE WHEN prediction_place IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - gap, 0), 1) IS NULL THEN 0 ELSE 1 END) END) AS within_one_sum_2,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (cost) END) AS mean_cost_sum_1,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN amount * (CASE WHEN cost IS NULL THEN 0 ELSE 1 END) END) AS mean_cost_sum_2,
+      SUM(CASE WHEN truth = prediction THEN amount ELSE 0 END) AS hits,
+      SUM(CASE WHEN side = 2 THEN amount ELSE 0 END) AS false_alarms,
+      SUM(CASE WHEN side = 2 OR truth = prediction THEN 0 ELSE amount END) AS misses,
+      SUM(CASE WHEN prediction IS NULL THEN amount ELSE 0 END) AS withheld,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (gap) END) AS kappa_linear_sum_1_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (CASE WHEN truth_place IS NULL THEN 0 ELSE 1 END) END) AS kappa_linear_sum_2_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (gap * gap) END) AS kappa_quadratic_sum_1_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (CASE WHEN truth_place IS NULL THEN 0 ELSE 1 END) END) AS kappa_quadratic_sum_2_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (gap) END) AS mean_absolute_error_sum_1_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (CASE WHEN gap IS NULL THEN 0 ELSE 1 END) END) AS mean_absolute_error_sum_2_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (CASE WHEN prediction_place IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - gap, 0), 1)) END) AS within_one_sum_1_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (CASE WHEN CASE WHEN prediction_place IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - gap, 0), 1) IS NULL THEN 0 ELSE 1 END) END) AS within_one_sum_2_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (cost) END) AS mean_cost_sum_1_squares,
+      SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN squares * (CASE WHEN cost IS NULL THEN 0 ELSE 1 END) END) AS mean_cost_sum_2_squares,
+      SUM(CASE WHEN truth = prediction THEN squares ELSE 0 END) AS hits_squares,
+      SUM(CASE WHEN side = 2 THEN squares ELSE 0 END) AS false_alarms_squares,
+      SUM(CASE WHEN side = 2 OR truth = prediction THEN 0 ELSE squares END) AS misses_squares,
+      SUM(CASE WHEN prediction IS NULL THEN squares ELSE 0 END) AS withheld_squares
+    FROM sides
+    GROUP BY key_1, label
+  ),
+  -- A class that was asked for exists even where no row has it.
+  numbered AS (
+    SELECT *, CASE WHEN label IS NOT NULL THEN ROW_NUMBER() OVER (PARTITION BY key_1 ORDER BY label NULLS LAST) END AS place
+    FROM classes
+  ),
+  named AS (
+    SELECT 1 AS first_place, item FROM (SELECT unnest(range(1, len(list_append(hm__listed(labels), positive)) + 1)) AS item) AS items
+    UNION ALL SELECT 1, NULL
+  ),
+  padded AS (
+    SELECT
+  key_1, COALESCE(list_append(hm__listed(labels), positive)[item], label) AS label,
+      SUM(CASE WHEN item IS NULL THEN occurs ELSE 0 END) AS occurs,
+      SUM(CASE WHEN item IS NULL THEN members ELSE 0 END) AS members,
+      SUM(CASE WHEN item IS NULL THEN unanswered ELSE 0 END) AS unanswered,
+      SUM(CASE WHEN item IS NULL THEN hits ELSE 0 END) AS hits,
+      SUM(CASE WHEN item IS NULL THEN false_alarms ELSE 0 END) AS false_alarms,
+      SUM(CASE WHEN item IS NULL THEN misses ELSE 0 END) AS misses,
+      SUM(CASE WHEN item IS NULL THEN withheld ELSE 0 END) AS withheld,
+      SUM(CASE WHEN item IS NULL THEN kappa_linear_sum_1 ELSE 0 END) AS kappa_linear_sum_1,
+      SUM(CASE WHEN item IS NULL THEN kappa_linear_sum_2 ELSE 0 END) AS kappa_linear_sum_2,
+      SUM(CASE WHEN item IS NULL THEN kappa_quadratic_sum_1 ELSE 0 END) AS kappa_quadratic_sum_1,
+      SUM(CASE WHEN item IS NULL THEN kappa_quadratic_sum_2 ELSE 0 END) AS kappa_quadratic_sum_2,
+      SUM(CASE WHEN item IS NULL THEN mean_absolute_error_sum_1 ELSE 0 END) AS mean_absolute_error_sum_1,
+      SUM(CASE WHEN item IS NULL THEN mean_absolute_error_sum_2 ELSE 0 END) AS mean_absolute_error_sum_2,
+      SUM(CASE WHEN item IS NULL THEN within_one_sum_1 ELSE 0 END) AS within_one_sum_1,
+      SUM(CASE WHEN item IS NULL THEN within_one_sum_2 ELSE 0 END) AS within_one_sum_2,
+      SUM(CASE WHEN item IS NULL THEN mean_cost_sum_1 ELSE 0 END) AS mean_cost_sum_1,
+      SUM(CASE WHEN item IS NULL THEN mean_cost_sum_2 ELSE 0 END) AS mean_cost_sum_2,
+      SUM(CASE WHEN item IS NULL THEN hits_squares ELSE 0 END) AS hits_squares,
+      SUM(CASE WHEN item IS NULL THEN false_alarms_squares ELSE 0 END) AS false_alarms_squares,
+      SUM(CASE WHEN item IS NULL THEN misses_squares ELSE 0 END) AS misses_squares,
+      SUM(CASE WHEN item IS NULL THEN withheld_squares ELSE 0 END) AS withheld_squares,
+      SUM(CASE WHEN item IS NULL THEN kappa_linear_sum_1_squares ELSE 0 END) AS kappa_linear_sum_1_squares,
+      SUM(CASE WHEN item IS NULL THEN kappa_linear_sum_2_squares ELSE 0 END) AS kappa_linear_sum_2_squares,
+      SUM(CASE WHEN item IS NULL THEN kappa_quadratic_sum_1_squares ELSE 0 END) AS kappa_quadratic_sum_1_squares,
+      SUM(CASE WHEN item IS NULL THEN kappa_quadratic_sum_2_squares ELSE 0 END) AS kappa_quadratic_sum_2_squares,
+      SUM(CASE WHEN item IS NULL THEN mean_absolute_error_sum_1_squares ELSE 0 END) AS mean_absolute_error_sum_1_squares,
+      SUM(CASE WHEN item IS NULL THEN mean_absolute_error_sum_2_squares ELSE 0 END) AS mean_absolute_error_sum_2_squares,
+      SUM(CASE WHEN item IS NULL THEN within_one_sum_1_squares ELSE 0 END) AS within_one_sum_1_squares,
+      SUM(CASE WHEN item IS NULL THEN within_one_sum_2_squares ELSE 0 END) AS within_one_sum_2_squares,
+      SUM(CASE WHEN item IS NULL THEN mean_cost_sum_1_squares ELSE 0 END) AS mean_cost_sum_1_squares,
+      SUM(CASE WHEN item IS NULL THEN mean_cost_sum_2_squares ELSE 0 END) AS mean_cost_sum_2_squares,
+      COUNT(item) > 0 AS was_named
+    FROM numbered LEFT JOIN named ON place = first_place
+    GROUP BY key_1, COALESCE(list_append(hm__listed(labels), positive)[item], numbered.label)
+  ),
+  -- Doubles, so that no product overflows. The NULL label holds the unlabelled rows.
+  doubles AS (
+    SELECT
+      key_1, label, members, unanswered, hits,
+      CAST(kappa_linear_sum_1 AS DOUBLE) AS kappa_linear_sum_1,
+      CAST(kappa_linear_sum_2 AS DOUBLE) AS kappa_linear_sum_2,
+      CAST(kappa_quadratic_sum_1 AS DOUBLE) AS kappa_quadratic_sum_1,
+      CAST(kappa_quadratic_sum_2 AS DOUBLE) AS kappa_quadratic_sum_2,
+      CAST(mean_absolute_error_sum_1 AS DOUBLE) AS mean_absolute_error_sum_1,
+      CAST(mean_absolute_error_sum_2 AS DOUBLE) AS mean_absolute_error_sum_2,
+      CAST(within_one_sum_1 AS DOUBLE) AS within_one_sum_1,
+      CAST(within_one_sum_2 AS DOUBLE) AS within_one_sum_2,
+      CAST(mean_cost_sum_1 AS DOUBLE) AS mean_cost_sum_1,
+      CAST(mean_cost_sum_2 AS DOUBLE) AS mean_cost_sum_2,
+      CASE WHEN label IS NOT NULL THEN CAST(hits AS DOUBLE) END AS tp,
+      CASE WHEN label IS NOT NULL THEN CAST(false_alarms AS DOUBLE) END AS fp,
+      CASE WHEN label IS NOT NULL THEN CAST(misses AS DOUBLE) END AS fn,
+      CASE WHEN label IS NOT NULL THEN CAST(withheld AS DOUBLE) END AS fn_abstained,
+      CAST(kappa_linear_sum_1_squares AS DOUBLE) AS kappa_linear_sum_1_squares,
+      CAST(kappa_linear_sum_2_squares AS DOUBLE) AS kappa_linear_sum_2_squares,
+      CAST(kappa_quadratic_sum_1_squares AS DOUBLE) AS kappa_quadratic_sum_1_squares,
+      CAST(kappa_quadratic_sum_2_squares AS DOUBLE) AS kappa_quadratic_sum_2_squares,
+      CAST(mean_absolute_error_sum_1_squares AS DOUBLE) AS mean_absolute_error_sum_1_squares,
+      CAST(mean_absolute_error_sum_2_squares AS DOUBLE) AS mean_absolute_error_sum_2_squares,
+      CAST(within_one_sum_1_squares AS DOUBLE) AS within_one_sum_1_squares,
+      CAST(within_one_sum_2_squares AS DOUBLE) AS within_one_sum_2_squares,
+      CAST(mean_cost_sum_1_squares AS DOUBLE) AS mean_cost_sum_1_squares,
+      CAST(mean_cost_sum_2_squares AS DOUBLE) AS mean_cost_sum_2_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(hits_squares AS DOUBLE) END AS tp_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(false_alarms_squares AS DOUBLE) END AS fp_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(misses_squares AS DOUBLE) END AS fn_squares,
+      CASE WHEN label IS NOT NULL THEN CAST(withheld_squares AS DOUBLE) END AS fn_abstained_squares,
+      hm__scale_place(label, "order") AS own_place,
+      label IS NOT NULL AND CASE WHEN hm__is_truth(labels) THEN members > 0 WHEN labels IS NULL THEN occurs > 0 ELSE list_contains(hm__listed(labels), label) END AS listed,
+      label = positive AS is_positive
+    FROM query_table(if(hm__listed(labels) ISNULL AND positive ISNULL, 'classes', 'padded'))
+  ),
+  -- For the agreement by chance, running sums along the scale cross every truth with every answer.
+  scale AS (
+    SELECT
+      *,
+      own_place - MIN(CASE WHEN members > 0 THEN own_place END) OVER (PARTITION BY key_1) AS label_place,
+      CASE WHEN own_place IS NOT NULL THEN tp + fp END AS answers
+    FROM doubles
+  ),
+  counts AS (
+    SELECT *, GREATEST(LEAST(SUM(tp + fn) OVER (PARTITION BY key_1) - (tp + fn) - fp, SUM(tp + fp) OVER (PARTITION BY key_1) + SUM(fn_abstained) OVER (PARTITION BY key_1) - (tp + fp) - fn), 0) AS tn,
+      GREATEST(LEAST(SUM(tp_squares + fn_squares) OVER (PARTITION BY key_1) - (tp_squares + fn_squares) - fp_squares, SUM(tp_squares + fp_squares) OVER (PARTITION BY key_1) + SUM(fn_abstained_squares) OVER (PARTITION BY key_1) - (tp_squares + fp_squares) - fn_squares), 0) AS tn_squares,
+      (tp + fn) * (label_place * (2 * SUM(answers) OVER (PARTITION BY key_1 ORDER BY label_place NULLS LAST ROWS UNBOUNDED PRECEDING) - SUM(answers) OVER (PARTITION BY key_1)) + SUM(answers * label_place) OVER (PARTITION BY key_1) - 2 * SUM(answers * label_place) OVER (PARTITION BY key_1 ORDER BY label_place NULLS LAST ROWS UNBOUNDED PRECEDING)) AS crossed_1,
+      (tp + fn) * (label_place * (label_place * SUM(answers) OVER (PARTITION BY key_1) - 2 * SUM(answers * label_place) OVER (PARTITION BY key_1)) + SUM(answers * label_place * label_place) OVER (PARTITION BY key_1)) AS crossed_2
+    FROM scale
+  )
+  FROM query_table(hm__if(
+    hm__are_classes(hm__listed(labels)) AND (positive IS NULL OR hm__is_class(positive)) AND hm__is_order("order") AND hm__are_prices(costs)
+    AND (hm__is_truth(labels) OR coalesce(list_bool_and([hm__in_order(_named, NULL, "order", NULL) FOR _named IN list_append(hm__listed(labels), positive)]), true)),
+    'counts'
+  ));
+
 -- A row per group and class: its counts, then precision, recall and F1, or `metrics`.
-CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL, weight_kind := NULL) AS TABLE
-  WITH hm_classes AS (
+CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL, weight_kind := NULL, "order" := NULL) AS TABLE
+  WITH hm_order AS (SELECT "order"),
+  hm_plain AS (FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, NULL, confidence)),
+  hm_scaled AS (FROM hm__scaled_counts(source, truth_column, prediction_column, "by", weight, labels, NULL, confidence, "order", NULL, false)),
+  hm_classes AS (
     SELECT *, hm__options(zero_division, beta, confidence, weight_kind, hm__count(0, hits)) AS options
-    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, NULL, confidence)
+    FROM query_table(if("order" IS NOT NULL OR typeof(labels) = 'VARCHAR', 'hm_scaled', 'hm_plain'))
     WHERE hm__is_weight_kind(weight_kind, hits)
   ),
   hm_result AS (
@@ -1167,13 +1487,23 @@ CREATE OR REPLACE TEMP MACRO hm_per_class(source, truth_column, prediction_colum
       ' FROM hm_classes WHERE listed'
     ), 'key_1, label', hm__class_names(metrics), confidence))
   )
-  FROM hm__tidy(source, "by", ', label ASC', ['label'] || hm__class_names(metrics));
+  FROM hm__tidy(source, "by", hm__sorting('label', "order"), ['label'] || hm__class_names(metrics));
 
 -- A row per group: how many rows were scored, accuracy and averaged scores, or `metrics`.
-CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, positive := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL, weight_kind := NULL) AS TABLE
-  WITH hm_classes AS (
+CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column, "by" := NULL, weight := NULL, labels := NULL, positive := NULL, metrics := NULL, zero_division := NULL, beta := 1, confidence := NULL, weight_kind := NULL, "order" := NULL, costs := NULL) AS TABLE
+  WITH hm_plain AS (FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive, confidence)),
+  hm_scaled AS (
+    FROM hm__scaled_counts(
+      hm__if(hm__require(costs IS NOT NULL OR NOT list_has_any(metrics, hm__priced_metrics()), 'mean_cost needs `costs`: the price of each (truth, prediction) pair.'), source),
+      truth_column, prediction_column, "by", weight, labels, positive, confidence, "order", costs, coalesce(list_has_any(metrics, hm__ordinal_metrics()), false)
+    )
+  ),
+  hm_classes AS (
     SELECT *, hm__options(zero_division, beta, confidence, weight_kind, hm__count(0, hits)) AS options
-    FROM hm__class_counts(source, truth_column, prediction_column, "by", weight, labels, positive, confidence)
+    FROM query_table(if(
+      "order" IS NOT NULL OR costs IS NOT NULL OR typeof(labels) = 'VARCHAR' OR list_has_any(metrics, ['kappa_linear', 'kappa_quadratic', 'mean_absolute_error', 'within_one', 'mean_cost']),
+      'hm_scaled', 'hm_plain'
+    ))
     WHERE hm__is_weight_kind(weight_kind, hits)
   ),
   hm_result AS (
@@ -1182,11 +1512,11 @@ CREATE OR REPLACE TEMP MACRO hm_summary(source, truth_column, prediction_column,
       'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN members END), 0) AS BIGINT) AS "rows", ',
       'CAST(COALESCE(SUM(CASE WHEN label IS NULL THEN members END), 0) AS BIGINT) AS "unlabelled", ',
       'CAST(COALESCE(SUM(CASE WHEN label IS NOT NULL THEN unanswered END), 0) AS BIGINT) AS "abstained", ',
-      hm__group_select(hm__summary_names(metrics, positive)), hm__group_shares(hm__summary_names(metrics, positive), confidence),
+      hm__group_select(hm__summary_names(metrics, positive, costs)), hm__group_shares(hm__summary_names(metrics, positive, costs), confidence),
       ' FROM hm_classes GROUP BY key_1'
-    ), 'key_1, "rows", "unlabelled", "abstained"', hm__summary_names(metrics, positive), confidence))
+    ), 'key_1, "rows", "unlabelled", "abstained"', hm__summary_names(metrics, positive, costs), confidence))
   )
-  FROM hm__tidy_summary(source, "by", hm__summary_names(metrics, positive));
+  FROM hm__tidy_summary(source, "by", hm__summary_names(metrics, positive, costs));
 
 CREATE OR REPLACE TEMP MACRO hm__positives(actual, amount BIGINT) AS COALESCE(CAST(count_if(actual = 1) AS BIGINT), 0),
   (actual, amount DOUBLE) AS SUM(CASE WHEN actual = 1 THEN amount ELSE 0 END);
@@ -1444,10 +1774,10 @@ CREATE OR REPLACE TEMP MACRO hm__with_auc_interval(names, confidence "NULL") AS 
   ][1];
 
 -- A row per group and pair that occurs. `normalize` adds its share.
-CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, prediction_column, "by" := NULL, weight := NULL, normalize := NULL) AS TABLE
-  WITH hm_all AS (
+CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, prediction_column, "by" := NULL, weight := NULL, normalize := NULL, labels := NULL, "order" := NULL) AS TABLE
+  WITH hm_order AS (SELECT "order"), hm_all AS (
     WITH pairs AS (
-      FROM hm__pairs(source, truth_column, prediction_column, "by", weight, NULL)
+      FROM hm__matrix_pairs(source, truth_column, prediction_column, "by", weight, "order", labels)
     ),
     matrix AS (
       SELECT key_1, truth, prediction, SUM(amount) AS total
@@ -1466,7 +1796,7 @@ CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, predictio
   hm_result AS (
     FROM query('SELECT key_1, "' || hm__join(['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))], '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy(source, "by", ', truth ASC, prediction ASC NULLS LAST', ['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))]);
+  FROM hm__tidy(source, "by", hm__sorting('truth', "order") || hm__sorting('prediction', "order"), ['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))]);
 
 -- The reliability table, with each group's expected calibration error.
 CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := 10) AS TABLE

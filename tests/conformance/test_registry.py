@@ -124,6 +124,7 @@ def test_pairs_need_numbers_and_only_when_asked(installed):
 def test_a_metric_keeps_to_its_range_and_its_direction(metric):
     frame = FRAME.drop_nulls().with_columns(y=pl.col("y") == -4, p=pl.col("p") == -4)
     options = {} if metric.overall else {"positive": True}
+    options |= {"costs": {(True, False): 3}} if metric.priced else {}
     second = "s" if metric.is_of_scores else "p"
     some, perfect = (
         frame.select(getattr(hm, metric.name)("y", x, **options)).item() for x in (second, "y")

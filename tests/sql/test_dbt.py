@@ -19,6 +19,9 @@ pytestmark = pytest.mark.service
 FRAME = oracle.predictions(0, text=True).with_columns(
     pl.col("y", "p").replace("2c", "it's\\"), pl.col("w").round(3)
 )
+ORDER = ["8c", "it's\\", "-4c", "{0}", "5c", "-1c"]
+ORDINAL = ["kappa_linear", "kappa_quadratic", "mean_absolute_error", "within_one"]
+COSTS = {("-4c", "-1c"): 2.5, ("-4c", "it's\\"): 7, ("-1c", None): 1, ("-1c", "-4c"): 3}
 MODELS = {
     "a": ("summary", {}),
     "b": (
@@ -42,6 +45,14 @@ MODELS = {
     "h": ("summary", {"weight": "w", "metrics": ["mcc", "accuracy_low"]}),
     "i": ("per_class", {"by": "h", "weight": "w", "metrics": ["npv", "f1"], "confidence": 0.95}),
     "j": ("per_class", {"weight": "w", "weight_kind": "frequency", "confidence": 0.95}),
+    "k": (
+        "summary",
+        {"by": "g", "weight": "w", "order": ORDER, "metrics": ORDINAL, "costs": COSTS},
+    ),
+    "l": ("summary", {"by": "h", "order": ORDER, "metrics": ["within_one_low"], "weight": "w"}),
+    "m": ("per_class", {"by": ["g", "h"], "order": ORDER, "labels": "truth"}),
+    "n": ("confusion_matrix", {"order": ORDER, "labels": "truth"}),
+    "o": ("summary", {"by": ["g", "h"], "labels": "truth", "costs": COSTS}),
 }
 
 
@@ -102,6 +113,9 @@ def test_bad_options_and_a_misspelt_class_stop_the_build(project):
     messages = {
         "beta=-1": "beta must be",
         "labels='a'": "labels must name",
+        "order=['a', 'a']": "order must name each class once",
+        "costs={('a', 'b'): -1}": "finite, and 0 or more",
+        "metrics=['mean_cost']": "mean_cost needs `costs`",
         "weight_kind='frequency'": "Give a `weight` too",
         "weight='w', weight_kind='survey'": 'no weight_kind "survey"',
     }

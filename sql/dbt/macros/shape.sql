@@ -10,8 +10,19 @@
 {{ "PARTITION BY " ~ group_keys | join(", ") if group_keys else "" }}
 {%- endmacro %}
 
+{#- By the groups, and then by `more` columns. With an order those are labels, and strays come last. #}
 {% macro shape_sorted_by(q, more) -%}
-{%- if (q.by or more) and not q.unsorted %}ORDER BY {% for i in range(q.by | length + more) %}{{ i + 1 }} NULLS LAST{{ "" if loop.last else ", " }}{% endfor %}{% endif %}
+{% set items = range(1, q.by | length + 1) | list -%}
+{%- for name in (q.columns | list)[:more] %}{% do items.extend(([hitmiss.shape_position(q, name)] if q.order else []) + [q.by | length + loop.index]) %}{% endfor -%}
+{%- if items and not q.unsorted %}ORDER BY {{ items | join(" NULLS LAST, ") }} NULLS LAST{% endif %}
+{%- endmacro %}
+
+{% macro shape_position(q, x) -%}
+CASE{% for class in q.order %} WHEN {{ x }} = {{ class }} THEN {{ loop.index0 }}{% endfor %} END
+{%- endmacro %}
+
+{% macro shape_place(q, x) -%}
+{{ q.d.double.format(hitmiss.shape_position(q, x)) if q.order else q.d.place.format(x) }}
 {%- endmacro %}
 
 {% macro shape_amounts(q) -%}
@@ -81,8 +92,15 @@ CASE
 {%- if d.is_text and "prediction" in roles %}
   {{ hitmiss.shape_raise_if(d, "prediction IS NOT NULL AND " ~ d.is_text.format("truth") ~ " <> " ~ d.is_text.format("prediction"), q.faults.mixed, "truth", skip) }}
 {%- endif %}
-{%- if d.is_text and q.named %}
-  {{ hitmiss.shape_raise_if(d, ("NOT " if q.named_as_text else "") ~ d.is_text.format("truth"), q.faults.named, "truth", skip) }}
+{%- for as_text in q.named_as_text or [] if d.is_text %}
+  {{ hitmiss.shape_raise_if(d, ("NOT " if as_text else "") ~ d.is_text.format("truth"), q.faults.named, "truth", skip) }}
+{%- endfor %}
+{%- if q.order %}
+{%- for x in roles if x == "truth" or not q.truth_only %}
+  {{ hitmiss.shape_raise_if(d, x ~ " IS NOT NULL AND " ~ x ~ " NOT IN (" ~ q.order | join(", ") ~ ")", q.faults.order, x, skip) }}
+{%- endfor %}
+{% elif q.is_ordinal %}
+  {{ hitmiss.shape_raise_if(d, d.no_scale.format("truth", "prediction"), q.faults.no_scale, "truth", skip) }}
 {%- endif %}
 {%- if q.only_classes %}
   {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.other_class, "truth", skip) }}
@@ -150,19 +168,83 @@ padded AS (
 {%- for value in values %}{{ "SELECT " ~ value ~ " AS item" if loop.first else " UNION ALL SELECT " ~ value }}{% endfor %}
 {%- endmacro %}
 
+{#- The ends of the scale: those of the order or of the labels' type, or else of the group's classes. #}
+{% macro shape_gap(q) -%}
+{% set group = " THEN prediction_place ELSE truth_place END) OVER (" ~ hitmiss.shape_partition(q.group_keys) ~ ")" -%}
+{% set lowest = "MIN(CASE WHEN prediction_place < truth_place" ~ group -%}
+{% set highest = "MAX(CASE WHEN prediction_place > truth_place" ~ group -%}
+{%- if q.order -%}
+{{ q.gap.format(0, q.order | length - 1) }}
+{%- elif q.d.last_place -%}
+{{ q.gap.format("CASE WHEN last_place IS NULL THEN " ~ lowest ~ " ELSE 0 END", "COALESCE(last_place, " ~ highest ~ ")") }}
+{%- else -%}
+{{ q.gap.format(lowest, highest) }}
+{%- endif %}
+{%- endmacro %}
+
+{% macro shape_price(q) -%}
+{%- if q.prices -%}
+CASE
+{%- for truth, prediction, cost in q.prices %}
+  WHEN truth = {{ truth }} AND prediction {{ "= " ~ prediction if prediction else "IS NULL" }} THEN {{ cost }}
+{%- endfor %}
+  ELSE 0
+END
+{%- else -%}
+{{ q.price or 0 }}
+{%- endif %}
+{%- endmacro %}
+
+{#- The pairs, with the `columns` that metrics of pairs add up. The last CTE is `measured`. #}
+{% macro shape_measured(q, columns) -%}
+{%- if "truth_place" in columns -%}
+-- Where each class is on the scale.
+{{ "placed" if columns[2:] else "measured" }} AS (
+  SELECT
+    *,
+{%- if q.d.last_place and "gap" in columns and not q.order %}
+    {{ q.d.last_place.format("truth") }} AS last_place,
+{%- endif %}
+    {{ hitmiss.shape_place(q, "truth") }} AS truth_place,
+    {{ hitmiss.shape_place(q, "prediction") }} AS prediction_place
+  FROM pairs
+),
+{%- endif %}
+{%- if "gap" in columns or "cost" in columns %}
+measured AS (
+  SELECT
+{%- if "gap" in columns %}
+    -- No answer is as far off as any on the scale could have been.
+    {{ hitmiss.shape_gap(q) }} AS gap,
+{%- endif %}
+{%- if "cost" in columns %}
+    {{ q.d.double.format(hitmiss.shape_price(q) | indent(4)) }} AS cost,
+{%- endif %}
+    counted.*
+  FROM {{ "placed" if "truth_place" in columns else "pairs" }} AS counted
+),
+{%- endif %}
+{%- endmacro %}
+
 {#- With `q.squares`, every sum of weights has a twin, of their squares. #}
 {% macro shape_class_counts(q) -%}
 {% set twins = {"": "amount", "_squares": "squares"} if q.squares else {"": "amount"} -%}
 {% set sums = {"tp": "hits", "fp": "false_alarms", "fn": "misses", "fn_abstained": "withheld"} -%}
 {% set summed = ["occurs", "members", "unanswered"] -%}
 {%- for twin in twins %}{% for name in sums.values() | list + (q.pair_sums or {}) | list %}{% do summed.append(name ~ twin) %}{% endfor %}{% endfor -%}
+{% set terms = (q.pair_sums or {}).values() | join(" ") -%}
+{% set measures = (["truth_place", "prediction_place"] if "_place" in terms or "gap" in terms else []) + ["gap", "cost"] | select("in", terms) | list -%}
+{% set group = "OVER (" ~ hitmiss.shape_partition(q.group_keys) ~ ")" -%}
 {{ hitmiss.shape_pairs(q) }},
+{%- if measures %}
+{{ hitmiss.shape_measured(q, measures) }}
+{%- endif %}
 -- A pair counts for its true class and, if it is a mistake, against the predicted one.
 sides AS (
   SELECT
-    {{ hitmiss.shape_keys(q) }}side, truth, prediction, n, {{ hitmiss.shape_amounts(q) }},
+    {{ hitmiss.shape_keys(q) }}side, truth, prediction, n, {{ ([hitmiss.shape_amounts(q)] + measures) | join(", ") }},
     CASE WHEN side = 1 THEN truth ELSE prediction END AS label
-  FROM pairs CROSS JOIN (SELECT 1 AS side UNION ALL SELECT 2) AS two
+  FROM {{ "measured" if measures else "pairs" }} CROSS JOIN (SELECT 1 AS side UNION ALL SELECT 2) AS two
   WHERE side = 1 OR truth <> prediction
 ),
 classes AS (
@@ -175,7 +257,7 @@ classes AS (
     SUM(CASE WHEN prediction IS NULL THEN n ELSE 0 END) AS unanswered,
 {%- for twin, amount in twins.items() %}
 {%- for name, term in (q.pair_sums or {}).items() %}
-    SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN {{ amount }} * ({{ term.format(q.d.double.format("truth"), q.d.double.format("prediction")) }}) END) AS {{ name ~ twin }},
+    SUM(CASE WHEN side = 1 AND truth IS NOT NULL THEN {{ amount }} * ({{ term }}) END) AS {{ name ~ twin }},
 {%- endfor %}
     SUM(CASE WHEN truth = prediction THEN {{ amount }} ELSE 0 END) AS hits{{ twin }},
     SUM(CASE WHEN side = 2 THEN {{ amount }} ELSE 0 END) AS false_alarms{{ twin }},
@@ -201,14 +283,28 @@ doubles AS (
     CASE WHEN label IS NOT NULL THEN {{ q.d.double.format(sum ~ twin) }} END AS {{ name ~ twin }},
 {%- endfor %}
 {%- endfor %}
+{%- if q.crossed %}
+    {{ hitmiss.shape_place(q, "label") }} AS own_place,
+{%- endif %}
 {%- for name, value in q.marks.items() %}
     {{ value }} AS {{ name }}{{ "" if loop.last else "," }}
 {%- endfor %}
   FROM {{ q.classes_table or ("padded" if q.named else "classes") }}
 ),
-counts AS (
-  SELECT *{% for twin in twins %},{{ " " if loop.first else "\n    " }}{{ q.tn.format("OVER (" ~ hitmiss.shape_partition(q.group_keys) ~ ")", twin) }} AS tn{{ twin }}{% endfor %}{{ "" }}
+{%- if q.crossed %}
+-- For the agreement by chance, running sums along the scale cross every truth with every answer.
+scale AS (
+  SELECT
+    *,
+    own_place - MIN(CASE WHEN members > 0 THEN own_place END) {{ group }} AS label_place,
+    CASE WHEN own_place IS NOT NULL THEN tp + fp END AS answers
   FROM doubles
+),
+{%- endif %}
+counts AS (
+  SELECT *{% for twin in twins %},{{ " " if loop.first else "\n    " }}{{ q.tn.format(group, twin) }} AS tn{{ twin }}{% endfor %}{% for name, value in (q.crossed or {}).items() %},
+    {{ value.format("OVER (" ~ hitmiss.shape_partition(q.group_keys) ~ " ORDER BY label_place NULLS LAST ROWS UNBOUNDED PRECEDING)", group) }} AS {{ name }}{% endfor %}{{ "" }}
+  FROM {{ "scale" if q.crossed else "doubles" }}
 )
 {%- endmacro %}
 

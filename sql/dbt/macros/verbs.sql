@@ -1,7 +1,7 @@
 {#- The three verbs. Each returns one SELECT; `relation` is a ref(), a source() or a CTE's name. -#}
 
-{% macro per_class(relation, truth, prediction, by=[], weight=none, labels=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none) -%}
-  {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, none) -%}
+{% macro per_class(relation, truth, prediction, by=[], weight=none, labels=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none, order=none) -%}
+  {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, none, order, []) -%}
   {%- set known = hitmiss.formulas().per_class -%}
   {%- set metrics, confidence = hitmiss.unbounded(metrics, confidence) -%}
   {%- set names = known.always + (metrics if metrics is not none else known.default) -%}
@@ -9,24 +9,27 @@
 {{ q.d.ending }}
 {%- endmacro %}
 
-{% macro summary(relation, truth, prediction, by=[], weight=none, labels=none, positive=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none) -%}
-  {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, positive) -%}
+{% macro summary(relation, truth, prediction, by=[], weight=none, labels=none, positive=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none, order=none, costs=none) -%}
+  {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, positive, order, hitmiss.prices(costs)) -%}
   {%- set known = hitmiss.formulas().summary -%}
   {%- set names = [] + known.always -%}
   {%- set metrics, confidence = hitmiss.unbounded(metrics, confidence) -%}
   {%- for name in (metrics if metrics is not none else known.default if positive is none else known.default_with_positive) -%}
     {%- do names.extend(known.averages[name] if positive is none and name in known.averages else [name]) -%}
   {%- endfor -%}
-  {%- set sums = {} -%}
-  {%- for name in names %}{% do sums.update(known.pair_sums.get(name, {})) %}{% endfor -%}
-  {%- set q = dict(q, pair_sums=sums) -%}
+  {%- do hitmiss.require("no_costs", q.prices or not names | select("in", known.priced) | list) -%}
+  {%- do names.extend(known.priced if q.prices else []) -%}
+  {%- set sums, crossed = {}, {} -%}
+  {%- for name in names %}{% do sums.update(known.pair_sums.get(name, {})) %}{% do crossed.update(known.crossed.get(name, {})) %}{% endfor -%}
+  {%- set q = dict(q, pair_sums=sums, crossed=crossed, gap=known.gap, is_ordinal=names | select("in", known.ordinal) | list) -%}
   {%- set shown = known.if_any_class.format(zero_division) if zero_division in [0, 1] else zero_division -%}
   {{ hitmiss.shape_summary(hitmiss.with_columns(q, known, names, zero_division, shown, beta, confidence, weight_kind)) }}
 {{ q.d.ending }}
 {%- endmacro %}
 
-{% macro confusion_matrix(relation, truth, prediction, by=[], weight=none, normalize=none) -%}
-  {%- set q = hitmiss.query(relation, truth, prediction, by, weight, none, none) -%}
+{% macro confusion_matrix(relation, truth, prediction, by=[], weight=none, normalize=none, labels=none, order=none) -%}
+  {%- do hitmiss.require("every_pair", labels in [none, "truth"]) -%}
+  {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, none, order, []) -%}
   {%- set known = hitmiss.formulas().confusion_matrix -%}
   {%- do hitmiss.one_of("normalize", normalize, [none] + known.normalize) -%}
   {%- set within = q.group_keys + ([] if normalize == "all" else [normalize]) -%}
@@ -38,7 +41,7 @@
 
 {#- Fails for each group, or for the whole model, whose `metric` is under `floor` or is null,
     and if no row at all has the `positive` class. `metric` may be a bound, such as accuracy_low. -#}
-{% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1, confidence=none, weight_kind=none) -%}
+{% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1, confidence=none, weight_kind=none, order=none) -%}
   {%- set plain = hitmiss.unbounded(metric, confidence)[0][0] -%}
   {%- if positive is none and plain in hitmiss.formulas().summary.averages -%}
     {%- do exceptions.raise_compiler_error("hitmiss: " ~ plain ~ " is a per-class metric. Give positive, or name an average such as " ~ plain ~ "_micro.") -%}
@@ -48,7 +51,7 @@
 SELECT scores.* FROM (SELECT 1 AS one) AS always
 LEFT JOIN (
 SELECT each_group.*{% if positive is not none %}, SUM({{ adapter.quote("support") }}) OVER () AS positive_rows{% endif %} FROM (
-{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta, confidence, weight_kind) }}
+{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta, confidence, weight_kind, order) }}
 ) AS each_group
 ) AS scores ON 1 = 1
 WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR {{ adapter.quote(metric) }} < {{ floor | float }}
@@ -57,7 +60,7 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
 
 {#- What follows is internal. Columns are SQL expressions, as is usual in dbt. -#}
 
-{% macro query(relation, truth, prediction, by, weight, labels, positive) -%}
+{% macro query(relation, truth, prediction, by, weight, labels, positive, order, prices) -%}
   {%- set known = hitmiss.formulas() -%}
   {%- set dialect = known.adapters.get(target.type, target.type) -%}
   {%- do hitmiss.one_of("adapter", dialect, known.dialects | list) -%}
@@ -70,12 +73,19 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
   {%- endfor -%}
   {%- do inputs.update({"truth": truth, "prediction": prediction}) -%}
 
+  {%- set truth_only = labels == "truth" -%}
+  {%- set labels = none if truth_only else labels -%}
   {%- do hitmiss.require("labels", labels is none or labels is not string and labels | length > 0) -%}
+  {%- do hitmiss.require("order", order is none or order is not string and order | length > 0 and order | unique(true) | list == order | list) -%}
   {%- set classes = (labels or []) + ([] if positive is none else [positive]) -%}
-  {%- for class in classes %}{% do hitmiss.require("class", class is string or class is number and class % 1 == 0) %}{% endfor -%}
-  {%- set named = [] -%}
-  {%- for class in classes %}{% do named.append(hitmiss.literal(d, class)) %}{% endfor -%}
-  {%- set marks = {"listed": "label IN (" ~ named[:labels | length] | join(", ") ~ ")" if labels else "label IS NOT NULL" ~ (" AND occurs > 0" if named else "")} -%}
+  {%- do hitmiss.require("not_in_order", not order or truth_only or not classes | reject("in", order) | list) -%}
+  {%- set kinds, priced = [], [] -%}
+  {%- set named = hitmiss.literals(d, classes, kinds) -%}
+  {%- for pair, price in prices -%}
+    {%- set spelled = hitmiss.literals(d, pair[:1] if pair[1] is none else pair, kinds) -%}
+    {%- do priced.append([spelled[0], spelled[1] if spelled[1:] else none, price]) -%}
+  {%- endfor -%}
+  {%- set marks = {"listed": "label IN (" ~ named[:labels | length] | join(", ") ~ ")" if labels else known.true_class if truth_only else "label IS NOT NULL" ~ (" AND occurs > 0" if named else "")} -%}
   {%- if positive is not none %}{% do marks.update({"is_positive": "label = " ~ named[-1]}) %}{% endif -%}
 
   {%- set faults = {"truth": {}, "prediction": {}} -%}
@@ -86,9 +96,34 @@ WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR 
   {%- endfor -%}
   {%- do return({
     "d": d, "source": relation, "group_keys": keys, "by": hitmiss.listed(by), "inputs": inputs, "weight": weight,
-    "named": named, "named_as_text": classes[:1] | select("string") | list, "marks": marks, "faults": faults,
+    "named": named, "order": hitmiss.literals(d, order or [], kinds), "prices": priced, "truth_only": truth_only,
+    "named_as_text": kinds | unique | list, "marks": marks, "faults": faults,
     "tn": known.tn.weighted if weight else known.tn.plain,
   }) -%}
+{%- endmacro %}
+
+{#- Classes as SQL. Whether each is text is added to `kinds`. -#}
+{% macro literals(d, classes, kinds) -%}
+  {%- set spelled = [] -%}
+  {%- for class in classes -%}
+    {%- do hitmiss.require("class", class is string or class is number and class % 1 == 0) -%}
+    {%- do kinds.append(class is string) -%}
+    {%- do spelled.append(hitmiss.literal(d, class)) -%}
+  {%- endfor -%}
+  {%- do return(spelled) -%}
+{%- endmacro %}
+
+{#- Each pair and its price. Unless it is listed, abstaining costs the most that the truth can. -#}
+{% macro prices(costs) -%}
+  {%- if costs is none %}{% do return([]) %}{% endif -%}
+  {%- do hitmiss.require("prices", costs is mapping and costs) -%}
+  {%- set dearest = {} -%}
+  {%- for pair, price in costs.items() -%}
+    {%- do hitmiss.require("prices", pair is sequence and pair is not string and pair | length == 2 and price is number and price >= 0 and price * 0 == 0) -%}
+    {%- do dearest.update({(pair[0], none): [price, dearest.get((pair[0], none), 0)] | max}) -%}
+  {%- endfor -%}
+  {%- do dearest.update(costs) -%}
+  {%- do return(dearest.items() | list) -%}
 {%- endmacro %}
 
 {#- A bound among `metrics` asks for its proportion, and for an interval. -#}

@@ -24,8 +24,12 @@ __all__ = [
     "fp",
     "jaccard",
     "kappa",
+    "kappa_linear",
+    "kappa_quadratic",
     "log_loss",
     "mcc",
+    "mean_absolute_error",
+    "mean_cost",
     "npv",
     "precision",
     "recall",
@@ -34,6 +38,7 @@ __all__ = [
     "support",
     "tn",
     "tp",
+    "within_one",
 ]
 
 
@@ -582,6 +587,146 @@ def kappa(
         truth,
         prediction,
         labels=labels,
+        weight=weight,
+        zero_division=zero_division,
+    )
+
+
+def kappa_linear(
+    truth: IntoColumn,
+    prediction: IntoColumn,
+    *,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
+    weight: IntoColumn | None = None,
+    zero_division: ZeroDivision = None,
+) -> pl.Expr:
+    """Cohen's kappa for ordered classes, in which a mistake counts as much as it is far off.
+
+    Text needs its `order`, lowest first. For a big table use `hm.summary`, which always streams.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
+    >>> round(df.select(hm.kappa_linear("y", "p")).item(), 3)
+    0.615
+    """
+    return expression(
+        "kappa_linear",
+        truth,
+        prediction,
+        labels=labels,
+        order=order,
+        weight=weight,
+        zero_division=zero_division,
+    )
+
+
+def kappa_quadratic(
+    truth: IntoColumn,
+    prediction: IntoColumn,
+    *,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
+    weight: IntoColumn | None = None,
+    zero_division: ZeroDivision = None,
+) -> pl.Expr:
+    """Cohen's kappa for ordered classes, in which a mistake counts as the square of its gap.
+
+    Text needs its `order`, lowest first. For a big table use `hm.summary`, which always streams.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
+    >>> round(df.select(hm.kappa_quadratic("y", "p")).item(), 3)
+    0.615
+    """
+    return expression(
+        "kappa_quadratic",
+        truth,
+        prediction,
+        labels=labels,
+        order=order,
+        weight=weight,
+        zero_division=zero_division,
+    )
+
+
+def mean_absolute_error(
+    truth: IntoColumn,
+    prediction: IntoColumn,
+    *,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
+    weight: IntoColumn | None = None,
+    zero_division: ZeroDivision = None,
+) -> pl.Expr:
+    """Mean number of steps between the true class and the predicted one.
+
+    Text needs its `order`, lowest first. For a big table use `hm.summary`, which always streams.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
+    >>> round(df.select(hm.mean_absolute_error("y", "p")).item(), 3)
+    0.2
+    """
+    return expression(
+        "mean_absolute_error",
+        truth,
+        prediction,
+        labels=labels,
+        order=order,
+        weight=weight,
+        zero_division=zero_division,
+    )
+
+
+def within_one(
+    truth: IntoColumn,
+    prediction: IntoColumn,
+    *,
+    labels: Labels | None = None,
+    order: Iterable[Label] | None = None,
+    weight: IntoColumn | None = None,
+    zero_division: ZeroDivision = None,
+) -> pl.Expr:
+    """Share of the scored rows that were predicted at most one step off.
+
+    Text needs its `order`, lowest first. For a big table use `hm.summary`, which always streams.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
+    >>> round(df.select(hm.within_one("y", "p")).item(), 3)
+    1.0
+    """
+    return expression(
+        "within_one",
+        truth,
+        prediction,
+        labels=labels,
+        order=order,
+        weight=weight,
+        zero_division=zero_division,
+    )
+
+
+def mean_cost(
+    truth: IntoColumn,
+    prediction: IntoColumn,
+    *,
+    labels: Labels | None = None,
+    costs: Costs,
+    weight: IntoColumn | None = None,
+    zero_division: ZeroDivision = None,
+) -> pl.Expr:
+    """Mean price of a row's truth and prediction, as `costs` lists them.
+
+    It always streams, and `labels` does not change it.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 0, 1, 1], "p": [0, 0, 1, 1, 1]})
+    >>> round(df.select(hm.mean_cost("y", "p", costs={(0, 1): 5})).item(), 3)
+    1.0
+    """
+    return expression(
+        "mean_cost",
+        truth,
+        prediction,
+        labels=labels,
+        costs=costs,
         weight=weight,
         zero_division=zero_division,
     )

@@ -114,8 +114,8 @@ class Pair(NamedTuple, Generic[N]):
 
     truth: N
     prediction: N
-    gap: Any = None
-    cost: Any = None
+    gap: N
+    cost: N
 
 
 class Pairs(Generic[N]):

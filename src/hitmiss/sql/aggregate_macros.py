@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from hitmiss.metrics import METRICS, Metric, needing, of_labels
-from hitmiss.metrics.algebra import Classes, Counts, Outcome, Pair, Pairs, Step, true_negatives
+from hitmiss.metrics.algebra import Classes, Counts, Outcome, Pair, Pairs, Step, gap, true_negatives
 from hitmiss.metrics.outputs import AVERAGES, Average, Calculator, Group, Output
 from hitmiss.sql.ops import COUNTS, OPS, Sql
+from hitmiss.sql.pairs import without_scale
 from hitmiss.sql.query import Context
 
 # Filling 0/0 in the end result is left to the macro that calls the formula.
@@ -43,6 +44,9 @@ def context(metrics: Sequence[Metric]) -> Context:
         "cells": _CELLS,
         "list_tn": true_negatives(_IN_STRUCT, total, OPS, weighted=True),
         "list_totals": totals,
+        "list_gap": gap(
+            Sql("_p.truth"), Sql("_p.prediction"), Sql("_ends.lowest"), Sql("_ends.highest"), OPS
+        ),
         "ranking": [
             _described(x, step.positives * x.formula(step, Sql("all_negatives"), OPS))
             for x in needing(metrics, "ranking")
@@ -77,12 +81,28 @@ def _list_classes() -> Classes[Sql]:
     return Classes(OPS, [_IN_STRUCT], over_list("list_sum"), over_list("list_avg"))
 
 
-def _row_pairs() -> Pairs[Sql]:
-    def total(x: Sql) -> Sql:
+def _of_pairs(metric: Metric, calculator: Calculator[Sql]) -> str:
+    """It streams, unless the formula takes what depends on the group's other pairs."""
+
+    def over_list(x: Sql) -> Sql:
+        return Sql(f"coalesce(list_sum([{Sql('_p.amount') * x} FOR _p IN _pairs]), 0)")
+
+    def over_rows(x: Sql) -> Sql:
         weighted = Sql("hm__weight(weight)") * x
         return Sql(f"coalesce(sum(CASE WHEN {_TRUTH} IS NOT NULL THEN {weighted} END), 0)")
 
-    return Pairs(OPS, Pair(*(Sql(f"hm__score({x})") for x in Pair._fields)), total)
+    def of(pair: Pair[Sql], total: Callable[[Sql], Sql]) -> str:
+        pairs = Pairs(OPS, pair, total, lambda power: Sql(f"hm__crossed_gaps(_pairs, {power})"))
+        return str(calculator.of_class(Output(metric), pairs))
+
+    if metric.priced:
+        price = Sql(f"hm__pair_price({_TRUTH}, {_PREDICTION}, costs)")
+        return of(without_scale(Sql(_TRUTH), Sql(_PREDICTION), price), over_rows)
+    listed = Pair(Sql("_p.truth"), Sql("_p.prediction"), Sql("_p.gap"), Sql("0"))
+    if "_p.gap" in (formula := of(listed, over_list)) or "hm__crossed_gaps" in formula:
+        return f'[{formula} FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1]'
+    truth, prediction = (Sql(f'hm__scale_place({x}, "order")') for x in (_TRUTH, _PREDICTION))
+    return of(listed._replace(truth=truth, prediction=prediction), over_rows)
 
 
 def _metric(metric: Metric) -> Context:
@@ -90,8 +110,8 @@ def _metric(metric: Metric) -> Context:
     beta = "hm__beta(beta)" if metric.takes_beta else "1"
     traits = metric._asdict() | {"overall": metric.overall, "beta": metric.takes_beta}
     if metric.needs == "pairs":
-        calculator = _CALCULATOR._replace(beta=Sql(beta))
-        return traits | {"of_rows": calculator.of_class(Output(metric), _row_pairs())}
+        of_rows = _of_pairs(metric, _CALCULATOR._replace(beta=Sql(beta)))
+        return traits | {"of_rows": of_rows, "is_ordinal": metric.is_ordinal}
     traits["formula"] = _CALCULATOR.of_class(Output(metric), counts)
     if metric.overall:
         return traits | {"of_rows": _of_rows(metric, beta)}

@@ -30,6 +30,7 @@ def _type_matches(type_name: str, function: str) -> dict[str, str]:
     return {
         "is_float": test("(float|double|real|decimal|numeric|bignumeric|number).*"),
         "is_nested": test("(array|struct|row|map|tuple|object).*"),
+        "no_scale": test("(string|fixedstring|varchar|char|text|enum).*"),
     }
 
 
@@ -38,6 +39,8 @@ _PORTABLE = {
     "single": "CAST(CAST({0} AS FLOAT) AS DOUBLE)",
     "bigint": "CAST({0} AS BIGINT)",
     "as_number": "TRY_CAST(CAST({0} AS TEXT) AS DOUBLE)",  # compiles for a value of any type
+    "place": "CASE WHEN LOWER(CAST({0} AS TEXT)) = 'true' THEN 1 "
+    "WHEN LOWER(CAST({0} AS TEXT)) = 'false' THEN 0 ELSE CAST(CAST({0} AS TEXT) AS DOUBLE) END",
     "flag": "CASE WHEN {0} THEN 1 WHEN NOT ({0}) THEN 0 END",
     "count_if": "COUNT(CASE WHEN {0} THEN 1 END)",
     "infinity": "CAST('Infinity' AS DOUBLE)",
@@ -55,9 +58,14 @@ _PORTABLE = {
 # label column is one ({1}), where the two have no common type. `is_text` is needed only where
 # text and numbers compare without an error. `series` is a table of `i` from 0 to {0}.
 # `utc` is a timestamp without a zone. `once` keeps a CTE's columns from being computed anew
-# wherever they are mentioned, and `fence` does so at the end of a subquery. `item` is the list {0}'s
-# value at {1}, counted from 1, and does not fail past the end. A missing list has no `length`.
-_USUAL = {"is_text": "", "alike": "{0}", "item": "{0}[{1}]", "once": "", "fence": "", "ending": ""}
+# wherever they are mentioned, and `fence` does so at the end of a subquery. `item` is the value at
+# {1} of the list {0}, counted from 1, and does not fail past the end. A missing list has no
+# `length`. `place` is a label as a point on a scale, unless the truth {0} and the prediction {1}
+# have `no_scale`. `last_place` is where the scale ends, if the label's type says so.
+_USUAL = {"alike": "{0}", "item": "{0}[{1}]"}
+_USUAL |= dict.fromkeys(("is_text", "last_place", "once", "fence", "ending"), "")
+# enum_code() does not compile for any other type, so an ENUM's values are read from its type.
+_ENUM_VALUES = "regexp_extract_all(typeof({0}), $$'(?:[^']|'')*'$$)"
 _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "duckdb": {
         "as_number": "TRY_CAST({0} AS DOUBLE)",
@@ -70,6 +78,12 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_single": "typeof({0}) = 'FLOAT'",
         "is_text": "regexp_matches(typeof({0}), '^(VARCHAR|ENUM|BLOB)')",
         "is_nested": "regexp_matches(typeof({0}), '^(STRUCT|MAP|DATE|TIME)|]$')",
+        "no_scale": "(typeof({0}) IN ('VARCHAR', 'BLOB') "
+        "OR typeof({0}) LIKE 'ENUM%' AND typeof({0}) <> typeof({1}))",
+        "place": f"CASE WHEN typeof({{0}}) LIKE 'ENUM%' THEN list_position({_ENUM_VALUES}, "
+        "$$'$$ || replace(CAST({0} AS TEXT), $$'$$, $$''$$) || $$'$$) - 1 "
+        "ELSE TRY_CAST({0} AS DOUBLE) END",
+        "last_place": f"NULLIF(len({_ENUM_VALUES}), 0) - 1",
         "fail": "error({0})",
         "length": "len({0})",
         "series": "generate_series(0, {0}) AS series(i)",
@@ -81,6 +95,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_float": "pg_typeof({0}) IN ('real', 'double precision', 'numeric')",
         "is_single": "pg_typeof({0}) = CAST('real' AS regtype)",
         "is_nested": "CAST(pg_typeof({0}) AS TEXT) LIKE '%]'",
+        "no_scale": "pg_typeof({0}) NOT IN "
+        "('smallint', 'integer', 'bigint', 'real', 'double precision', 'numeric', 'boolean')",
         "fail": "CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS BOOLEAN)",
         # Inlined, the stages of an interval take its JIT compiler many seconds.
         "once": "MATERIALIZED ",
@@ -93,6 +109,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
     "spark": {
         **_type_matches("typeof({0})", "regexp_like"),
         "is_single": "typeof({0}) = 'float'",
+        "place": "TRY_CAST({0} AS DOUBLE)",
         "is_text": "regexp_like(typeof({0}), '^(string|varchar|char)')",
         "fail": "raise_error({0})",
         "length": "array_size({0})",
@@ -110,6 +127,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         **_type_matches("toTypeName({0})", "match"),
         "as_number": "toFloat64OrNull(toString({0}))",
         "is_single": "toTypeName({0}) LIKE '%Float32%'",
+        "place": "accurateCastOrNull({0}, 'Float64')",
         "fail": "throwIf(ifNull({2}, 0), {0})",
         "alike": "accurateCast({0}, if({1}, 'Nullable(Float64)', toTypeName({0})))",
         "length": "nullIf(length({0}), 0)",  # its arrays cannot be NULL

@@ -25,14 +25,15 @@ from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_score, as_sql
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
+_CLASSES = {"labels", "order"}
 _OF_METRICS = {"metrics", "zero_division", "beta"}
 _INTERVALS = {"confidence", "weight_kind"}
 _CURVE = {"positive", "bins", "thresholds", *_OF_METRICS}
 _GOAL = {"optimize", "min_precision", "min_recall", "fp_cost", "fn_cost", *BUDGETS}
 VERBS = {
-    "per_class": {"labels", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
-    "summary": {"labels", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
-    "confusion_matrix": {"normalize", *_FROM_SCORE},
+    "per_class": {*_CLASSES, *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
+    "summary": {*_CLASSES, "costs", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
+    "confusion_matrix": {*_CLASSES, "normalize", *_FROM_SCORE},
     "threshold_curve": _CURVE,
     "best_threshold": {*_CURVE, *_GOAL},
     "calibration": {"positive", "bins"},
@@ -95,7 +96,7 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         label_output(asked)  # which refuses it
     predicted, of_labels = _prediction(query, request), request.of_labels
     if verb == "confusion_matrix":
-        return label_queries.confusion_matrix(query, predicted, request.normalize)
+        return label_queries.confusion_matrix(query, predicted, of_labels, request.normalize)
     if verb == "per_class":
         return label_queries.per_class(query, predicted, of_labels._replace(positive=None))
     return label_queries.summary(query, predicted, of_labels)

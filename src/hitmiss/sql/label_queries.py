@@ -10,11 +10,12 @@ from hitmiss.fields import Field, quoted
 from hitmiss.metrics.algebra import true_negatives
 from hitmiss.metrics.outputs import Calculator, Given, Group, Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize
-from hitmiss.sql import wilson
+from hitmiss.sql import pairs, wilson
 from hitmiss.sql.dialects import Dialect
-from hitmiss.sql.ops import COUNTS, OPS, SQUARES, Sql, classes_where, counts, pairs_of, text
+from hitmiss.sql.ops import COUNTS, OPS, SQUARES, Sql, classes_where, counts, text
 from hitmiss.sql.query import Context, Query, as_sql, label_faults, render
 
+TRUE_CLASS = "label IS NOT NULL AND members > 0"
 Cast = Callable[[str], str]
 # What a column's formula receives, from the counts or from their twins.
 Counted = Callable[[Output, str], Given[Sql]]
@@ -63,19 +64,29 @@ def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
         calculator = calculator._replace(undefined=if_any_class(text(calculator.undefined)))
     wanted = options.with_intervals(options.summary_columns())
     columns = summary_columns(query.dialect, wanted, calculator, count_type(query))
-    context = _context(query, prediction, options) | {"pair_sums": pair_sums(wanted, calculator)}
+    context = _context(query, prediction, options) | {
+        "pair_sums": pair_sums(wanted, calculator),
+        "is_ordinal": any(x.metric.is_ordinal for x in wanted),
+        "gap": pairs.GAP,
+        "crossed": pairs.crossed(columns.values()),
+        "prices": _prices(query.dialect, options),
+    }
     if options.needs_squares:
         context |= _staged(query.dialect, shares(wanted, calculator, of_group), wanted)
         columns |= staged_bounds(wanted, calculator)
     return query.finish("labels", "summary", context, columns)
 
 
-def confusion_matrix(query: Query, prediction: Predicted, normalize: Normalize | None) -> str:
+def confusion_matrix(
+    query: Query, prediction: Predicted, options: MetricOptions, normalize: Normalize | None
+) -> str:
+    if options.labels:
+        raise errors.broken("every_pair")
     columns = matrix_columns(count_type(query))
     if normalize:
         within = query.roles.keys + ([] if normalize == "all" else [normalize])
         columns["share"] = share(query.dialect, ", ".join(within))
-    context = _context(query, prediction, MetricOptions())
+    context = _context(query, prediction, options._replace(positive=None))
     return query.finish("labels", "confusion_matrix", context, columns)
 
 
@@ -101,7 +112,7 @@ def summary_columns(
 def group_for(output: Output, sums: dict[str, str], twin: str = "") -> Group[Sql]:
     """A group's rows of class counts. The sums over pairs that `output` takes go into `sums`."""
     every, listed, positive = (classes_where(x, twin) for x in (None, "listed", "is_positive"))
-    return Group(every, listed, positive, pairs_of(output.metric.name, sums, twin))
+    return Group(every, listed, positive, pairs.pairs_of(output.metric, sums, twin))
 
 
 def of_class(output: Output, twin: str) -> Given[Sql]:
@@ -175,14 +186,23 @@ def _staged(d: Dialect, parts: Context, outputs: Sequence[Output]) -> Context:
     return {"squares": True, "shares": parts, "bounds": bounds, "stages": wilson.stages()}
 
 
+def _prices(d: Dialect, options: MetricOptions) -> list[list[str | None]]:
+    return [
+        [d.literal(truth), None if prediction is None else d.literal(prediction), text(price)]
+        for (truth, prediction), price in options.costs.items()
+    ]
+
+
 def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:
     d, name = query.dialect, f'"{prediction.name}"'
-    context = query.context({"prediction": prediction.sql}, options.named_classes)
+    context = query.context({"prediction": prediction.sql}, options.named_classes, options)
     mixed = errors.text_against_numbers(quoted(query.roles.truth), name)
     context["faults"] |= {"prediction": label_faults(d, name), "mixed": d.literal(mixed)}
     context["faults"]["other_class"] = d.literal(prediction.otherwise)
     context["only_classes"] = ", ".join(map(d.literal, prediction.assumed_classes))
     marks = {"listed": "label IS NOT NULL" + " AND occurs > 0" * bool(options.named_classes)}
+    if options.truth_only:
+        marks["listed"] = TRUE_CLASS
     if options.labels:
         marks["listed"] = f"label IN ({', '.join(map(d.literal, options.labels))})"
     if options.positive is not None:

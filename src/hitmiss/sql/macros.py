@@ -69,6 +69,7 @@ def _library(metrics: tuple[Metric, ...]) -> str:
         ),
         "weight": D.literal(errors.bad_weight("`weight`")),
         "unscored": _message(errors.unscored_class, "truth_name"),
+        "stray": {x: _message(errors.not_in_order, x) for x in ("truth", "prediction")},
         "probabilities": _message(errors.not_probabilities, "score_name"),
     }
     context = aggregate_macros.context(metrics) | {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from hitmiss.metrics.algebra import Classes, Counts, Pair, Pairs
+from hitmiss.metrics.algebra import Classes, Counts
 
 _SUM, _PRODUCT, _ATOM = range(3)
 
@@ -88,20 +88,6 @@ COUNTS = Counts(*map(Sql, ("tp", "fp", "fn", "tn", "fn_abstained")))
 def counts(twin: str) -> Counts[Sql]:
     """A class's columns, or with `SQUARES` their twins, which add up squared weights."""
     return Counts(*(Sql(f"{name}{twin}") for name in COUNTS))
-
-
-def pairs_of(metric: str, sums: dict[str, str], twin: str = "") -> Pairs[Sql]:
-    """The pairs behind a table of class counts, which carries each of their `sums` by true class.
-
-    The sums that a formula takes are added to `sums`, with holes for the truth and the prediction.
-    """
-
-    def total(term: Sql) -> Sql:
-        known = (name for name, x in sums.items() if x == str(term))
-        sums[name := next(known, f"{metric}_sum_{len(sums) + 1}")] = str(term)
-        return Sql(f"COALESCE(SUM({name}{twin}), 0)")
-
-    return Pairs(OPS, Pair(Sql("{0}"), Sql("{1}")), total)
 
 
 def classes_where(condition: str | None, twin: str = "") -> Classes[Sql]:

@@ -12,10 +12,11 @@ import jinja2
 
 from hitmiss import errors
 from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Roles, Value, quoted
-from hitmiss.options import Label, check_group_names
+from hitmiss.options import Label, MetricOptions, check_group_names
 from hitmiss.sql.dialects import Dialect
 
 Context = dict[str, Any]
+_NO_OPTIONS = MetricOptions()
 _LARGEST_SINGLE = 3.4028234663852886e38
 
 
@@ -64,15 +65,24 @@ class Query(NamedTuple):
     source: str
     roles: Roles
 
-    def context(self, inputs: Mapping[str, str], named: Sequence[Label] = ()) -> Context:
+    def context(
+        self,
+        inputs: Mapping[str, str],
+        named: Sequence[Label] = (),
+        options: MetricOptions = _NO_OPTIONS,
+    ) -> Context:
         """The template's view of the query, with `inputs` read from the table beside the truth."""
         d, keys, truth = self.dialect, self.roles.keys, quoted(self.roles.truth)
-        weight = self.roles.weight_name
+        weight, order = self.roles.weight_name, options.order or ()
+        if order and not options.truth_only and (left_out := [x for x in named if x not in order]):
+            raise errors.HitmissError(errors.not_in_order(f'"{left_out[0]}"'))
         faults = {
             "truth": label_faults(d, truth),
             "weight": d.literal(errors.bad_weight(weight)) if weight else "",
             "named": d.literal(errors.text_against_numbers(truth, "the classes that were named")),
             "unscored": d.literal(errors.unscored_class(truth)),
+            "order": d.literal(errors.not_in_order()),
+            "no_scale": d.literal(str(errors.broken("no_scale"))),
         }
         return {
             "d": dict(d.fragments),
@@ -86,7 +96,11 @@ class Query(NamedTuple):
             },
             "weight": self.roles.weight and as_sql(d, self.roles.weight),
             "named": [d.literal(label) for label in named],
-            "named_as_text": bool(named) and isinstance(named[0], str),
+            "order": [d.literal(label) for label in order],
+            "truth_only": options.truth_only,
+            "named_as_text": sorted(
+                {isinstance(x, str) for x in (*named[:1], *order, *options.priced_classes)}
+            ),
             "faults": faults,
         }
 

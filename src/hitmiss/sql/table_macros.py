@@ -33,7 +33,7 @@ from hitmiss.score_options import (
     ScoreOptions,
     score_outputs,
 )
-from hitmiss.sql import auc_interval, label_queries, score_queries, wilson
+from hitmiss.sql import auc_interval, label_queries, pairs, score_queries, wilson
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import COUNTS, OPS, Sql
 from hitmiss.sql.query import Context, render
@@ -46,7 +46,8 @@ _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_
 # The rows that show whether scores repeat. No file of more rows than its square counts as distinct.
 _SAMPLE = 2**14
 _CUT = Cut(*map(Sql, Cut._fields))
-_PAIRS = 'FROM hm__pairs(source, truth_column, prediction_column, "by", weight, {})'
+_COLUMNS = "source, truth_column, prediction_column"
+_PAIRS = f'FROM hm__pairs({_COLUMNS}, "by", weight, confidence)'
 
 
 def context(metrics: Sequence[Metric]) -> Context:
@@ -77,6 +78,7 @@ def context(metrics: Sequence[Metric]) -> Context:
     positive, _ = _CUT.classes()
     return {
         "row_columns": ROW_COLUMNS,
+        "of_pairs": _list(m.name for m in needing(metrics, "pairs")),
         "weight_kinds": _list(get_args(WeightKind)),
         "row_totals": label_queries.row_totals(D),
         "cost": cost(positive.fp, positive.fn, Sql("fp_cost"), Sql("fn_cost")),
@@ -91,9 +93,10 @@ def context(metrics: Sequence[Metric]) -> Context:
             "cut": _cut_patterns(metrics),
         },
         "class_counts": {
-            'confidence "NULL"': _class_counts(metrics, squares=False),
-            "confidence": _class_counts(metrics, squares=True),
+            'confidence "NULL"': _class_counts("labels", squares=False),
+            "confidence": _class_counts("labels", squares=True),
         },
+        "scaled_counts": _scaled_counts(metrics),
         "shares": {
             "class": _shares(needing(metrics, "class"), label_queries.of_class, "options.{}"),
             "group": _shares(of_labels(metrics), label_queries.of_group, "min(options.{})"),
@@ -126,6 +129,8 @@ def _name_lists(metrics: Sequence[Metric]) -> dict[str, list[str]]:
         "metrics": every,
         "class_metrics": map(Output, needing(metrics, "class")),
         "counts": COUNT_OUTPUTS,
+        "ordinal_metrics": (m.name for m in metrics if m.is_ordinal),
+        "priced_metrics": (m.name for m in metrics if m.priced),
         "proportions": (c for c in every if c.is_proportion),
         "lower_is_better": (c for c in every if not c.metric.higher_is_better),
         "class_defaults": MetricOptions().class_columns(),
@@ -184,6 +189,9 @@ def _cut_patterns(metrics: Sequence[Metric]) -> dict[str, str]:
 
     return {
         **{f"name = '{m.name}'": of(m) for m in needing(metrics, "classes")},
+        f"name IN {_list(m.name for m in needing(metrics, 'pairs'))}": (
+            "error(''? needs predicted labels, which a curve lacks.'')"
+        ),
         _IS_COUNT: _as_count(of(count), "options.zero"),
         _IS_SUM: _as_count(of(count, "micro"), "options.zero"),
         **{f"ends_with(name, '_{average}')": of(any_metric, average) for average in AVERAGES},
@@ -222,24 +230,43 @@ def _as_count(x: str, like: str) -> str:
     return f"cast_to_type(coalesce({x}, 0), {like})"
 
 
-def _class_counts(metrics: Sequence[Metric], *, squares: bool) -> str:
-    named = "list_append(labels, positive)"
+def _class_counts(labels: str, **more: object) -> str:
+    named, unnamed = f"list_append({labels}, positive)", f"{labels} ISNULL AND positive ISNULL"
     options = {
-        "pair_sums": label_queries.pair_sums(map(Output, metrics), MetricOptions().calculator(OPS)),
-        "pairs": _PAIRS.format("confidence"),
-        "squares": squares,
+        "pairs": _PAIRS,
         "named": True,
         "named_rows": f"SELECT unnest(range(1, len({named}) + 1)) AS item",
         "named_value": f"{named}[item]",
-        "classes_table": "query_table(if(labels ISNULL AND positive ISNULL, 'classes', 'padded'))",
-        "marks": {
-            "listed": "label IS NOT NULL AND "
-            "if(labels IS NULL, occurs > 0, list_contains(labels, label))",
-            "is_positive": "label = positive",
-        },
+        "classes_table": f"query_table(if({unnamed}, 'classes', 'padded'))",
+        "marks": _marks("if(labels IS NULL, occurs > 0, list_contains(labels, label))"),
         "tn": label_queries.tn_formula(weighted=True),
     }
-    return render("labels", "class_counts", _ONE_KEY | options)
+    return render("labels", "class_counts", _ONE_KEY | options | more)
+
+
+def _marks(is_listed: str) -> dict[str, str]:
+    return {"listed": f"label IS NOT NULL AND {is_listed}", "is_positive": "label = positive"}
+
+
+def _scaled_counts(metrics: Sequence[Metric]) -> str:
+    """The class counts, with all that `order`, `costs`, labels := 'truth' and pairs add to them."""
+    scale = {name: f'hm__scale_{name}({{0}}, "order")' for name in ("place", "last_place")}
+    listed = "hm__listed(labels)"
+    return _class_counts(
+        listed,
+        squares=True,
+        d=dict(D.fragments) | scale,
+        pairs=f'{_PAIRS} WHERE n = 0 OR hm__in_order(truth, prediction, "order", labels) '
+        'AND (NOT is_ordinal OR hm__has_scale(truth, prediction, "order"))',
+        pair_sums=label_queries.pair_sums(map(Output, metrics), MetricOptions().calculator(OPS)),
+        gap=pairs.GAP,
+        crossed=pairs.crossed(),
+        price="hm__pair_price(truth, prediction, costs)",
+        marks=_marks(
+            "CASE WHEN hm__is_truth(labels) THEN members > 0 WHEN labels IS NULL THEN occurs > 0 "
+            f"ELSE list_contains({listed}, label) END"
+        ),
+    )
 
 
 def _cuts(binary: Context) -> str:
@@ -266,16 +293,23 @@ def _table(template: str, verb: str, options: Context, columns: Mapping[str, str
     return {"name": verb, "query": query, "names": _list(columns)}
 
 
+def _by_labels(*columns: str) -> str:
+    return " || ".join(f"hm__sorting('{name}', \"order\")" for name in columns)
+
+
 def _confusion_matrix() -> Context:
     side = "CASE normalize WHEN 'truth' THEN truth WHEN 'prediction' THEN prediction END"
     columns = label_queries.matrix_columns(lambda x: f"hm__count({x}, {x})")
     columns["share"] = label_queries.share(D, f"key_1, {side}")
     known = f"hm__known([normalize], {_list(get_args(Normalize))}, 'normalize')"
-    return _table("labels", "confusion_matrix", {"pairs": _PAIRS.format("NULL")}, columns) | {
+    counted = {"pairs": f'FROM hm__matrix_pairs({_COLUMNS}, "by", weight, "order", labels)'}
+    return _table("labels", "confusion_matrix", counted, columns) | {
         "meaning": "A row per group and pair that occurs. `normalize` adds its share.",
-        "parameters": f"prediction_column, {_SHARED}, normalize := NULL",
+        "parameters": f"prediction_column, {_SHARED}, normalize := NULL, "
+        'labels := NULL, "order" := NULL',
         "names": f"{_list(columns)}[:3 + list_count({known})]",
-        "ordering": ", truth ASC, prediction ASC NULLS LAST",
+        "ordering": _by_labels("truth", "prediction"),
+        "has_order": True,
     }
 
 
@@ -286,7 +320,7 @@ def _calibration(binary: Context) -> Context:
     ) | {
         "meaning": "The reliability table, with each group's expected calibration error.",
         "parameters": f"score_column, positive, {_SHARED}, bins := {CALIBRATION_BINS}",
-        "ordering": ", low ASC",
+        "ordering": "', low ASC'",
     }
 
 
@@ -348,7 +382,7 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
             "meaning": "The same for each of `labels` against the rest, from a list of scores.",
             "parameters": f"score_column, labels, {options}, {_INTERVAL}",
             "names": f"{_list(x for x in per_class if x not in names)} || {plain}",
-            "ordering": ", label ASC",
+            "ordering": "', label ASC'",
         },
         _table("scores", "score_summary", of(each_class), averages)
         | {
