@@ -788,7 +788,7 @@ CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight
   hm__checked(hm__average_precision(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
 
 CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
-  CASE WHEN (score < 0 OR score > 1) THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE score END;
+  CASE WHEN (score < 0 OR score > 1) THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE score END;
 
 -- Mean negative log of the probability given to what happened. NULL if a score is missing.
 CREATE OR REPLACE TEMP MACRO hm__log_loss(actual, probability) AS
@@ -1816,7 +1816,7 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
       SELECT *, CASE WHEN score >= 1 THEN bins - 1 ELSE (CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) - CAST(CASE WHEN is_single THEN CAST(CAST(CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins AS FLOAT) AS DOUBLE) ELSE CAST(FLOOR(score * bins + 0.5e0) AS DOUBLE) / bins END > score AS INTEGER)) END AS step
       FROM outcomes
       WHERE CASE WHEN (score < 0 OR score > 1)
-        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     steps AS (
       SELECT
@@ -1871,7 +1871,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
       SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
-        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     route AS MATERIALIZED (
       FROM hm__are_distinct(source, [score_column], "by", weight)
@@ -2078,7 +2078,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
       SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
-        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     route AS MATERIALIZED (
       FROM hm__are_distinct(source, score_column, "by", weight)
@@ -2286,7 +2286,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       SELECT *, CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['roc_auc', 'roc_auc_macro', 'roc_auc_weighted', 'roc_auc_error', 'roc_auc_error_macro', 'roc_auc_error_weighted', 'average_precision', 'average_precision_macro', 'average_precision_weighted'])) THEN hm__step(score, is_single, bins, NULL) ELSE CASE WHEN score IS NOT NULL THEN 0 END END AS step
       FROM outcomes
       WHERE CASE WHEN (metrics IS NULL OR list_has_any(metrics, ['log_loss', 'log_loss_macro', 'log_loss_weighted', 'brier', 'brier_macro', 'brier_weighted'])) AND (score < 0 OR score > 1)
-        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. Ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
+        THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     route AS MATERIALIZED (
       FROM hm__are_distinct(source, score_column, "by", weight)

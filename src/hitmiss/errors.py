@@ -17,6 +17,7 @@ RULES = {
     "class": "A class is text, a whole number or a boolean",
     "labels": "labels must name at least one class, all as text or all as numbers",
     "order": "order must name each class once, all as text or all as numbers",
+    "classes": "classes must list the class of each position in a list of scores, each once",
     "prices": "costs gives each (truth, prediction) pair a price that is finite, and 0 or more",
     "no_scale": (
         "Classes that are text have no distances, which an ordinal metric or another metric of "
@@ -127,14 +128,16 @@ def not_probabilities(column: str | None) -> str:
     subject = f"Column {column} has" if column else "There are"
     return (
         f"{subject} scores outside 0 to 1, but log loss, Brier and calibration need "
-        "probabilities. Ask only for roc_auc and average_precision, which take any score."
+        "probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc "
+        "and average_precision, which take any score."
     )
 
 
 def no_threshold(column: str) -> str:
     return (
         f"Column {column} has scores outside 0 to 1, so no threshold is assumed, and there are no "
-        "predicted labels to measure. Give a threshold (--threshold), or a prediction column."
+        "predicted labels to measure. Give a threshold (--threshold), or a prediction column. If "
+        "they are logits, give logits=True (--logits)."
     )
 
 
@@ -152,6 +155,30 @@ def unscored_class(column: str, names: Sequence[str] = ()) -> str:
     return (
         f"Column {column} holds a class that has no score column of its name. Say which class "
         f"each column is for, as in {{{mapping}}} or {flags}."
+    )
+
+
+def uneven(column: str, width: int | None) -> str:
+    cause = f", or not as long as `classes`: each must hold {width} scores," if width else ": give"
+    return (
+        f"The lists in column {column} are of uneven length{cause} one for each class. "
+        "A row with no scores takes a null in place of a list."
+    )
+
+
+def unlisted_class(column: str, classes: Sequence[object]) -> str:
+    return (
+        f"Column {column} holds a class that has no place in the list of scores, whose classes are "
+        f"{listing(list(map(str, classes)))}. Name the class of each position, in order, as in "
+        'classes=["cat", "dog"] or --classes cat,dog.'
+    )
+
+
+def no_position(column: str, count: int, value: str) -> str:
+    return (
+        f"Column {column} holds {value}, but whole numbers are read as positions in `classes`, "
+        f"from 0 to {count - 1}. If it marks rows to skip, as -100 often does, make it missing: in "
+        "a batch job, `relabel` it to None (--relabel=-100=)."
     )
 
 

@@ -83,6 +83,22 @@ class ArgMax(NamedTuple):
 Value = Field | Bucket | Passes | ArgMax
 
 
+class Recipe(NamedTuple):
+    """How plain score columns are `made`, by their places among the `stored` scores.
+
+    Those are in a column each or, if there is a `width`, in one list of that length.
+    """
+
+    stored: tuple[Field, ...]
+    made: Mapping[int, Field]
+    width: int | None
+    logits: bool
+
+    @property
+    def size(self) -> int:
+        return self.width or len(self.stored)
+
+
 class Scan(NamedTuple):
     """What to read from a source. Text is parsed for `numbers` and `times`.
 

@@ -67,9 +67,12 @@ class _ResamplingKeywords(TypedDict, total=False):
     seed: int
 
 
-class _CutKeywords(TypedDict, total=False):
+class _ScoreKeywords(TypedDict, total=False):
     classes: Iterable[Label] | None
     logits: bool
+
+
+class _CutKeywords(_ScoreKeywords, total=False):
     threshold: float | None
     negative: Label | None
 
@@ -104,20 +107,28 @@ class EvaluateKeywords(
 
 
 class CompareKeywords(
-    _BatchColumnKeywords, _MetricKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+    _BatchColumnKeywords,
+    _MetricKeywords,
+    _ResamplingKeywords,
+    _ScoreKeywords,
+    _ReadingKeywords,
+    total=False,
 ):
     baseline_score: IntoColumn | None
     candidate_score: IntoColumn | None
     candidate_from: object
-    logits: bool
 
 
 class LeaderboardKeywords(
-    _BatchColumnKeywords, _ScoringKeywords, _ResamplingKeywords, _ReadingKeywords, total=False
+    _BatchColumnKeywords,
+    _ScoringKeywords,
+    _ResamplingKeywords,
+    _ScoreKeywords,
+    _ReadingKeywords,
+    total=False,
 ):
     metric: MetricLike
     model: str | None
-    logits: bool
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

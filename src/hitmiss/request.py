@@ -5,7 +5,7 @@ Its flag follows from the field's type.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
@@ -13,7 +13,20 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
-from hitmiss.fields import By, ClassScores, Field, IntoColumn, Passes, split_unit
+from hitmiss.fields import (
+    ArgMax,
+    Bucket,
+    By,
+    ClassScores,
+    Field,
+    IntoColumn,
+    Passes,
+    Recipe,
+    Roles,
+    Value,
+    quoted,
+    split_unit,
+)
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
@@ -28,6 +41,7 @@ from hitmiss.options import (
     WeightKind,
     ZeroDivision,
     check_normalize,
+    checked_labels,
     one_of,
     output_named,
     outputs_named,
@@ -37,9 +51,13 @@ from hitmiss.score_options import (
     BUDGETS,
     Goal,
     Grid,
+    check_columns,
+    checked_classes,
     checked_k,
     checked_threshold,
     has_class_scores,
+    list_classes,
+    list_places,
     needs_positive,
     score_columns,
     two_classes,
@@ -174,17 +192,26 @@ class Request:
         return cls(**{k: x for k, x in options.items() if x is not None or k == "matrix"}, **fixed)
 
     def __post_init__(self) -> None:
+        for name in ("metrics", "labels", "order", "classes", "thresholds"):
+            if isinstance(given := getattr(self, name), Iterator):  # which a copy would find empty
+                object.__setattr__(self, name, tuple(given))
         one_of("engine", self.engine, get_args(Engine))
         one_of("unanswered", self.unanswered, (None, *get_args(Unanswered)))
         one_of("matrix", self.matrix, (True, False, "few", None))
         if not isinstance(self.where, str | pl.Expr | None):
             raise HitmissError("`where` is one SQL condition, or one Polars expression.")
         check_normalize(self.normalize)
+        _check_renames(self.relabel)
         _ = self.of_labels, self.resampling, Grid.of(self.bins), self.curve_grid
+        if (self.class_names or self.logits) and not self.scores:
+            option = "`logits`" if self.logits else "`classes`"
+            raise HitmissError(f"{option} says how to read scores, and there is no `score` column.")
         if self.top_k is not None:
             checked_k(self.top_k)
         if self.threshold is not None:
             checked_threshold(self.threshold)
+        if self.score is not None and not has_class_scores(self.score):
+            needs_positive(self.positive)
         if (self.threshold is not None or self.negative is not None) and not self.may_cut:
             raise HitmissError(
                 "A threshold, and `negative`, need one score column in the prediction's place."
@@ -195,8 +222,6 @@ class Request:
             raise HitmissError("Score metrics, curves and thresholds need a `score` column.")
         if self.has_class_scores and (self.curve_grid.thresholds or self.goal):
             raise HitmissError("Thresholds need one score column, and its `positive` class.")
-        if self.top_k and not self.has_class_scores:
-            raise HitmissError("top_k needs a score column for each class.")
         if self.paired_scores:
             needs_positive(self.positive)
         self._check_join()
@@ -269,9 +294,7 @@ class Request:
             roles = ["score"] if len(names) == 1 else ["baseline_score", "candidate_score"]
             changes |= {"threshold": -math.inf} if len(names) == 1 else {}
         changes |= dict(zip(roles, names, strict=True))
-        checked = self.of_labels
-        changes |= {"labels": "truth" if checked.truth_only else checked.labels}
-        changes |= {"order": checked.order, "confidence": checked.confidence}
+        changes |= {"confidence": self.of_labels.confidence}
         return replace(self, metrics=[self.ranked_by], **changes)
 
     def _models(self, *, of_scores: bool) -> dict[Any, Any]:
@@ -320,7 +343,71 @@ class Request:
 
     @property
     def has_class_scores(self) -> bool:
-        return has_class_scores(self.score)
+        """Whether there is a column for each class, or one that can only be a list of them."""
+        is_for_all = self.positive is None or bool(self.top_k)
+        return has_class_scores(self.score) or (self.score is not None and is_for_all)
+
+    @cached_property
+    def class_names(self) -> tuple[Label, ...] | None:
+        return checked_classes(self.classes)
+
+    @property
+    def _needs_one_score(self) -> bool:
+        said = (self.threshold, self.negative, self.thresholds, self.goal)
+        return any(x is not None for x in said)
+
+    def unpacked(
+        self, roles: Roles, widths: Mapping[Field, int | None], *, is_for_one: bool = False
+    ) -> tuple[Roles, Self, list[Recipe]]:
+        """With plain score columns in place of lists and logits, and the recipes that make them.
+
+        `widths` has the length of the first list in each column of lists. With `positive`, a list
+        gives that class's score if it is one of two, or one score is needed, as `is_for_one` says.
+        """
+        stored = list(roles.scores.values())
+        if has_class_scores(self.score):
+            check_columns(self.score, None, self.class_names, quoted(stored[0]))
+            made = {i: _made(x, i) for i, x in enumerate(stored)}
+            recipes = [Recipe(tuple(stored), made, None, logits=True)] * self.logits
+            scores = dict(zip(roles.scores, made.values(), strict=True))
+            return _with_scores(roles, scores) if recipes else roles, self, recipes
+
+        request, recipes, scores = self, [], {}
+        is_highest = isinstance(roles.predictions.get("prediction"), ArgMax)
+        for role, field in roles.scores.items():
+            if field not in widths:
+                self._check_one_score(is_highest=is_highest)
+                check_columns(self.score, self.positive, self.class_names, quoted(field))
+                scores[role] = _made(field, len(scores)) if self.logits else field
+                recipes += [Recipe((field,), {0: scores[role]}, None, logits=True)] * self.logits
+                continue
+            classes = list_classes(quoted(field), widths[field], self.class_names, self.positive)
+            is_one = is_for_one or self.score is None or self._needs_one_score
+            is_one |= len(classes) <= 2 and not (self.top_k or is_highest or self._names_an_average)
+            positive = self.positive if is_one else None
+            places = list_places(
+                quoted(field), classes, positive, ignore_case=bool(self.ignore_case)
+            )
+            made = {x: _made(field, len(scores) + i) for i, x in enumerate(places.values())}
+            recipes.append(Recipe((field,), made, len(classes), self.logits))
+            if len(made) > 1:
+                scores = dict(zip(places, made.values(), strict=True))
+                request = replace(request, score=dict.fromkeys(places, field.name))
+            else:
+                self._check_one_score(is_highest=is_highest)
+                [scores[role]] = made.values()
+            request = replace(request, classes=classes if len(classes) > 1 else None)
+        roles = _with_scores(roles, scores, per_class=request.has_class_scores)
+        return roles, request, recipes
+
+    def _check_one_score(self, *, is_highest: bool) -> None:
+        if self.top_k or (is_highest and self.positive is not None):
+            what = "top_k" if self.top_k else "argmax"
+            raise HitmissError(f"{what} needs a score column for each class, or a list of scores.")
+
+    @property
+    def _names_an_average(self) -> bool:
+        return any(not x.is_of_one_class for x in self.score_metrics or ())
 
     @cached_property
     def scores(self) -> dict[Label, IntoColumn]:
@@ -329,7 +416,7 @@ class Request:
             return self._models(of_scores=True)
         if self.score is None:
             return self.paired_scores
-        return score_columns(self.score, None if self.has_class_scores else self.positive)
+        return score_columns(self.score, None if has_class_scores(self.score) else self.positive)
 
     @property
     def may_cut(self) -> bool:
@@ -417,6 +504,33 @@ class Request:
     @property
     def needs_score_tables(self) -> bool:
         return bool(self.scores) and (self.metrics is None or self.names_a_score_table)
+
+
+def _made(stored: Field, number: int) -> Field:
+    return Field((f"hm_score_{number}",), stored.name)
+
+
+def _with_scores(roles: Roles, scores: dict[Label, Field], *, per_class: bool = True) -> Roles:
+    """Predictions that were made from the old scores are made from these."""
+    renewed = dict(zip(roles.scores.values(), scores.values(), strict=False))
+
+    def predicted(value: Value) -> Value:
+        if isinstance(value, Field | Bucket):
+            return value
+        if isinstance(value, Passes) and not per_class:
+            return value._replace(field=renewed[value.field])
+        return ArgMax(dict(enumerate(scores.values())))
+
+    predictions = {role: predicted(x) for role, x in roles.predictions.items()}
+    return roles._replace(scores=scores, predictions=predictions)
+
+
+def _check_renames(relabel: object) -> None:
+    if not isinstance(relabel, Mapping | None):
+        raise HitmissError('relabel maps old classes to new ones, like {"Y": "yes", "N/A": None}.')
+    for old, new in (relabel or {}).items():
+        checked_labels([0 if isinstance(old, float) else old])  # a 0.5 may be given a class
+        checked_labels([0 if new is None else new])
 
 
 def check_model_count(count: int) -> None:

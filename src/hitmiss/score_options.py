@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
@@ -28,6 +29,8 @@ from hitmiss.options import (
 
 T = TypeVar("T")
 OWN_NAMES = "hitmiss_classes"
+_TRUTH_VALUES = {"false": "0", "true": "1"}
+_NOT_A_NAME = re.compile(r"[+-]?\d+(\.0+)?|true|false", re.IGNORECASE)
 CALIBRATION_BINS = 10
 CALIBRATION = ("low", "high", "rows", "mean_score", "observed", "abstained", "ece")
 
@@ -73,12 +76,76 @@ def has_class_scores(score: object) -> bool:
 
 
 def score_columns(score: Any, positive: Label | None) -> dict[Label, Any]:
-    """One score column for the `positive` class, or one for each class."""
+    """One score column for the `positive` class, one for each class, or one of them all."""
     if not has_class_scores(score):
-        return {needs_positive(positive): score}
+        return {"scores" if positive is None else needs_positive(positive): score}
     if positive is not None:
         raise HitmissError("With a score column for each class, leave `positive` out.")
     return class_scores(score)
+
+
+def checked_classes(classes: Iterable[Label] | None) -> tuple[Label, ...] | None:
+    """The class of each position in a list of scores."""
+    if classes is None:
+        return None
+    if isinstance(classes, str | Set | Mapping) or not isinstance(classes, Iterable):
+        raise broken("classes")
+    if not (given := list(classes)) or len(distinct := checked_labels(given)) < len(given):
+        raise broken("classes")
+    return distinct
+
+
+def list_classes(
+    name: str, width: int | None, classes: Sequence[Label] | None, positive: Label | None
+) -> Sequence[Label]:
+    """Those of a column whose first list has that `width`, if it has a list."""
+    if width == 0:
+        raise HitmissError(f"Column {name} has an empty list. A row with no scores takes a null.")
+    if classes and width not in (None, len(classes)):
+        raise HitmissError(
+            f"`classes` names {len(classes)}, but the first list in column {name} has {width} "
+            "scores. Name the class of each position, in order."
+        )
+    return classes or range(width or max(2, positive + 1 if isinstance(positive, int) else 0))
+
+
+def list_places(
+    name: str, classes: Sequence[Label], positive: Label | None, *, ignore_case: bool = False
+) -> dict[Label, int]:
+    """Each class's place in a list, or only the `positive` one's. A lone score is that class's."""
+    if len(classes) == 1:
+        return {needs_positive(positive): 0}
+    if positive is None:
+        return {label: place for place, label in enumerate(classes)}
+
+    def spelled(label: Label) -> str:
+        text = str(int(label)) if not isinstance(label, str) else label
+        return _TRUTH_VALUES.get(text.lower(), text.lower() if ignore_case else text)
+
+    if (wanted := spelled(positive := needs_positive(positive))) not in map(spelled, classes):
+        raise HitmissError(
+            f"{unknown('class', positive, classes)} Those are the classes of the list of scores in "
+            f'column {name}. To name them, give classes=["cat", "dog"] or --classes cat,dog.'
+        )
+    return {positive: list(map(spelled, classes)).index(wanted)}
+
+
+def are_names(classes: Sequence[Label] | None) -> bool:
+    """Whether labels that are whole numbers can only be positions among these classes."""
+    return any(isinstance(x, str) and not _NOT_A_NAME.fullmatch(x) for x in classes or ())
+
+
+def check_columns(
+    score: object, positive: Label | None, classes: Sequence[Label] | None, name: str
+) -> None:
+    """For scores that have turned out not to be in a list. The first column has that `name`."""
+    if classes:
+        raise HitmissError(
+            f"`classes` names the positions in a list of scores, but column {name} holds no list. "
+            "Leave it out or, with a column for each class, map each class to its column."
+        )
+    if not has_class_scores(score):
+        needs_positive(positive)
 
 
 def needs_positive(positive: Label | None) -> Label:
@@ -240,6 +307,7 @@ class ScoreOptions(NamedTuple):
     sampled: bool = False
     bounds: tuple[Output, ...] = ()
     has_spreads: bool = False
+    order: tuple[Label, ...] | None = None
 
     @classmethod
     def of(

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
-from hitmiss.errors import HitmissError, not_labels
+from hitmiss.errors import HitmissError, no_position, not_labels, unlisted_class
 from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described, named_groups
+from hitmiss.frames.score_columns import item_type
 from hitmiss.options import Label, several
 from hitmiss.request import Request
+from hitmiss.score_options import are_names, has_class_scores
 from hitmiss.sources.computed import with_expressions
 from hitmiss.sources.join import Joined
 from hitmiss.sources.naming import (
@@ -24,7 +30,9 @@ from hitmiss.sources.naming import (
     type_of,
     usual_names,
 )
+from hitmiss.sources.score_lists import WithScores, holds_lists, known_type, list_length
 from hitmiss.sources.source import Source
+from hitmiss.tally.counts import Tally
 
 # As the prediction, this asks for the class with the highest score, unless a column has the name.
 ARGMAX = "argmax"
@@ -46,8 +54,57 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
     if source.is_text:
         _check_cells(roles, source.schema)
     else:
-        _check_types(roles, source.schema, is_relabelled=bool(request.relabel))
+        _check_types(roles, source.schema, request)
     return source, roles, where
+
+
+def with_plain_scores(
+    source: Source, roles: Roles, where: str | None, request: Request
+) -> tuple[Source, Roles, Request]:
+    """The same, with lists of scores and logits as plain score columns. It may be called twice."""
+    if not roles.scores or isinstance(source, WithScores):
+        return source, roles, request
+    lone = () if has_class_scores(request.score) else roles.scores.values()
+    widths = {x: list_length(source, x, roles.scan(where)) for x in lone if holds_lists(source, x)}
+    roles, request, recipes = request.unpacked(roles, widths)
+    if request.class_names:
+        request = _with_names(source, roles, request, request.class_names)
+    return WithScores(source, recipes) if recipes else source, roles, request
+
+
+def _with_names(
+    source: Source, roles: Roles, request: Request, classes: Sequence[Label]
+) -> Request:
+    """Labels that are whole numbers are positions in `classes`, if those are names."""
+    if source.is_text:
+        has_numbers = True
+    else:
+        fields = [x for x in (roles.truth, *roles.predictions.values()) if isinstance(x, Field)]
+        types = [known_type(source, x) for x in fields]
+        has_numbers = any(x.is_numeric() for x in types)
+        if rules.is_text(types[0]) and not (isinstance(classes[0], str) or request.relabel):
+            raise HitmissError(unlisted_class(quoted(roles.truth), classes))
+    if not (has_numbers and are_names(classes)):
+        return request
+    return replace(
+        request, relabel={**dict(enumerate(map(str, classes))), **(request.relabel or {})}
+    )
+
+
+def check_classes(tally: Tally, roles: Roles, request: Request) -> None:
+    """Refuse a true class that has no place in a list of scores, and a position beyond its end."""
+    if not (listed := request.class_names):
+        return
+    named = partial(tally.named, ignore_case=bool(request.ignore_case))
+    known, truths = set(map(named, listed)), set(tally.true_classes)
+    for label in tally.classes:
+        if label in known:
+            continue
+        column = roles.truth if label in truths else next(iter(roles.predictions.values()))
+        if are_names(listed) and isinstance(label, str) and re.fullmatch(r"-?\d+", label):
+            raise HitmissError(no_position(quoted(column), len(listed), label))
+        if label in truths:
+            raise HitmissError(unlisted_class(quoted(column), listed))
 
 
 class _Finder:
@@ -108,7 +165,7 @@ class _Finder:
             )
 
     def _given(self, given: IntoColumn | None, role: str, request: Request) -> Field | None:
-        may_ask = role == "prediction" and request.has_class_scores and isinstance(given, str)
+        may_ask = role == "prediction" and request.score is not None and isinstance(given, str)
         if given is None or (may_ask and given == ARGMAX and ARGMAX not in self._schema):
             return None
         return self._own(given, role) or self._field(given, role)
@@ -133,7 +190,7 @@ class _Finder:
         is_open = all(x is None for x in said)
         if not scores or (is_open and usual_names("prediction", self._schema, taken)):
             return self._usual("prediction", taken)
-        if request.has_class_scores:
+        if request.has_class_scores or request.prediction is not None:
             return ArgMax(dict(enumerate(scores.values())))
         return request.cut(*scores.values())
 
@@ -186,7 +243,7 @@ def _check_cells(roles: Roles, schema: Schema) -> None:
             raise HitmissError(not_labels(f'"{field.name}" ({dtype.base_type()})'))
 
 
-def _check_types(roles: Roles, schema: Schema, *, is_relabelled: bool) -> None:
+def _check_types(roles: Roles, schema: Schema, request: Request) -> None:
     """Refuse wrong types before any engine casts them its own way."""
 
     def typed(*values: Value) -> dict[str, pl.DataType]:
@@ -195,10 +252,11 @@ def _check_types(roles: Roles, schema: Schema, *, is_relabelled: bool) -> None:
 
     scan = roles.scan()
     labels = [roles.truth, *roles.predictions.values()]
-    for together in [[x] for x in labels] if is_relabelled else [labels]:
+    for together in [[x] for x in labels] if request.relabel or request.class_names else [labels]:
         rules.label_type(typed(*together))
+    lists = typed(*roles.scores.values()) if not has_class_scores(request.score) else {}
     for name, dtype in typed(*scan.numbers).items():
-        rules.check_number(dtype, name, "weights and scores")
+        rules.check_number(item_type(dtype) if name in lists else dtype, name, "weights and scores")
     for name, dtype in typed(*scan.times).items():
         if not isinstance(dtype, pl.Datetime | pl.Date):
             raise HitmissError(f"Column {name} holds {dtype}, but only a timestamp has buckets.")

@@ -284,6 +284,7 @@ def _read(
         roles.weight and roles.weight.name,
         per_class=request.has_class_scores,
         positive=named(needs_positive(request.positive)) if is_paired else None,
+        listed=list(map(named, request.class_names or ())),
     )
     options, keeping = _of_summary(request), None
     if is_paired:

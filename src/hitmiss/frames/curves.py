@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from hitmiss.fields import By, IntoColumn
 from hitmiss.frames.columns import Frame
-from hitmiss.frames.score_rows import score_rows
+from hitmiss.frames.score_rows import ScoreColumns
 from hitmiss.frames.score_verbs import score_table
 from hitmiss.options import Label, MetricLike, MetricOptions, Metrics, ZeroDivision
 from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreOptions, needs_positive
@@ -18,6 +18,8 @@ def threshold_curve(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     by: By = None,
     weight: IntoColumn | None = None,
     bins: int | None = None,
@@ -36,9 +38,9 @@ def threshold_curve(
     [(0.2, 2, 1), (0.4, 2, 0), (0.9, 1, 0)]
     """
     options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
-    rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
+    columns = ScoreColumns(truth, score, needs_positive(positive), by, weight, classes, logits)
     grid = Grid.of(bins, thresholds)
-    return score_table(frame, rows, "threshold_curve", ScoreOptions((), grid, options))
+    return score_table(frame, columns, "threshold_curve", ScoreOptions((), grid, options))
 
 
 def best_threshold(
@@ -47,6 +49,8 @@ def best_threshold(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     metric: MetricLike | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
@@ -85,9 +89,9 @@ def best_threshold(
         max_fpr=max_fpr,
     )
     options = MetricOptions.of(metrics=metrics, zero_division=zero_division, beta=beta)
-    rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
+    columns = ScoreColumns(truth, score, needs_positive(positive), by, weight, classes, logits)
     grid = Grid.of(bins, thresholds)
-    return score_table(frame, rows, "best_threshold", ScoreOptions((), grid, options, goal))
+    return score_table(frame, columns, "best_threshold", ScoreOptions((), grid, options, goal))
 
 
 def calibration(
@@ -96,6 +100,8 @@ def calibration(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     by: By = None,
     weight: IntoColumn | None = None,
     bins: int = CALIBRATION_BINS,
@@ -109,5 +115,5 @@ def calibration(
     >>> hm.calibration(df, "y", "s", positive=1, bins=2).select("low", "observed", "ece").rows()
     [(0.0, 0.5, 0.125), (0.5, 1.0, 0.125)]
     """
-    rows = score_rows(frame, truth, {needs_positive(positive): score}, by, weight)
-    return score_table(frame, rows, "calibration", ScoreOptions(grid=Grid.of_calibration(bins)))
+    columns = ScoreColumns(truth, score, needs_positive(positive), by, weight, classes, logits)
+    return score_table(frame, columns, "calibration", ScoreOptions(grid=Grid.of_calibration(bins)))

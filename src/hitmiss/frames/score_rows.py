@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from hitmiss import errors
-from hitmiss.fields import By, IntoColumn
+from hitmiss.fields import By, ClassScores, Field, IntoColumn, Recipe, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, described, select
 from hitmiss.frames.counting import Labelled, labelled
 from hitmiss.frames.guards import guard
 from hitmiss.frames.predictions import class_place, score_roles
+from hitmiss.frames.score_columns import first_length, is_list, is_listed, named_labels, with_scores
 from hitmiss.options import Label
+from hitmiss.score_options import (
+    check_columns,
+    checked_classes,
+    has_class_scores,
+    list_classes,
+    list_places,
+    score_columns,
+)
 
 _label = pl.col("label")
 
@@ -23,7 +32,7 @@ class ScoreRows(NamedTuple):
     """A selection with more columns: the truth as a `label`, and its `place` among the `classes`.
 
     The `scores` have the type `dtype`, and errors call them `name`. Each of the `checks` is an
-    aggregate that raises.
+    aggregate that raises. Scores that `are_made` come from a list or from logits.
     """
 
     rows: pl.LazyFrame
@@ -35,19 +44,55 @@ class ScoreRows(NamedTuple):
     name: str
     weighted: bool
     checks: list[pl.Expr]
+    are_made: bool = False
 
 
-def score_rows(
-    frame: pl.DataFrame | pl.LazyFrame,
-    truth: IntoColumn,
-    scores: Mapping[Label, IntoColumn],
-    by: By,
-    weight: IntoColumn | None,
-    *,
-    per_class: bool = False,
-) -> ScoreRows:
-    selection = select(frame, by, truth=truth, weight=weight, **score_roles(scores))
-    return of_selection(selection, truth, scores, weight, per_class=per_class)
+class ScoreColumns(NamedTuple):
+    """What a verb is to read. Without `positive`, there is a score for each class."""
+
+    truth: IntoColumn
+    score: IntoColumn | ClassScores
+    positive: Label | None
+    by: By
+    weight: IntoColumn | None
+    classes: Iterable[Label] | None
+    logits: bool
+
+    def rows(self, frame: pl.DataFrame | pl.LazyFrame, *, may_read: bool = True) -> ScoreRows:
+        """Unless it `may_read` a list for its length, only the types are sure to be right."""
+        scores, listed = score_columns(self.score, self.positive), None
+        classes = checked_classes(self.classes)
+        roles = score_roles(scores)
+        selection = select(frame, self.by, truth=self.truth, weight=self.weight, **roles)
+        rows, schema = selection.rows, selection.schema
+        stored = tuple(Field((role,), described(x)[1:-1]) for role, x in roles.items())
+        places, name = dict(zip(scores, range(len(scores)), strict=True)), quoted(stored[0])
+        if is_list(dtype := schema["score_0"]) and not has_class_scores(self.score):
+            width = dtype.size if isinstance(dtype, pl.Array) else None
+            width = first_length(rows, stored[0]) if may_read and width is None else width
+            listed = list_classes(name, width, classes, self.positive)
+            places = list_places(name, listed, self.positive)
+            scores = dict.fromkeys(places, roles["score_0"])
+            truth = named_labels(pl.col("truth"), schema["truth"], listed, described(self.truth))
+            rows = rows.with_columns(truth=truth[0])
+        else:
+            check_columns(self.score, self.positive, classes, name)
+            for role, given in roles.items():
+                rules.check_number(schema[role], described(given), "scores")
+        if listed or self.logits:
+            made = {place: Field((role,)) for role, place in score_roles(places).items()}
+            recipe = Recipe(stored, made, len(listed) if listed else None, self.logits)
+            rows = with_scores(rows, [recipe])
+            selection = selection._replace(rows=rows, schema=rows.collect_schema())
+        found = of_selection(
+            selection,
+            self.truth,
+            scores,
+            self.weight,
+            per_class=self.positive is None,
+            listed=listed,
+        )
+        return found._replace(are_made=bool(listed or self.logits))
 
 
 def of_selection(
@@ -58,10 +103,12 @@ def of_selection(
     *,
     per_class: bool,
     positive: Label | None = None,
+    listed: Sequence[Label] | None = None,
 ) -> ScoreRows:
     """The columns have their standard names. Those that are given are for errors.
 
-    `scores` are by class, unless they are several models' scores for the `positive` one.
+    `scores` are by class, unless they are several models' scores for the `positive` one. If they
+    came in a list, `listed` has all of its classes.
     """
     schema, roles = selection.schema, score_roles(scores)
     classes = list(scores) if positive is None else [positive]
@@ -77,11 +124,14 @@ def of_selection(
     dtype = first if first.is_float() and not others else pl.Float64()
 
     checks = _checks(source)
+    if listed and len(listed) > 1 and positive is None:
+        checks.append(is_listed(_label, source.dtype, listed, described(truth)))
     if per_class:
         place = class_place(_label, classes, source.dtype)
         taken = [x for label, x in scores.items() if isinstance(x, str) and x == label]
         unscored = (_label.is_not_null() & pl.col("place").is_null()).any()
-        checks.append(guard(unscored, errors.unscored_class(described(truth), taken)))
+        if not listed:
+            checks.append(guard(unscored, errors.unscored_class(described(truth), taken)))
     else:
         place = (_label != rules.literal(classes[0], source.dtype)).cast(pl.Int8)
     return ScoreRows(
@@ -91,7 +141,7 @@ def of_selection(
         rules.series(classes, source.dtype),
         list(roles),
         dtype,
-        " or ".join(described(name) for name in list(scores.values())[:3]),
+        " or ".join(list(dict.fromkeys(map(described, scores.values())))[:3]),
         weight is not None,
         checks,
     )

@@ -9,7 +9,9 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import renamed, tidy
+from hitmiss.frames.guards import plain_errors
 from hitmiss.frames.ops import OPS, aggregate
+from hitmiss.frames.scales import is_ordered, sort_keys
 from hitmiss.frames.score_rows import ScoreRows
 from hitmiss.metrics.delong import AUC_INTERVAL
 from hitmiss.metrics.outputs import Output, class_average
@@ -35,7 +37,11 @@ def finished(
         return tidy(aggregate(table.lazy(), keys, **share), by, list(share)).collect()
     if verb == "score_per_class":
         outputs = ["label", "support", "abstained", *options.names()]
-        return tidy(table.lazy().filter(pl.col("rows") > 0), by, outputs, ["label"]).collect()
+        listed, dtype = table.lazy().filter(pl.col("rows") > 0), rows.classes.dtype
+        if options.order:
+            listed = listed.filter(is_ordered(pl.col("label"), dtype, options.order))
+        with plain_errors():
+            return tidy(listed, by, outputs, sort_keys("label", dtype, options.order)).collect()
     if verb == "score_summary" and options.per_class:
         return averages(table.lazy(), by, options).collect()
     if verb == "score_summary":

@@ -1,0 +1,103 @@
+"""Lists of scores, and logits, as plain score columns. `sql.score_columns` does the same in SQL."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import reduce
+
+import polars as pl
+
+from hitmiss import errors
+from hitmiss.errors import HitmissError
+from hitmiss.fields import Field, Recipe, quoted
+from hitmiss.frames import labels as rules
+from hitmiss.frames.columns import column
+from hitmiss.frames.guards import guard
+from hitmiss.frames.scales import position
+from hitmiss.options import Label
+from hitmiss.score_options import are_names
+
+_item = pl.element()
+
+
+def is_list(dtype: pl.DataType | None) -> bool:
+    return isinstance(dtype, pl.List | pl.Array)
+
+
+def item_type(dtype: pl.DataType) -> pl.DataType:
+    """That of a list's items, or of a column that is no list."""
+    return pl.Schema({"": dtype.inner})[""] if isinstance(dtype, pl.List | pl.Array) else dtype
+
+
+def as_list(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
+    """A list or an array as a list of floats. A narrow float stays."""
+    rules.check_number(item := item_type(dtype), name, "scores")
+    return x.cast(pl.List(item if item.is_float() else pl.Float64))
+
+
+def first_length(rows: pl.LazyFrame, field: Field) -> int | None:
+    """That of the first list that is there."""
+    lengths = rows.select(_column(field).list.len()).drop_nulls().head(1).collect()
+    return lengths.item() if len(lengths) else None
+
+
+def named_labels(
+    truth: pl.Expr, dtype: pl.DataType, classes: Sequence[Label], name: str
+) -> tuple[pl.Expr, pl.DataType]:
+    """A truth for a list of scores, and its type. Numbers are positions if `classes` are names."""
+    if rules.is_text(dtype) and len(classes) > 1 and not isinstance(classes[0], str):
+        raise HitmissError(errors.unlisted_class(name, classes))
+    if not (dtype.is_numeric() and are_names(classes)):
+        return truth, dtype
+    place = truth.cast(pl.Float64).fill_nan(None)
+    named = place.replace_strict(list(map(float, range(len(classes)))), classes, default=None)
+    message = errors.no_position(name, len(classes), "{}")
+    is_beyond = place.is_not_null() & named.is_null()
+    return pl.when(guard(is_beyond, message, truth.cast(pl.String))).then(named), pl.String()
+
+
+def is_listed(truth: pl.Expr, dtype: pl.DataType, classes: Sequence[Label], name: str) -> pl.Expr:
+    """An aggregate that guards a truth against having no place in a list of scores."""
+    seen = truth.drop_nulls().unique()
+    return guard(position(seen, dtype, classes).has_nulls(), errors.unlisted_class(name, classes))
+
+
+def sigmoid(logit: pl.Expr) -> pl.Expr:
+    return 1 / (1 + (-logit.cast(pl.Float64)).exp())
+
+
+def softmax(logits: pl.Expr) -> pl.Expr:
+    """Of each list. One missing logit, or none above minus infinity, makes them all NaN."""
+    finite = _item.cast(pl.Float64).fill_null(float("nan")).clip(upper_bound=sys.float_info.max)
+    logits = logits.list.eval(finite)
+    powers = (logits - logits.list.max()).list.eval(_item.exp())
+    return powers / powers.list.sum()
+
+
+def with_scores(rows: pl.LazyFrame, recipes: Sequence[Recipe]) -> pl.LazyFrame:
+    return reduce(_with_made, recipes, rows)
+
+
+def _with_made(rows: pl.LazyFrame, recipe: Recipe) -> pl.LazyFrame:
+    stored, name = list(map(_column, recipe.stored)), quoted(recipe.stored[0])
+    names = {place: field.path[0] for place, field in recipe.made.items()}
+    if recipe.width is None and recipe.size == 1:
+        return rows.with_columns(sigmoid(stored[0]).alias(names[0]))
+    if recipe.width is None:
+        scores = pl.concat_arr(x.cast(pl.Float64) for x in stored).arr.to_list()
+    else:
+        scores = as_list(stored[0], rows.select(stored).collect_schema().dtypes()[0], name)
+    if recipe.logits:
+        scores = softmax(scores) if recipe.size > 1 else scores.list.eval(sigmoid(_item))
+
+    # The list is made once, under the name of the column that then takes its place.
+    first = next(iter(names.values()))
+    made = {x: pl.col(first).list.get(place, null_on_oob=True) for place, x in names.items()}
+    is_even = guard(pl.col(first).list.len() != recipe.size, errors.uneven(name, recipe.size))
+    made[first] = pl.when(is_even).then(made[first])
+    return rows.with_columns(scores.alias(first)).with_columns(**made)
+
+
+def _column(field: Field) -> pl.Expr:
+    return reduce(lambda x, name: x.struct.field(name), field.path[1:], column(field.path[0]))
