@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from hitmiss.errors import HitmissError
 from hitmiss.sources import compression
 from hitmiss.sources.registry import ENDINGS, FORMATS
+from hitmiss.sources.unreadable import refuse_unreadable
 
 ICEBERG_METADATA = ".metadata.json"
 
@@ -43,4 +44,5 @@ def format_of(file: str) -> str:
         return by_ending
     with compression.unpacking(file) as stream:
         head = stream.read(8)
+    refuse_unreadable(file, head)
     return next((kind for kind, known in FORMATS.items() if head.startswith(known.starts)), "csv")

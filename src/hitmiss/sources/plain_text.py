@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from hitmiss.sources.paths import is_url
 from hitmiss.sources.workspace import Workspace
 
 _TAIL_BYTES = 1 << 20
+_SPACED_CELL = re.compile(r'(?:"[^"]*"|\S)+')
 
 
 def plain_text(work: Workspace, file: str, encoding: str | None) -> str:
@@ -23,15 +26,24 @@ def plain_text(work: Workspace, file: str, encoding: str | None) -> str:
 
 def tidied(work: Workspace, path: str, encoding: str) -> str:
     """A copy in UTF-8, with one kind of line end and no lines of spaces."""
-    copy = work.path(".txt")
     try:
-        with (
-            Path(path).open(encoding=encoding, newline="") as text,
-            Path(copy).open("w", encoding="utf-8", newline="") as out,
-        ):
-            out.writelines("\n" if line.isspace() else line.rstrip("\r\n") + "\n" for line in text)
+        return _rewritten(work, path, encoding, lambda x: "" if x.isspace() else x.rstrip("\r\n"))
     except LookupError:
         raise HitmissError(f'There is no encoding "{encoding}". Try cp1252 or utf-16.') from None
+
+
+def unaligned(work: Workspace, path: str) -> str:
+    """A copy with one space between cells that were padded into columns."""
+    return _rewritten(work, path, "utf-8-sig", lambda line: " ".join(_SPACED_CELL.findall(line)))
+
+
+def _rewritten(work: Workspace, path: str, encoding: str, change: Callable[[str], str]) -> str:
+    copy = work.path(".txt")
+    with (
+        Path(path).open(encoding=encoding, newline="") as text,
+        Path(copy).open("w", encoding="utf-8", newline="") as out,
+    ):
+        out.writelines(change(line) + "\n" for line in text)
     work.aliases[copy] = path
     return copy
 

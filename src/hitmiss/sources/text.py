@@ -13,13 +13,12 @@ from pathlib import Path
 
 import polars as pl
 
-from hitmiss.errors import HitmissError, not_labels
+from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
-from hitmiss.frames.labels import is_text
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.conditions import Condition
-from hitmiss.sources.naming import Schema, find, lookup, type_of
+from hitmiss.sources.naming import Schema, find, lookup
 from hitmiss.sources.partitions import partitions, with_partitions
 from hitmiss.sources.paths import exactly
 from hitmiss.sources.source import Source, Table, duckdb_table
@@ -28,6 +27,7 @@ from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
 
 _SMALL_BYTES = 10_000_000
+IF_EMPTY = "Check that the job that wrote it finished or, if it is rightly empty, leave it out."
 
 
 class TextFile:
@@ -87,9 +87,6 @@ class TextFiles(Source):
                 )
 
     def open_table(self, scan: Scan) -> Table:
-        for field in scan.fields:
-            if not is_text(dtype := type_of(field, self.schema) or pl.String()):
-                raise HitmissError(not_labels(f'"{field.name}" ({dtype.base_type()})'))
         condition = Condition(self.work, scan.where, self.schema) if scan.where else None
         tested = condition.fields if condition else []
         alias = {f: f"hm_{i}" for i, f in enumerate(dict.fromkeys([*scan.fields, *tested]))}

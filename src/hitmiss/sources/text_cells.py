@@ -19,6 +19,8 @@ _EVER_MORE = ("LIMIT 2048", "")
 _TIMES = ("", " %H:%M", " %H:%M:%S")
 # Beside ISO 8601, the spellings that have one reading.
 _PLAIN_DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+# How R, spreadsheets, databases and Python write that a number or a time is missing.
+_NO_VALUE = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "\\N", "None")
 _ADVICE = {
     "number": (
         "a number, written like the others",
@@ -47,8 +49,8 @@ class TextCells:
     def __init__(self, rows: Table, nulls: Sequence[str], *, has_commas: bool) -> None:
         self._rows, self._nulls, self._has_commas = rows, nulls, has_commas
 
-    def text(self, x: str) -> str:
-        return unless_missing(f"trim({x})", self._nulls)
+    def text(self, x: str, missing: Sequence[str] = _NO_VALUE) -> str:
+        return unless_missing(f"trim({x})", [*self._nulls, *missing])
 
     def parsed(self, kinds: Mapping[str, Kind], names: Mapping[str, str]) -> dict[str, str]:
         """SQL for each column's values. `names` are what errors call the columns."""
@@ -70,11 +72,16 @@ class TextCells:
         '01' is not 1, unless the column holds booleans or times.
         """
         tests = {x: self._type_tests(x, quoted) for x, quoted in literals.items()}
+        # As among labels, NA is missing unless it stands among words, or is asked for.
+        cells = {
+            x: self.text(x, [] if "NA" in quoted else ["NA"]) for x, quoted in literals.items()
+        }
         for limit in _EVER_MORE:
-            tests |= self._passed({x: each for x, each in tests.items() if each}, limit)
+            tests |= self._passed({x: each for x, each in tests.items() if each}, cells, limit)
         types: dict[str, Any] = {x: next(iter(each), "VARCHAR") for x, each in tests.items()}
         parsed = self.parsed({x: kind for x, kind in types.items() if kind in _CONVENTIONS}, names)
-        return {x: parsed.get(x) or f"CAST({self.text(x)} AS {kind})" for x, kind in types.items()}
+        cells |= {x: self.text(x, []) for x, kind in types.items() if kind == "VARCHAR"}
+        return {x: parsed.get(x) or f"CAST({cells[x]} AS {kind})" for x, kind in types.items()}
 
     def _each(self, aggregates: Mapping[str, Iterable[str]], limit: str) -> dict[str, list[Any]]:
         """Some aggregates for each column, in one query."""
@@ -82,10 +89,12 @@ class TextCells:
         query = f"SELECT [{lists}] FROM (FROM {self._rows.source} {limit})"
         return dict(zip(aggregates, self._rows.run(query).row(0)[0], strict=True)) if lists else {}
 
-    def _passed(self, tests: Mapping[str, dict[str, str]], limit: str) -> dict[str, dict[str, str]]:
+    def _passed(
+        self, tests: Mapping[str, dict[str, str]], cells: Mapping[str, str], limit: str
+    ) -> dict[str, dict[str, str]]:
         """Each column's tests that none of these rows fails."""
         aggregates = {
-            x: [f"bool_and({test}) FILTER ({self.text(x)} NOTNULL)" for test in each.values()]
+            x: [f"bool_and({test}) FILTER ({cells[x]} NOTNULL)" for test in each.values()]
             for x, each in tests.items()
         }
         return {
@@ -95,7 +104,7 @@ class TextCells:
         }
 
     def _type_tests(self, x: str, quoted: Sequence[str]) -> dict[str, str]:
-        cell, number, time = self.text(x), _number(x), _time(x)
+        cell, number, time = f"trim({x})", _number(x), _time(x)
         tests = {
             "BIGINT": f"regexp_full_match({cell}, '-?[0-9]{{1,18}}')",
             "HUGEINT": f"regexp_full_match({cell}, '-?[0-9]{{1,38}}')",

@@ -54,6 +54,8 @@ def with_header(
     lines: Sequence[str], wanted: Collection[str], sniff: Callable[[str], str]
 ) -> Layout:
     """`sniff` finds the separator in a header, which has no decimal commas to mislead it."""
+    if not any(name.startswith("#") for name in wanted):  # as NumPy starts a header
+        lines = [lines[0].removeprefix("# "), *lines[1:]]
     if len(_words(lines[0])) == 1 and (vector := _FIRST_ROW_NAME.match("".join(lines[1:2]))):
         return _headed(lines, 0, vector[1])
     skip = named_row(lines, wanted)

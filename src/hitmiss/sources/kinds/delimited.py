@@ -14,10 +14,17 @@ from hitmiss.request import Request
 from hitmiss.sources import text_layout
 from hitmiss.sources.failures import reading
 from hitmiss.sources.naming import is_usual
-from hitmiss.sources.plain_text import first_lines, has_line, plain_text, tidied, without_blank_end
+from hitmiss.sources.plain_text import (
+    first_lines,
+    has_line,
+    plain_text,
+    tidied,
+    unaligned,
+    without_blank_end,
+)
 from hitmiss.sources.registry import reads_files
-from hitmiss.sources.source import Source
-from hitmiss.sources.text import TextFile, TextFiles, reader
+from hitmiss.sources.source import Source, named_twice
+from hitmiss.sources.text import IF_EMPTY, TextFile, TextFiles, reader
 from hitmiss.sources.text_layout import HEADER_ROWS, NUMBERED, WHOLE_LINE, Layout
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
@@ -72,9 +79,11 @@ class Csv(TextFile):
     ) -> None:
         lines = first_lines(path, 2 * HEADER_ROWS)
         if not any(line.strip() for line in lines):
-            raise HitmissError("The file is empty: it has no header, and no rows.")
+            raise HitmissError(f"The file is empty: it has no header, and no rows. {IF_EMPTY}")
         self._layout = layout = _layout(path, lines, request, sniff, is_txt=is_txt)
         is_one_column = layout.separator == WHOLE_LINE
+        if layout.separator == " " and sum("  " in line for line in lines) > len(lines) / 2:
+            path = unaligned(work, path)
         # In the only column, a blank line is a missing value, and keeps later rows in their places.
         self.may_have_empty_rows = not is_one_column
         super().__init__(without_blank_end(work, path) if is_one_column else path)
@@ -90,7 +99,7 @@ class Csv(TextFile):
         skip, has_header, separator, names = self._layout
         for field in fields.values():
             if names.count(field.name) > 1:
-                raise HitmissError(f'{self.path}: Two columns are called "{field.name}".')
+                raise HitmissError(f"{self.path}: {named_twice(field.name)}")
         cells = [f"c{i}" for i in range(len(names))]
         types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
         marks = {"delim": separator, "quote": self._quote, "escape": self._escape, "comment": ""}

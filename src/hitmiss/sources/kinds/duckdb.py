@@ -13,7 +13,7 @@ from hitmiss.request import Request
 from hitmiss.sources.naming import Schema, matching
 from hitmiss.sources.paths import local
 from hitmiss.sources.registry import made_by, reads, reads_files
-from hitmiss.sources.source import Source, Table, duckdb_table
+from hitmiss.sources.source import Source, Table, duckdb_table, repeated
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
 
@@ -32,7 +32,7 @@ class Relation(Source):
         self, work: Workspace, relation: duckdb.DuckDBPyRelation, request: Request
     ) -> None:
         super().__init__(work)
-        self._relation = relation
+        self._relation, self.repeated = relation, repeated(relation.columns)
 
     @cached_property
     def schema(self) -> Schema:

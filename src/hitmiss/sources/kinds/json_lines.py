@@ -15,7 +15,7 @@ from hitmiss.sources.naming import Schema, lookup
 from hitmiss.sources.plain_text import plain_text
 from hitmiss.sources.registry import reads_files
 from hitmiss.sources.source import Source
-from hitmiss.sources.text import TextFile, TextFiles, reader
+from hitmiss.sources.text import IF_EMPTY, TextFile, TextFiles, reader
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
 
@@ -47,7 +47,7 @@ class JsonLines(TextFile):
                 break
         # With no objects to take keys from, DuckDB makes up this column.
         if list(self.schema) == ["json"] and not work.duckdb.sql(f"FROM {scan} LIMIT 1").fetchall():
-            raise HitmissError("The file is empty: it has no rows to take the columns from.")
+            raise HitmissError(f"The file is empty: it has no rows. {IF_EMPTY}")
         self.layout = str(self.schema)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:

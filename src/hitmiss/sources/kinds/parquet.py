@@ -16,9 +16,9 @@ from hitmiss.request import Request
 from hitmiss.sources.failures import reading
 from hitmiss.sources.kinds.counts import read_counts
 from hitmiss.sources.partitions import with_partitions
-from hitmiss.sources.paths import exactly, is_url
+from hitmiss.sources.paths import exactly, is_url, local
 from hitmiss.sources.registry import reads_files
-from hitmiss.sources.source import Batches, Source, Table, duckdb_table
+from hitmiss.sources.source import Batches, Source, Table, duckdb_table, repeated
 from hitmiss.sources.typed_files import MANY_FILES, TypedFiles
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB
@@ -56,7 +56,7 @@ class ParquetFiles(TypedFiles):
     def __init__(self, work: Workspace, files: Sequence[str]) -> None:
         super().__init__(work, files)
         self._schemas: dict[str, pl.Schema] = {}
-        self._has_unknown_type = False
+        self._needs_duckdb = False
 
     def lazy(self, files: Sequence[str]) -> pl.LazyFrame:
         return self._first if list(files) == self.files[:1] else _scan(files)
@@ -68,9 +68,7 @@ class ParquetFiles(TypedFiles):
 
     def schema_of(self, file: str) -> pl.Schema:
         if (metadata := _metadata(file)) is None:
-            self._has_unknown_type = True
-            rows = f"read_parquet({DUCKDB.literal(exactly(file))}, hive_partitioning = false)"
-            return duckdb_table(self.work, rows).schema()
+            return self._by_duckdb(file)
         if METADATA_KEY in metadata:
             raise HitmissError(
                 f"{file}: This file holds counts, but others hold rows. "
@@ -79,8 +77,22 @@ class ParquetFiles(TypedFiles):
         # Most writers store the schema as text as well, which is far quicker to compare.
         key = metadata.get("ARROW:schema", file)
         if key not in self._schemas:
-            self._schemas[key] = super().schema_of(file)
+            try:
+                self._schemas[key] = super().schema_of(file)
+            except pl.exceptions.DuplicateError:
+                import pyarrow.parquet as pq
+
+                self.repeated = {
+                    *self.repeated,
+                    *repeated(pq.read_schema(*local([file], "Parquet")).names),
+                }
+                self._schemas[key] = self._by_duckdb(file)
         return self._schemas[key]
+
+    def _by_duckdb(self, file: str) -> pl.Schema:
+        self._needs_duckdb = True
+        rows = f"read_parquet({DUCKDB.literal(exactly(file))}, hive_partitioning = false)"
+        return duckdb_table(self.work, rows).schema()
 
     @cached_property
     def is_small(self) -> bool:
@@ -104,7 +116,7 @@ class ParquetFiles(TypedFiles):
     @property
     def _is_beyond_polars(self) -> bool:
         _ = self.stored, self.unlike  # which reads every footer
-        return self._has_unknown_type
+        return self._needs_duckdb
 
     @cached_property
     def suits_duckdb(self) -> bool:
