@@ -64,6 +64,8 @@ class Plan(NamedTuple):
     dialect: str
     # The sums to make beside that of the rows.
     weights: Weights
+    # Whether the prediction's threshold is to be each group's best. Until then every score passes.
+    chooses_threshold: bool = False
     counted_by: Route | None = None
 
     @property
@@ -88,7 +90,7 @@ class Plan(NamedTuple):
         fallback = self.fallback
         lines = {
             "source": self.source,
-            "columns": columns_of(self.roles),
+            "columns": columns_of(self.roles, is_chosen=self.chooses_threshold),
             "filter": self.route.scan.where,
             "engine": self._shown(self.taken),
             "declined": self.counted_by
@@ -129,14 +131,16 @@ def as_lines(lines: Mapping[str, object]) -> str:
     return "\n".join(f"{name:9}{text}" for name, text in lines.items() if text)
 
 
-def columns_of(roles: Roles) -> str:
+def columns_of(roles: Roles, *, is_chosen: bool = False) -> str:
     columns = {"truth": roles.truth, **roles.predictions, "weight": roles.weight}
     columns["cluster"] = roles.cluster
-    parts = [f"{role} {_described(x)}" for role, x in columns.items() if x]
+    parts = [f"{role} {_described(x, is_chosen=is_chosen)}" for role, x in columns.items() if x]
     return "; ".join(parts + [f"by {', '.join(x.name for x in roles.by)}"] * bool(roles.by))
 
 
-def _described(value: Value) -> str:
+def _described(value: Value, *, is_chosen: bool) -> str:
     if isinstance(value, ArgMax):
         return f"the highest of {len(value.scores):,} scores"
-    return f"{value.name} >= {value.threshold:g}" if isinstance(value, Passes) else value.name
+    if isinstance(value, Passes):
+        return f"{value.name} >= " + ("its best threshold" if is_chosen else f"{value.threshold:g}")
+    return value.name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from importlib import import_module
 from typing import Protocol, cast
 
@@ -31,7 +32,10 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     if source.home == "warehouse" and request.engine != "auto":
         raise HitmissError(f'A warehouse counts its own rows. Leave out engine="{request.engine}".')
     check_weight_kind(request.weight_kind, weighted=bool(roles.weight))
-    prediction = roles.predictions.get("prediction")
+    prediction, chooses = roles.predictions.get("prediction"), False
+    if isinstance(prediction, Passes) and prediction.is_assumed and request.goal:
+        everything = Passes(prediction.field, -math.inf)
+        roles, chooses = roles._replace(predictions={"prediction": everything}), True
     # Counts at a threshold are small, and keep their pairs so that shards can merge.
     needs_pairs = request.needs_pairs or prediction is None or isinstance(prediction, Passes)
     needs_pairs |= bool(roles.cluster)
@@ -73,6 +77,7 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
         ranking,
         source.dialect.name,
         weight_columns(weighted=bool(roles.weight), squares=request.of_labels.sampled),
+        chooses,
     )
 
 

@@ -40,7 +40,9 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
         plan = plan._replace(counted_by=plan.route)
     else:
         cells, plan = planner.count(source, plan)
-    tally, spellings, undecided, unused = tallies.under_rules(cells, source, plan, request)
+    tally, spellings, undecided, unused = counted = tallies.under_rules(
+        cells, source, plan, request
+    )
     _check_own_names(tally, plan, request)
     outcome = Outcome(tally, plan, None, undecided, spellings, unused=unused)
     if not plan.ranking:
@@ -52,7 +54,12 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
             *with_truth_respelled(source, plan, *spellings["truth"]), request, tally, {}
         )
     ranker = ranker or scores.read_again(source, plan, request, tally, spellings)
-    return outcome._replace(ranked=scores.score_tables_of(ranker, request, tally))
+    ranked = scores.score_tables_of(ranker, request, tally)
+    if plan.chooses_threshold and ranked.best_threshold is not None:
+        from hitmiss.engines.thresholds import at_best
+
+        tally = at_best(source, plan, request, counted, ranked.best_threshold)
+    return outcome._replace(tally=tally, ranked=ranked)
 
 
 def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:

@@ -25,6 +25,7 @@ from hitmiss.options import (
 )
 from hitmiss.report.findings import Findings
 from hitmiss.request import Request
+from hitmiss.results.chosen import Chosen
 from hitmiss.results.label_tables import NO_PAIRS, label_tables
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats.needs import check_clusters, lacks_squares
@@ -58,8 +59,14 @@ class Evaluation(Reportable):
         doubts: Iterable[str],
     ) -> None:
         self._counts, self.by, self.plan = counts, list(counts.how.by), plan
+        self._chosen = None
+        if isinstance(plan, Plan) and plan.chooses_threshold:
+            assert scores
+            assert scores.best_threshold is not None
+            self._chosen = Chosen(scores.best_threshold, counts.how.keys)
+            undecided = self._chosen.undecided
         self._undecided, self._doubts = undecided, doubts
-        self._notes = [undecided] if undecided else []
+        self._notes = [undecided] if undecided else self._chosen.notes if self._chosen else []
         self._resampling, self._scores = request.resampling, scores
         self._ignore_case, self._decided = bool(request.ignore_case), counts.decided()
         self._with_matrix, options = request.asks_for_matrix, request.of_labels
@@ -88,17 +95,18 @@ class Evaluation(Reportable):
 
     @property
     def counts(self) -> Tally:
-        if self._undecided:
-            raise HitmissError(self._undecided)
+        if why := self._undecided or (self._chosen and self._chosen.no_counts):
+            raise HitmissError(why)
         return self._counts
 
     @cached_property
     def confusion_matrix(self) -> pl.DataFrame:
-        how = self.counts.how
-        if how.layout == "classes":
-            raise HitmissError(f"The confusion matrix {NO_PAIRS}")
+        how, cells = self._decided.how, self._decided.cells
+        if self._undecided or how.layout == "classes":
+            raise HitmissError(self._undecided or f"The confusion matrix {NO_PAIRS}")
+        cells = cells.filter(~self._chosen.lacks(cells, how.keys)) if self._chosen else cells
         return confusion_table(
-            self._decided.cells.lazy(), how.by, None, self._options, weighted=how.weighted
+            cells.lazy(), how.by, None, self._options, weighted=how.weighted
         ).collect()
 
     @property
@@ -226,27 +234,34 @@ class Evaluation(Reportable):
     def _tables(self, counts: Tally, options: MetricOptions) -> list[pl.DataFrame]:
         *tables, notes = label_tables(counts, options, self._resampling)
         self._notes += [note for note in notes if note not in self._notes]
-        if not self._undecided:
-            return tables
-        # Only these do not depend on a prediction.
-        others = pl.exclude(*counts.how.keys, *ROW_COLUMNS, "label", "support")
-        return [table.with_columns(pl.when(False).then(others).name.keep()) for table in tables]
+        return [self._where_decided(table, counts.how.keys) for table in tables]
+
+    def _where_decided(self, table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+        """With nulls for all that depends on a prediction, where none was made."""
+        if not (self._undecided or self._chosen):
+            return table
+        lacks = self._chosen.lacks(table, keys) if self._chosen else pl.lit(True)
+        others = pl.exclude(*keys, *ROW_COLUMNS, "label", "support")
+        return table.with_columns(pl.when(~lacks).then(others).name.keep())
 
     def _score_table(self, name: str) -> pl.DataFrame | None:
         table = getattr(self._scores, name, None)
         return None if table is None else renamed(table, self.by)
 
+    def _title(self) -> str:
+        how, cut, origin = self._counts.how, "", ""
+        if how.cutoff and not self._undecided:
+            is_shared = not (self._chosen and self._chosen.no_counts)
+            cut = f" >= {how.cutoff.threshold:g}" if is_shared else " >= each group's threshold"
+            origin = ", chosen on these rows" if self._chosen else ""
+        return f"{how.truth} (truth) against {how.prediction}{cut} (prediction){origin}"
+
     def findings(self) -> Findings:
         how = self._counts.how
-        prediction = (
-            f"{how.prediction} >= {how.cutoff.threshold:g}"
-            if how.cutoff and not self._undecided
-            else how.prediction
-        )
         has_slices = len(self.summary) > 2 and not lacks_squares(how) and not self._undecided
         has_matrix = how.layout == "pairs" and not self._undecided
         return Findings(
-            title=f"{how.truth} (truth) against {prediction} (prediction)",
+            title=self._title(),
             by=self.by,
             confidence=self._options.confidence,
             tables={

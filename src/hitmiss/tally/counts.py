@@ -96,6 +96,11 @@ class Tally:
         """How many clusters have a scored row, in any group."""
         return self.clusters.count(self.cells) if self.clusters else 0
 
+    def check_unchanged(self, rows: int) -> None:
+        """`rows` is how many a second read of the source has scored."""
+        if rows != self.scored_rows:
+            raise HitmissError("The source changed between one reading and the next. Run again.")
+
     def arrays(self, named: Sequence[Label] = ()) -> ClassArrays:
         """The classes of each group, and the `named` ones, worked out once. Do not change them."""
         if (named := tuple(named)) not in self._arrays:
