@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from hitmiss.engines import planner, tallies
-from hitmiss.engines.binding import bind
+from hitmiss.engines.binding import bind, with_plain_scores
 from hitmiss.engines.plan import Merge, Plan
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Roles
@@ -71,7 +71,9 @@ def explain(given: Any, request: Request, *, is_paired: bool = False) -> Plan | 
         if is_paired:
             request.check_paired()
         with reading(source.work, source.files[0] if source.files else ""):
-            return planner.make_plan(request, *bind(request, source))
+            source, roles, where = bind(request, source)
+            source, roles, request = with_plain_scores(source, roles, where, request)
+            return planner.make_plan(request, source, roles, where)
 
 
 def _run(given: Any, request: Request, *, is_paired: bool = False) -> Outcome:

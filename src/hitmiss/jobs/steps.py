@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hitmiss.engines import planner, scores, tallies
+from hitmiss.engines.binding import check_classes, with_plain_scores
 from hitmiss.engines.plan import Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
@@ -33,6 +34,7 @@ class Outcome(NamedTuple):
 
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:
+    source, roles, request = with_plain_scores(source, roles, where, request)
     plan, ranker = planner.make_plan(request, source, roles, where), None
     cells: RawCounts
     if plan.ranking == "as the rows are counted":
@@ -44,6 +46,7 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
         cells, source, plan, request
     )
     _check_own_names(tally, plan, request)
+    check_classes(tally, roles, request)
     outcome = Outcome(tally, plan, None, undecided, spellings, unused=unused)
     if not plan.ranking:
         return outcome
