@@ -10,19 +10,6 @@ import hitmiss as hm
 from tests.oracle import assert_rows
 
 
-@pytest.fixture
-def stored(tmp_path):
-    def store(frame, kind):
-        if kind in ("polars", "pandas"):
-            return frame if kind == "polars" else frame.to_pandas()
-        getattr(frame, f"write_{kind}")(
-            path := tmp_path / f"{len(list(tmp_path.iterdir()))}.{kind}"
-        )
-        return path
-
-    return store
-
-
 def test_a_duplicate_key_is_an_error():
     once, twice = (
         pl.DataFrame({"id": [1, 2], "y": 1, "p": 1}),
@@ -36,7 +23,9 @@ def test_a_duplicate_key_is_an_error():
 def test_a_filter_on_the_predictions_keeps_the_abstentions():
     predictions = pl.DataFrame({"id": [1, 1, 2], "p": 1, "model": ["a", "b", "b"]})
     truths = pl.DataFrame({"id": [1, 2, 3], "y": 1, "age": 9})
-    found = hm.evaluate(predictions, truth_from=truths, on="id", where="model = 'a'")
+    found = hm.evaluate(
+        predictions, truth_from=truths, on="id", where="model = 'a'", unanswered="miss"
+    )
     assert_rows(found.summary, [{"rows": 3, "abstained": 2}])
     found = hm.evaluate(
         predictions[1:], truth_from=truths, on="id", where="model = 'b' AND age = 9"
@@ -72,7 +61,8 @@ LATER_MODEL = pl.concat(
     ],
 )
 def test_a_row_that_is_excluded_is_not_scored(stored, kind, predictions, where, rows, abstained):
-    found = hm.evaluate(stored(predictions, kind), truth_from=TRUTHS, on="id", where=where).summary
+    options = {"on": "id", "where": where, "unanswered": "miss"}
+    found = hm.evaluate(stored(predictions, kind), truth_from=TRUTHS, **options).summary
     assert_rows(found, [{"rows": rows, "abstained": abstained, "accuracy": 1 - abstained / rows}])
 
 
@@ -129,7 +119,8 @@ def test_keys_of_different_types_match_or_are_an_error(stored, one, kind, other,
             pl.DataFrame({"id": other} | columns[1]),
         )
         predictions, truths = tables[:: -1 if swapped else 1]
-        return hm.evaluate(predictions, truth_from=truths, on="id").per_class["tp"].item()
+        found = hm.evaluate(predictions, truth_from=truths, on="id", unanswered="miss")
+        return found.per_class["tp"].item()
 
     if isinstance(outcome, str):
         with pytest.raises(hm.HitmissError, match=outcome):

@@ -3,7 +3,6 @@
 import json
 import math
 
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -31,20 +30,6 @@ NEW = WIDE[:-5].select(*KEY, "region", "y", pred="new").reverse()
 TOGETHER = WIDE.with_columns(
     old=pl.when(ROW >= 3).then("old"), new=pl.when(ROW < N - 5).then("new")
 )
-
-
-@pytest.fixture
-def stored(tmp_path):
-    def store(frame, kind):
-        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{kind}"
-        if kind in ("csv", "parquet", "ndjson", "ipc"):
-            getattr(frame, f"write_{kind}")(path)
-            return path
-        if kind == "relation":
-            return duckdb.connect().from_arrow(frame.to_arrow())
-        return frame.to_pandas() if kind == "pandas" else frame
-
-    return store
 
 
 def changes(old, new, *columns, **options):
@@ -98,7 +83,7 @@ def test_a_truth_that_neither_model_has_counts_against_both(stored):
     truths = stored(pl.DataFrame({"id": [1, 2, 3, 4], "y": 1}), "csv")
     old, new = (pl.DataFrame({"id": ids, "p": 1}) for ids in ([1, 2, 3], [1.0]))
     expected = {"rows": 4, "baseline": 0.75, "candidate": 0.25, "only_baseline": 2}
-    assert_rows(changes(old, new, truth_from=truths), [expected])
+    assert_rows(changes(old, new, truth_from=truths, unanswered="miss"), [expected])
 
 
 def test_columns_are_found_in_their_own_tables():
@@ -127,14 +112,15 @@ def test_columns_are_found_in_their_own_tables():
 def test_a_filter_never_excuses_a_missing_row(where, rows, only_baseline):
     old = pl.DataFrame({"id": [1, 2, 3, 4], "y": 1, "p": 1, "day": [1, 1, 1, 2]})
     new = pl.DataFrame({"id": [2, 3, 4], "p": 1, "sure": [True, False, True]})
-    assert_rows(changes(old, new, where=where), [{"rows": rows, "only_baseline": only_baseline}])
+    found = changes(old, new, where=where, unanswered="miss")
+    assert_rows(found, [{"rows": rows, "only_baseline": only_baseline}])
 
 
 def test_a_filter_chooses_among_each_table_s_rows(stored):
     old = pl.DataFrame({"id": [1, 1, 2, 2], "run": [1, 2] * 2, "y": 1, "p": [0, 1, 0, 1]})
     new = stored(old[:3].with_columns(p=pl.Series([1, 0, 1])), "csv")
     expected = {"rows": 2, "baseline": 1, "candidate": 0, "only_baseline": 1}
-    assert_rows(changes(old, new, where="run = 2"), [expected])
+    assert_rows(changes(old, new, where="run = 2", unanswered="miss"), [expected])
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def test_every_source_gives_one_result_in_either_shape(kind, tmp_path):
 def test_a_long_table_is_turned_a_block_at_a_time(monkeypatch):
     regions = pl.Enum(["west", "south", "north"])
     rows = long(WIDE[:30]).with_columns(pl.col("region").cast(regions)).drop("y")
-    options = {"by": "region", "truth_from": WIDE[:60].select("id", "y")}
+    options = {"by": "region", "truth_from": WIDE[:60].select("id", "y"), "unanswered": "miss"}
     expected = of_long(rows, **options).summary
     assert expected["region"].dtype == regions
     monkeypatch.setattr("hitmiss.sources.pivot.BLOCK_CELLS", 8)

@@ -14,6 +14,7 @@ from hitmiss.request import Request
 from hitmiss.sources.failures import culprit, reading
 from hitmiss.sources.join import Joined
 from hitmiss.sources.kinds.counts import SavedCounts
+from hitmiss.sources.kinds.delimited import check_header
 from hitmiss.sources.opening import open_source
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
@@ -58,9 +59,9 @@ def _open(work: Workspace, given: Any, request: Request) -> Source:
         for role, other in request.other_tables.items():
             sides[role] = source if other is given else one(other, None)
             if isinstance(sides[role], SavedCounts):
-                raise HitmissError(f"The {role} table holds counts, which have no keys to join on.")
-        how = {"ignore_case": bool(request.ignore_case), "may_repeat": request.model is not None}
-        source = Joined(sides, several(request.on), **how)
+                raise HitmissError(f"The {role} table holds counts, which have no rows to join.")
+        source = Joined(sides, request)
+    check_header(source.sides.values() if isinstance(source, Joined) else [source], request)
     if request.nulls and not (source.is_text or isinstance(source, SavedCounts)):
         raise HitmissError("nulls (--null) is for files without types. Here, only null is missing.")
     return source

@@ -8,6 +8,14 @@ from hitmiss.sources.join_keys import Keys
 from hitmiss.sources.workspace import Workspace
 
 
+def passing(rows: str, tests: Mapping[str, list[str]]) -> str:
+    """The rows that pass all the `tests`, which are as for `drop_losers`."""
+    for test, items in tests.items():
+        tested = f"(SELECT *, {', '.join(items)} FROM {rows})"
+        rows = f"(SELECT COLUMNS('^hm_') FROM {tested} WHERE {test})"
+    return rows
+
+
 def drop_losers(work: Workspace, table: str, keys: Keys, tests: Mapping[str, list[str]]) -> None:
     """Delete the predictions that lose to another of their key.
 

@@ -119,12 +119,15 @@ _NARROWER: dict[object, str] = {
 
 
 class Keys:
-    """The key columns as they are in scratch tables, and the checks on them."""
+    """The key columns as they are in scratch tables, and the checks on them.
 
-    def __init__(self, work: Workspace, names: Sequence[str]) -> None:
-        self._work, self.names = work, names
+    Rows must also match in any `hidden` columns, which are never null and which no message shows.
+    """
+
+    def __init__(self, work: Workspace, names: Sequence[str], *hidden: str) -> None:
+        self._work, self.names, self.hidden = work, names, hidden
         self.columns = [f"hm_key_{i}" for i in range(len(names))]
-        self.listed = ", ".join(self.columns)
+        self.listed = ", ".join([*self.columns, *hidden])
         self.known = " AND ".join(f"{key} IS NOT NULL" for key in self.columns)
 
     def first(self, rows: str, *values: str) -> list[str]:
@@ -145,10 +148,10 @@ class Keys:
 
         In `left_over`, `hm_sides` has a bit for each table or model (`what`) that has the key.
         """
-        written = f"concat_ws(', ', {self.listed})"
+        written = f"concat_ws(', ', {', '.join(self.columns)})"
         query = f"""
             SELECT min({written}), max({written}) FROM {left_over} WHERE {self.known}
-            GROUP BY {", ".join(map(_loosely, self.columns))}
+            GROUP BY {", ".join([*map(_loosely, self.columns), *self.hidden])}
             HAVING bit_count(bit_and(hm_sides)) = 0 AND count(*) > 1 LIMIT 1
         """
         for one, other in self._work.duckdb.execute(query).fetchall():

@@ -9,10 +9,11 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan, quoted
-from hitmiss.request import MOST_MODELS, check_model_count
+from hitmiss.request import MOST_MODELS, Unanswered, check_model_count
 from hitmiss.sources import truths
 from hitmiss.sources.copies import Copy
 from hitmiss.sources.join import Joined, presence
+from hitmiss.sources.join_checks import check_answered
 from hitmiss.sources.join_keys import Key, Keys
 from hitmiss.sources.naming import find, type_of
 from hitmiss.sources.source import Source, duckdb_table, restored
@@ -55,6 +56,8 @@ class LongTable:
         self._by_key = self._work.stored(self._grouped())
         self._check_rows()
         self._check_keys()
+        if isinstance(source, Joined):
+            self._settle_unanswered(source.request.unanswered)
 
     @property
     def columns(self) -> dict[str, Field]:
@@ -66,8 +69,11 @@ class LongTable:
 
     def lacking(self) -> dict[str, int]:
         """For each model that has no row for some keys, their number."""
+        return self._lacking("true")
+
+    def _lacking(self, among: str) -> dict[str, int]:
         counts = ", ".join(f"count_if(NOT {self._has(name)})" for name in self.names)
-        query = f"SELECT {counts} FROM {self._left_over}"
+        query = f"SELECT {counts} FROM {self._left_over} WHERE {among}"
         [found] = self._work.duckdb.execute(query).fetchall()
         return {name: n for name, n in zip(self.names, found, strict=True) if n}
 
@@ -174,6 +180,18 @@ class LongTable:
               count(hm_place) > bit_count({sides}) OR {differ} AS hm_is_faulty
             FROM {self._rows} GROUP BY {keys}
         )"""
+
+    def _settle_unanswered(self, unanswered: Unanswered | None) -> None:
+        """The models are ranked on the same rows, so a truth is ignored for all or for none."""
+        assert self._scan.truth
+        db, truth = self._work.duckdb, self._shared[self._scan.truth]
+        if unanswered == "ignore":
+            is_partial = f"bit_count(hm_sides) < {len(self.names)}"
+            db.execute(f"UPDATE {self._by_key} SET {truth} = NULL WHERE {is_partial}")
+        elif unanswered is None:
+            [(owed,)] = db.execute(f"SELECT count({truth}) FROM {self._by_key}").fetchall()
+            for name, lacking in self._lacking(f"{truth} NOTNULL").items():
+                check_answered(lacking, owed, f'for the model "{name}"')
 
     def _check_rows(self) -> None:
         """Refuse the rows of a key that repeat a model, or disagree."""

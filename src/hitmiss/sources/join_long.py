@@ -1,0 +1,127 @@
+"""A join of a long table, which has a row for each model and key.
+
+The model's number becomes part of the key, and a table that names no models is repeated for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from hitmiss.fields import Bucket, Field
+from hitmiss.options import several
+from hitmiss.request import Request
+from hitmiss.sources.join_filters import drop_losers, passing
+from hitmiss.sources.join_keys import Keys
+from hitmiss.sources.join_models import choosers, differing
+from hitmiss.sources.join_reading import Lookup, Reader, Tables
+from hitmiss.sources.naming import Schema, find, find_group
+from hitmiss.sql.dialects import DUCKDB
+from hitmiss.sql.query import as_sql
+
+MODEL = "hm_model"
+
+
+class LongJoin:
+    def __init__(self, reader: Reader, request: Request, schema: Schema) -> None:
+        self._reader, self._work, scan = reader, reader.work, reader.scan
+        self._keys = Keys(self._work, reader.keys.names, MODEL)
+        self._is_owed = request.unanswered != "ignore"
+        groups = (find_group(x, schema) for x in several(request.by))
+        self._groups = {
+            f"hm_group_{i}": x for i, x in enumerate(groups) if x.inputs[0] in scan.groups
+        }
+        self._carried = [
+            find(x, schema) for x in (request.weight, request.cluster) if isinstance(x, str)
+        ]
+
+    def tables(self) -> Tables | None:
+        """None unless groups tell a key's predictions apart."""
+        reader = self._reader
+        own = {role: x for role in reader.sides if (x := self._own_groups(role))}
+        rows = {**reader.rows, **{role: self._grouped(role, x) for role, x in own.items()}}
+        passed = {role: passing(rows[role], reader.choices(role)) for role in own}
+        found = {
+            role: choosers(reader.sides[role], reader.keys, passed[role], x, is_owed=self._is_owed)
+            for role, x in own.items()
+        }
+        chosen = [x for x in self._groups if any(x in each for each in found.values())]
+        naming = [role for role, x in own.items() if x.keys() & chosen]
+        if not chosen or any(x not in own[role] for role in naming for x in chosen):
+            return None
+
+        models, lookups = self._numbered([passed[role] for role in naming], chosen), list[Lookup]()
+        match = " AND ".join(f"own.{x} IS NOT DISTINCT FROM models.{x}" for x in chosen)
+        for role in rows:
+            on = match if role in naming else "true"
+            each = f"{rows[role]} AS own JOIN {models} AS models ON {on}"
+            rows[role] = f"(SELECT own.*, {MODEL} FROM {each})"
+            if (choices := reader.choices(role)) or role in naming:
+                rows[role] = self._work.stored(rows[role])
+                drop_losers(self._work, rows[role], self._keys, choices)
+            if role in naming:
+                lookups += self._lookups(role, rows[role], has_several=bool(found[role]))
+        return Tables(rows, self._keys, lookups, self._names(models, chosen))
+
+    def _own_groups(self, role: str) -> dict[str, str]:
+        """The columns for the groups that are this model's table's, and what they are called."""
+        groups = self._groups.items()
+        return {name: x.name for name, x in groups if self._reader.is_of_model(x.inputs[0], role)}
+
+    def _grouped(self, role: str, columns: Mapping[str, str]) -> str:
+        """A side's rows with those columns, which compare as keys do."""
+        reader = self._reader
+
+        def value(group: Field | Bucket) -> str:
+            if isinstance(group, Bucket):
+                return as_sql(DUCKDB, group._replace(field=Field((reader.value(group.field),))))
+            copies = {x: reader.copy(group, reader.value(group), x) for x in reader.owners[group]}
+            return copies[role].against(
+                [x for y, x in copies.items() if y != role] or [copies[role]]
+            )
+
+        items = ", ".join(f"{value(self._groups[x])} AS {x}" for x in columns)
+        return self._work.stored(f"(SELECT *, {items} FROM {reader.rows[role]} AS {role})")
+
+    def _numbered(self, tables: Sequence[str], columns: Sequence[str]) -> str:
+        listed = ", ".join(columns)
+        models = " UNION ".join(f"SELECT DISTINCT {listed} FROM {x}" for x in tables)
+        number = f"CAST(row_number() OVER (ORDER BY {listed}) AS INTEGER)"
+        return self._work.stored(f"(SELECT *, {number} AS {MODEL} FROM ({models}))")
+
+    def _names(self, models: str, columns: Sequence[str]) -> dict[int, str]:
+        query = f"SELECT {MODEL}, {', '.join(f'CAST({x} AS TEXT)' for x in columns)} FROM {models}"
+        names = [self._groups[x].name for x in columns]
+        return {
+            number: " and ".join(f"{name} = {x}" for name, x in zip(names, values, strict=True))
+            for number, *values in self._work.duckdb.execute(query).fetchall()
+        }
+
+    def _lookups(self, role: str, table: str, *, has_several: bool) -> Iterator[Lookup]:
+        """What describes a key, such as its region, or else a model, such as its family.
+
+        Only a table that `has_several` rows for a key can show the first.
+        """
+        keys, waiting = self._keys, self._facts(role)
+        by_key = [(", ".join(keys.columns), keys.known)] * has_several
+        for on, known in [*by_key, (MODEL, "true")]:
+            rows = f"{table} WHERE {known}"
+            varying = differing(self._work, rows, on, list(waiting.values()))
+            if same := [name for name, x in waiting.items() if x not in varying]:
+                firsts = f"{table} WHERE rowid IN (SELECT min(rowid) FROM {rows} GROUP BY {on})"
+                found = self._work.stored(
+                    f"(SELECT {on}, {', '.join(same)}, hm_here FROM {firsts})"
+                )
+                yield Lookup(role, found, on, same)
+            waiting = {name: x for name, x in waiting.items() if x in varying}
+
+    def _facts(self, role: str) -> dict[str, str]:
+        """The columns that hold no answer, with SQL for what counts of each, such as its day."""
+        reader, scan = self._reader, self._reader.scan
+        own = [x for x in reader.owners if reader.is_of_model(x, role) and x not in scan.predicted]
+        own = [x for x in own if x in self._carried or x not in scan.numbers]
+        facts = {reader.tested(x): reader.tested(x) for x in own if x in reader.condition.fields}
+        for field in own:
+            parts = [x for x in self._own_groups(role) if self._groups[x].inputs == [field]]
+            if parts := parts or [reader.value(field)] * (field in self._carried):
+                facts[reader.value(field)] = f"row({', '.join(parts)})"
+        return facts
