@@ -9,6 +9,7 @@ import polars as pl
 
 from hitmiss.errors import broken
 from hitmiss.fields import By, IntoColumn
+from hitmiss.frames.any_frame import on_any_frame
 from hitmiss.frames.columns import Frame, like
 from hitmiss.frames.counting import Labelled, count_classes, count_pairs, fold, labelled_rows
 from hitmiss.frames.labels import check_weight_kind
@@ -26,6 +27,7 @@ from hitmiss.options import (
 )
 
 
+@on_any_frame
 def per_class(
     frame: Frame,
     truth: IntoColumn,
@@ -69,6 +71,7 @@ def per_class(
     )
 
 
+@on_any_frame
 def summary(
     frame: Frame,
     truth: IntoColumn,
@@ -120,6 +123,7 @@ def summary(
     return like(frame, table.summary(columns, pairs))
 
 
+@on_any_frame
 def confusion_matrix(
     frame: Frame,
     truth: IntoColumn,
