@@ -70,7 +70,9 @@ def delta(shapes=SHAPES):
 
         def by_command(path, by=shape.by):
             flags = ["--format", "json", *(f"--by={x}" for x in by)]
-            return subprocess.check_output([sys.executable, "-m", "hitmiss", "report", path, *flags])
+            return subprocess.check_output(
+                [sys.executable, "-m", "hitmiss", "report", path, *flags]
+            )
 
         table, plain = delta_table(shape)
         for door, run in {"Python": in_python, "the CLI": by_command}.items():

@@ -205,3 +205,14 @@ def test_scores_weights_and_clusters_in_two_tables(stored, labels):
         hm.compare(old, "y", *labels, candidate_from=new, on=KEY, **options),
         hm.compare(both, "y", *columns, candidate_score="t", **options),
     )
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_truths_agree_once_they_are_relabelled(stored, kind):
+    old = pl.DataFrame({"id": [1, 2], "y": ["Y", "no"], "p": "yes", "model": "old"})
+    new = pl.DataFrame({"id": [1, 2], "y": ["yes", "no"], "p": ["Y", "no"], "model": "new"})
+    options = {"on": "id", "relabel": {"Y": "yes"}}
+    found = changes(stored(old, kind), new, **options)
+    assert_rows(found, [{"baseline": 0.5, "candidate": 1}])
+    board = hm.leaderboard(stored(pl.concat([old, new]), kind), model="model", **options)
+    assert board["accuracy"].to_list() == [1, 0.5]

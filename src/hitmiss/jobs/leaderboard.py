@@ -115,8 +115,7 @@ class _Contest:
         roles, scan = plan.roles, plan.roles.scan(plan.where)
         columns = cast(list[Field], [*(roles.scores or roles.predictions).values()])
         if plan.pairing:
-            ignore_case = bool(request.ignore_case)
-            long = LongTable(source, scan, columns[0], plan.pairing, ignore_case=ignore_case)
+            long = LongTable(source, scan, columns[0], request)
             self.models, self._source = long.columns, long.wide()
             for name, keys in long.lacking().items():
                 self._notes.setdefault(_LACKING.format(keys), []).append(name)

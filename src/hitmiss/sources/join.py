@@ -53,7 +53,7 @@ class Joined(Source):
             )
         if any(x.home == "warehouse" for x in sources):
             raise HitmissError("To join in a warehouse, pass a query as the table.")
-        self.sides, self.request = sides, request
+        self.sides, self._request = sides, request
         self._sides = {role: Side(role, x) for role, x in sides.items()}
         self._models = [side for side in sides if side != "truth"]
         self._columns = _Columns(*(x.schema for x in sources))  # type: ignore[arg-type]
@@ -112,8 +112,8 @@ class Joined(Source):
         self.work.duckdb.execute(
             f"SET threads = {min(threads(), _MOST_THREADS)}; SET memory_limit = '{MEGABYTES}MB'"
         )
-        reader = Reader(self._sides, several(self.request.on), scan, owners, condition)
-        return joined_rows(self, self.request, reader)
+        reader = Reader(self._sides, several(self._request.on), scan, owners, condition)
+        return joined_rows(self, self._request, reader)
 
     def joinable(self, scan: Scan) -> Table:
         return self.table(scan)

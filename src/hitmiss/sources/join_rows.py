@@ -151,7 +151,7 @@ class _Join:
             named = {
                 f'"{truth.name}"': truths.comparable(value, dtype, as_text=self._joined.is_text)
             }
-            [known] = truths.spelled_alike(self._joined, rows, named, ignore_case=False)
+            [known] = truths.spelled_alike(self._joined, rows, named, self._request)
             lacks = ", ".join(f"count_if(NOT {x})" for x in has.values())
             query = f"""
                 SELECT {MODEL if self._tables.models else "NULL"}, count(*), {lacks}
@@ -179,8 +179,7 @@ class _Join:
     def _one_truth(self, rows: Table, truth: Field, column: str) -> str:
         """SQL for whichever model's table has a truth, once they are known to agree."""
         raw = dict(zip(self._named(truth), (column, "hm_other"), strict=True))
-        ignore_case = bool(self._request.ignore_case)
-        one, other = truths.spelled_alike(self._joined, rows, raw, ignore_case=ignore_case)
+        one, other = truths.spelled_alike(self._joined, rows, raw, self._request)
         if found := self._keys.first(f"{rows.source} WHERE {one} <> {other}", *raw.values()):
             places = [str(self._sides[role]) for role in self._models]
             raise truths.disagreement(found[0], found[1:], places)

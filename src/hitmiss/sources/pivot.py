@@ -9,7 +9,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan, quoted
-from hitmiss.request import MOST_MODELS, Unanswered, check_model_count
+from hitmiss.request import MOST_MODELS, Request, Unanswered, check_model_count
 from hitmiss.sources import truths
 from hitmiss.sources.copies import Copy
 from hitmiss.sources.join import Joined, presence
@@ -28,26 +28,18 @@ BLOCK_CELLS = 1 << 22
 class LongTable:
     """`answer` is the field of `scan` that the models differ in. They must agree on the others.
 
-    `pairing` names the model's column, and then the key's. The scan's filter runs first.
+    The scan's filter runs first.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        scan: Scan,
-        answer: Field,
-        pairing: Sequence[str],
-        *,
-        ignore_case: bool,
-    ) -> None:
+    def __init__(self, source: Source, scan: Scan, answer: Field, request: Request) -> None:
         if source.home == "warehouse":
             raise HitmissError("In a warehouse, pass a query that has a column for each model.")
         self._source, self._work, self._scan, self._answer = source, source.work, scan, answer
-        self._keys = Keys(self._work, pairing[1:])
-        self._model, *key = (find(name, source.schema) for name in pairing)
+        self._keys = Keys(self._work, request.pairing[1:])
+        self._model, *key = (find(name, source.schema) for name in request.pairing)
         self._shared = {x: f"hm_{i}" for i, x in enumerate(scan.fields) if x != answer}
 
-        rows = self._read(key, ignore_case=ignore_case)
+        rows = self._read(key, request)
         spellings = self._names_in(rows)
         self.names = list(dict.fromkeys(spellings.values()))
         places = (f"({DUCKDB.literal(x)}, {self.names.index(y)})" for x, y in spellings.items())
@@ -57,7 +49,7 @@ class LongTable:
         self._check_rows()
         self._check_keys()
         if isinstance(source, Joined):
-            self._settle_unanswered(source.request.unanswered)
+            self._settle_unanswered(request.unanswered)
 
     @property
     def columns(self) -> dict[str, Field]:
@@ -124,7 +116,7 @@ class LongTable:
     def _left_over(self) -> str:
         return f"(FROM {self._by_key} WHERE bit_count(hm_sides) < {len(self.names)})"
 
-    def _read(self, key: Sequence[Field], *, ignore_case: bool) -> str:
+    def _read(self, key: Sequence[Field], request: Request) -> str:
         """The rows under our names. `hm_name` is null only for a truth with no prediction."""
         source, scan = self._source, self._scan
         answered = [presence("predictions")] if isinstance(source, Joined) else []
@@ -148,7 +140,7 @@ class LongTable:
         assert scan.truth
         truth, read = self._shared[scan.truth], duckdb_table(self._work, rows)
         named = {quoted(scan.truth): truth}
-        meant = {truth: truths.spelled_alike(source, read, named, ignore_case=ignore_case)[0]}
+        meant = {truth: truths.spelled_alike(source, read, named, request)[0]}
         for field, x in self._shared.items():
             if source.is_text and x != truth and types[field] == pl.String:
                 meant[x] = truths.group_alike(source, read, x)

@@ -8,9 +8,11 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.frames import labels as rules
+from hitmiss.request import Request
 from hitmiss.sources.source import Source, Table
 from hitmiss.sql.dialects import DUCKDB
 from hitmiss.tally import spelling
+from hitmiss.tally.renames import Respelling
 
 
 def comparable(x: str, dtype: pl.DataType, *, as_text: bool = False) -> str:
@@ -20,21 +22,20 @@ def comparable(x: str, dtype: pl.DataType, *, as_text: bool = False) -> str:
 
 
 def spelled_alike(
-    source: Source, rows: Table, truths: Mapping[str, str], *, ignore_case: bool
+    source: Source, rows: Table, truths: Mapping[str, str], request: Request
 ) -> list[str]:
     """SQL for some `comparable` truths, with one spelling for each class and null for none.
 
     `truths` has their SQL, by what errors call them.
     """
     columns = list(truths.values())
-    if not (source.is_text or ignore_case):
+    if not (source.is_text or request.ignore_case or request.relabel):
         return columns
     roles = {f"truth_{i}": name for i, name in enumerate(truths)}
     items = ", ".join(f"{x} AS {role}" for role, x in zip(roles, columns, strict=True))
     raw = rows.run(f"SELECT DISTINCT {items} FROM {rows.source}")
-    found = spelling.read_labels(raw, roles, source.nulls) if source.is_text else {}
-    found = spelling.lower_case(raw, list(roles), found) if ignore_case else found
-    return _respelled(source, columns, found.values())
+    how = Respelling(source.is_text, source.nulls, bool(request.ignore_case), request.relabel)
+    return _respelled(source, columns, how.of(raw, roles).values())
 
 
 def group_alike(source: Source, rows: Table, column: str) -> str:
