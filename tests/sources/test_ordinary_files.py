@@ -99,6 +99,23 @@ def test_a_filter_on_a_column_with_na(read, cells, where, rows):
     assert read(content, where=where).summary["rows"].item() == rows
 
 
+@pytest.mark.parametrize(
+    ("separator", "cells"),
+    [
+        (";", ["1 200,5", "800"]),
+        (";", ["1\xa0200", "800,5"]),
+        (";", ["1\u202f200,25", "800,25"]),
+        (";", ["1'200.5", "800"]),
+        (",", ["1 200.5", "800"]),
+        (",", ['"1.200,5"', "800"]),
+        (",", ['"1999,875"', '"0,625"']),
+    ],
+)
+def test_numbers_of_other_countries(read, separator, cells):
+    rows = ["y,p,w".replace(",", separator), *(separator.join(["a", "a", x]) for x in cells)]
+    assert read("\n".join(rows), weight="w").per_class["support"].item() == 2000.5
+
+
 def test_thousands_and_dates_in_a_packed_file(read):
     content = b'y,p,w,t\na,a,"1,200.5",01/02/2026\na,a,800,01/31/2026\n'
     found = read(pa.compress(content, "zstd", asbytes=True), "t.csv.zst", weight="w", by="t:month")
@@ -167,6 +184,7 @@ class Loud:
         ("t.pkl", pickle.dumps(Loud()), "a pickle.*load it in Python"),
         ("t.out", pickle.dumps(Loud()), "a pickle"),
         ("t.xls", b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+        ("t.xlsx", b"", "t.xlsx: This is not a whole xlsx workbook"),
         ("t.dta", b"<stata_dta>", "Export it as Parquet"),
         ("t.zip", b"PK\x03\x04", "an archive"),
         ("t.jsonl", b"", "empty.*leave it out"),

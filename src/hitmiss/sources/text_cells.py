@@ -16,6 +16,8 @@ from hitmiss.sql.dialects import DUCKDB
 Kind = Literal["number", "time"]
 # The first rows settle nearly every question, which the rest then need not be asked.
 _EVER_MORE = ("LIMIT 2048", "")
+# Spaces and apostrophes, which stand between thousands in any convention.
+_THOUSANDS = r" \xA0\x{202F}\x27\x{2019}"
 _TIMES = ("", " %H:%M", " %H:%M:%S")
 # Beside ISO 8601, the spellings that have one reading.
 _PLAIN_DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
@@ -163,18 +165,15 @@ class TextCells:
 def _number(x: str) -> Conventions:
     """With a decimal point, or with a decimal comma."""
 
-    def thousands(separator: str, mark: str) -> str:
-        pattern = f"[+-]?[1-9][0-9]{{0,2}}([{separator}][0-9]{{3}})+([{mark}][0-9]*)?"
-        return f"regexp_full_match(trim({x}), '{pattern}')"
+    def grouped(separator: str, mark: str) -> str:
+        gap = f"[{separator}{_THOUSANDS}]"
+        pattern = f"[+-]?[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+([{mark}][0-9]*)?"
+        digits = f"replace(regexp_replace({x}, '{gap}', '', 'g'), ',', '.')"
+        return f"CASE WHEN regexp_full_match(trim({x}), '{pattern}') THEN CAST({digits} AS DOUBLE) END"
 
-    point = (
-        f"coalesce(TRY_CAST({x} AS DOUBLE), "
-        f"CASE WHEN {thousands(',', '.')} THEN CAST(replace({x}, ',', '') AS DOUBLE) END)"
-    )
-    comma = (
-        f"CASE WHEN NOT hm_comma THEN {point} WHEN NOT contains({x}, '.') OR {thousands('.', ',')} "
-        f"THEN TRY_CAST(replace(replace({x}, '.', ''), ',', '.') AS DOUBLE) END"
-    )
+    point = f"coalesce(TRY_CAST({x} AS DOUBLE), {grouped(',', '.')})"
+    plain = f"CASE WHEN NOT contains({x}, '.') THEN TRY_CAST(replace({x}, ',', '.') AS DOUBLE) END"
+    comma = f"CASE WHEN hm_comma THEN coalesce({plain}, {grouped('.', ',')}) ELSE {point} END"
     return Conventions(point, comma, f"hm_comma AND (contains({x}, '.') OR contains({x}, ','))")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -33,6 +34,8 @@ _STRAY_QUOTE = (
     "A cell that starts with a quote runs on over tabs and line ends, and would swallow rows. "
     "Remove the stray quote, or save the file as CSV."
 )
+# A comma that cannot be between thousands, in a cell of a comma-separated file.
+_QUOTED_DECIMAL = re.compile(r'"-?(0,\d+|\d[\d.\s]*,(\d\d?|\d{4,}))"')
 # In a .txt file of one column a line is a row, and a quote is text unless the line is quoted whole.
 _UNQUOTED = """if(regexp_full_match(c0, '"([^"]|"")*"'), replace(c0[2:-2], '""', '"'), c0)"""
 
@@ -92,8 +95,8 @@ class Csv(TextFile):
         is_escaped = '\\"' in text and sniff("Escape", text, layout.separator) == "\\"
         self._escape = self._quote and ("\\" if is_escaped else '"')
         self.schema = dict.fromkeys(filter(None, layout.names), pl.String())
-        self.decimal_comma = layout.separator != ","
-        self.layout = (layout, self._quote, self._escape)
+        self.decimal_comma = layout.separator != "," or bool(_QUOTED_DECIMAL.search(text))
+        self.layout = (layout, self._quote, self._escape, self.decimal_comma)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
         skip, has_header, separator, names = self._layout

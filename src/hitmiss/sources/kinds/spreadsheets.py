@@ -27,6 +27,13 @@ def _open(work: Workspace, files: list[str], request: Request) -> Source:
 
 
 def _as_csv(work: Workspace, path: str, sheet: str | None, wanted: Collection[str]) -> str:
+    from zipfile import is_zipfile
+
+    if not is_zipfile(path):
+        raise HitmissError(
+            "This is not a whole xlsx workbook: it is empty, cut short, locked with a password or "
+            "of another format. Save it again, as .xlsx or CSV."
+        )
     book = extra("fastexcel", "xlsx").read_excel(path)
     name = _chosen(book, sheet, wanted)
     text, numbers = (
