@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from hitmiss.fields import By, IntoColumn
+from hitmiss.frames.any_frame import on_any_frame
 from hitmiss.frames.columns import Frame
 from hitmiss.frames.score_rows import ScoreColumns
 from hitmiss.frames.score_verbs import score_table
@@ -12,6 +13,7 @@ from hitmiss.options import Label, MetricLike, MetricOptions, Metrics, ZeroDivis
 from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreOptions, needs_positive
 
 
+@on_any_frame
 def threshold_curve(
     frame: Frame,
     truth: IntoColumn,
@@ -43,6 +45,7 @@ def threshold_curve(
     return score_table(frame, columns, "threshold_curve", ScoreOptions((), grid, options))
 
 
+@on_any_frame
 def best_threshold(
     frame: Frame,
     truth: IntoColumn,
@@ -94,6 +97,7 @@ def best_threshold(
     return score_table(frame, columns, "best_threshold", ScoreOptions((), grid, options, goal))
 
 
+@on_any_frame
 def calibration(
     frame: Frame,
     truth: IntoColumn,

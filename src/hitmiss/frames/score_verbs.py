@@ -8,6 +8,7 @@ import polars as pl
 
 from hitmiss.fields import By, ClassScores, IntoColumn
 from hitmiss.forks import check_not_forked
+from hitmiss.frames.any_frame import on_any_frame
 from hitmiss.frames.columns import Frame
 from hitmiss.frames.labels import check_weight_kind
 from hitmiss.frames.score_rows import ScoreColumns
@@ -16,6 +17,7 @@ from hitmiss.options import Label, MetricOptions, Metrics, WeightKind
 from hitmiss.score_options import ScoreOptions, checked_classes
 
 
+@on_any_frame
 def score_summary(
     frame: Frame,
     truth: IntoColumn,
@@ -47,6 +49,7 @@ def score_summary(
     return score_table(frame, columns, "score_summary", options.with_intervals("score_summary"))
 
 
+@on_any_frame
 def score_per_class(
     frame: Frame,
     truth: IntoColumn,
