@@ -14,7 +14,6 @@ from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.plan import Plan
 from hitmiss.engines.polars import standard_rows
 from hitmiss.engines.score_sql import InSql
-from hitmiss.errors import HitmissError
 from hitmiss.fields import Roles, Value
 from hitmiss.frames import score_tables
 from hitmiss.frames.columns import Selection
@@ -112,7 +111,7 @@ def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTabl
     if options.per_class:
         found = _of_each_class(tables, options, keys, classes)
     else:
-        _check_unchanged(int(tables["score_summary"]["rows"].sum()), tally)
+        tally.check_unchanged(int(tables["score_summary"]["rows"].sum()))
         found = ScoreTables(
             options.metrics,
             tables["score_summary"].drop(ROW_COLUMNS),
@@ -136,7 +135,7 @@ def _with_bounds(
         of_classes = _keyed(score_bounds.from_sums(ranker, options), tally)
     elif options.spread_metrics or not options.has_spreads:
         if not isinstance(reader := ranker.with_rows(), str):
-            _check_unchanged(len(reader.kept), tally)
+            tally.check_unchanged(len(reader.kept))
             both = score_bounds.from_rows(reader, options, classes.labels)
             of_classes, of_groups = (_keyed(x, tally) for x in both)
         elif tally.how.cluster:
@@ -156,7 +155,7 @@ def _compared(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
 
     if isinstance(reader := ranker.with_rows(), str):
         raise _refusal(reader)
-    _check_unchanged(len(reader.kept), tally)
+    tally.check_unchanged(len(reader.kept))
     options = _of_summary(request, *reader.extent)
     if needing(options.metrics, "losses"):
         reader.check_probabilities()
@@ -166,11 +165,6 @@ def _compared(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
 
 def _refusal(reason: str) -> OverLimit:
     return OverLimit(f"Clusters and paired tests of scores need every row, but {reason}.")
-
-
-def _check_unchanged(rows: int, tally: Tally) -> None:
-    if rows != tally.scored_rows:
-        raise HitmissError("The source changed between one reading and the next. Run again.")
 
 
 def _keyed(table: pl.DataFrame, tally: Tally) -> pl.DataFrame:
