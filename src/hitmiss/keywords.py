@@ -1,7 +1,7 @@
 """The options of a `Request` that each job takes, for editors, type checkers and the flags."""
 
-from collections.abc import Iterable
-from typing import TypedDict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 import polars as pl
 
@@ -18,16 +18,22 @@ from hitmiss.options import (
 )
 from hitmiss.request import Engine, Matrix, Names, Renames, Unanswered
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# A column of the source or, with no source, its values.
+Column: TypeAlias = "IntoColumn | ArrayLike"
+
 
 class _ColumnKeywords(TypedDict, total=False):
-    by: By
-    weight: IntoColumn | None
     weight_kind: WeightKind | None
     positive: Label | None
 
 
 class _BatchColumnKeywords(_ColumnKeywords, total=False):
-    cluster: IntoColumn | None
+    by: "By | Column | Mapping[Any, Column]"
+    weight: "Column | None"
+    cluster: "Column | None"
 
 
 class _ReadingKeywords(TypedDict, total=False):
@@ -90,13 +96,13 @@ class _CurveKeywords(TypedDict, total=False):
 
 
 class _TallyKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
-    score: IntoColumn | ClassScores | None
+    score: "Column | ClassScores | Mapping[Any, Column] | None"
     matrix: Matrix
 
 
 class CountKeywords(_TallyKeywords, total=False):
-    baseline: IntoColumn | None
-    candidate: IntoColumn | None
+    baseline: "Column | None"
+    candidate: "Column | None"
 
 
 class EvaluateKeywords(
@@ -114,8 +120,8 @@ class CompareKeywords(
     _ReadingKeywords,
     total=False,
 ):
-    baseline_score: IntoColumn | None
-    candidate_score: IntoColumn | None
+    baseline_score: "Column | None"
+    candidate_score: "Column | None"
     candidate_from: object
 
 
@@ -132,4 +138,6 @@ class LeaderboardKeywords(
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):
+    by: By
+    weight: IntoColumn | None
     normalize: Normalize | None
