@@ -120,7 +120,10 @@ def stacked(
         return np.concatenate([x + start for x, start in zip(places, starts, strict=False)])
 
     ids = pl.concat(part.ids.cast(dtype) for part in parts)
-    ids = spelling.as_cluster(ids, ()) if from_text and dtype == pl.String else ids
+    if from_text and dtype == pl.String:
+        ids = (
+            spelling.as_cluster(ids, ()) if spelling.has_gaps(ids) else spelling.without_point(ids)
+        )
     return Clusters(
         ids,
         joined((x.cluster for x in parts), (len(x.ids) for x in parts)),
