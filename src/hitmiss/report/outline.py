@@ -63,7 +63,7 @@ def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Se
     if findings.slices:
         found.append(_slices(*findings.slices(), by))
     if "best_threshold" in tables:
-        found.insert(0, _section("Best threshold", tables["best_threshold"], by, most))
+        found.insert(0, _best_threshold(tables["best_threshold"], by, most))
     if "calibration" in tables:
         errors = tables["calibration"].select(*map(column, by), "ece").unique(maintain_order=True)
         found.append(_section("Expected calibration error", errors, by, most))
@@ -100,6 +100,11 @@ def _summary(summary: pl.DataFrame, by: list[str], most: int) -> Section:
     ]
     rows = [list(row) for row in zip(section.header, *section.rows, strict=True)][len(by) :]
     return Section("Summary", header, rows if by else rows[3:], 1)
+
+
+def _best_threshold(table: pl.DataFrame, by: list[str], most: int) -> Section:
+    """To fit one line, without what recall and the summary already say."""
+    return _section("Best threshold", table.drop("abstained", "false_negative_rate"), by, most)
 
 
 def _per_class(table: pl.DataFrame, by: list[str], most: int) -> Section:

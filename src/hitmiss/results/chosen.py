@@ -5,8 +5,8 @@ from __future__ import annotations
 import polars as pl
 
 _FLATTERS = (
-    "{} chosen on these rows, so the label metrics flatter: expect less on new rows, which the "
-    "intervals do not allow for. To check {}, give it as `threshold` (--threshold) on other rows."
+    "{} chosen on these rows, which flatters the label metrics and their intervals. To check {}, "
+    "give it as `threshold` (--threshold) on other rows."
 )
 _NONE = (
     "No threshold meets the criterion{}, so the label metrics are null{}. A floor is too high, or "
