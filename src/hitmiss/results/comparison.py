@@ -33,9 +33,11 @@ if TYPE_CHECKING:
 
 
 _NO_LABELS = "{} needs predicted labels: give a baseline and a candidate, as well as their scores."
-_UNMATCHED = (
-    "{:,} rows are only in the baseline's table, and {:,} only in the candidate's. The other model "
-    "counts as abstaining on them, which lowers its accuracy but can raise its precision or AUC."
+_UNMATCHED = "{:,} rows are only in the baseline's table, and {:,} only in the candidate's. {}"
+_IGNORED = "They are scored for neither model, and count as unlabelled."
+_MISSED = (
+    "The other model counts as abstaining on them, which lowers its accuracy but can raise its "
+    "precision or AUC."
 )
 
 
@@ -116,7 +118,8 @@ class Comparison(Reportable):
         if self._unmatched is not None and any(
             only := self._unmatched.drop(self._keys).sum().row(0)
         ):
-            found.append(_UNMATCHED.format(*only))
+            effect = _IGNORED if self._request.unanswered == "ignore" else _MISSED
+            found.append(_UNMATCHED.format(*only, effect))
         return list(dict.fromkeys([*found, *(self._scores.notes if self._scores else ())]))
 
     @cached_property
