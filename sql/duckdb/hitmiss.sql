@@ -43,7 +43,7 @@ CREATE OR REPLACE TEMP MACRO hm__sound(truth, prediction "NULL", amount, truth_n
     WHEN CASE WHEN regexp_matches(typeof(prediction), '^(FLOAT|DOUBLE|DECIMAL)') THEN ABS(TRY_CAST(prediction AS DOUBLE)) = CAST('Infinity' AS DOUBLE) OR TRY_CAST(prediction AS DOUBLE) <> FLOOR(TRY_CAST(prediction AS DOUBLE)) ELSE FALSE END
       THEN error(format('Column "{}" holds fractions, which look like scores, not class labels. To turn scores into labels, use hm.at_threshold (hm_at_threshold in SQL) or --score COLUMN --positive LABEL --threshold 0.5.', prediction_name))
     WHEN prediction IS NOT NULL AND regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') <> regexp_matches(typeof(prediction), '^(VARCHAR|ENUM|BLOB)')
-      THEN error(format('Cannot compare "{}" with "{}": one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW).', truth_name, prediction_name))
+      THEN error(format('Cannot compare "{}" with "{}": one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW). The positions in a list of scores take their names from `classes`.', truth_name, prediction_name))
     WHEN amount IS NULL OR NOT (amount >= 0 AND isfinite(amount))
       THEN error('Column `weight` has a null, NaN, infinite or negative weight on a scored row. Fill those weights or filter the rows out.')
     ELSE TRUE
@@ -91,7 +91,7 @@ CREATE OR REPLACE TEMP MACRO hm__checked(value, truth, prediction, weight, named
 
 CREATE OR REPLACE TEMP MACRO hm__alike(truth, named, truth_name) AS
   CASE WHEN regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') <> regexp_matches(typeof(named), '^(VARCHAR|ENUM|BLOB)') AND truth IS NOT NULL AND named IS NOT NULL
-    THEN error(format('Cannot compare "{}" with the class named: one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW).', truth_name))
+    THEN error(format('Cannot compare "{}" with the class named: one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW). The positions in a list of scores take their names from `classes`.', truth_name))
     ELSE true
   END;
 

@@ -113,7 +113,8 @@ def text_against_numbers(one: str, other: str) -> str:
     return (
         f"Cannot compare {one} with {other}: one is text and the other is numbers. "
         "Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` "
-        "(--relabel OLD=NEW)."
+        "(--relabel OLD=NEW). "
+        "The positions in a list of scores take their names from `classes`."
     )
 
 

@@ -16,7 +16,7 @@ from hitmiss.frames.columns import column
 from hitmiss.frames.guards import guard
 from hitmiss.frames.scales import position
 from hitmiss.options import Label
-from hitmiss.score_options import are_names
+from hitmiss.score_options import are_names, check_columns, list_classes, list_places
 
 _item = pl.element()
 
@@ -73,6 +73,60 @@ def softmax(logits: pl.Expr) -> pl.Expr:
     logits = logits.list.eval(finite)
     powers = (logits - logits.list.max()).list.eval(_item.exp())
     return powers / powers.list.sum()
+
+
+def checked_lists(
+    x: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, *, logits: bool
+) -> pl.Expr:
+    """For an expression, which cannot look ahead: the lists, of one length, with NaN as missing."""
+    scores = as_list(x, dtype, name)
+    if isinstance(dtype, pl.Array):
+        classes = list_classes(name, dtype.size, classes, None)
+    length, width = scores.list.len(), len(classes) if classes else None
+    is_even = guard(length != (width or length.max()), errors.uneven(name, width))
+    is_long = guard(length < 2, f"Column {name} has a list of under two scores. Take its item.")
+    scores = pl.when(is_even, is_long).then(scores)
+    return (softmax(scores) if logits else scores).list.eval(_item.fill_nan(None))
+
+
+def one_score(
+    x: pl.Expr,
+    dtype: pl.DataType,
+    name: str,
+    positive: Label,
+    classes: Sequence[Label] | None,
+    *,
+    logits: bool,
+) -> tuple[pl.Expr, pl.DataType]:
+    """For an expression: the score of the `positive` class, and its type."""
+    if not is_list(dtype):
+        check_columns(x, positive, classes, name)
+        rules.check_number(dtype, name, "scores")
+        return (sigmoid(x), pl.Float64()) if logits else (x, dtype)
+    place = list_place(name, classes, positive)
+    scores = checked_lists(x, dtype, name, classes, logits=logits)
+    is_there = guard(
+        scores.list.len() <= place, f"The lists in column {name} have no place {place}."
+    )
+    score = pl.when(is_there).then(scores.list.get(place, null_on_oob=True))
+    return score, pl.Float64() if logits else item_type(dtype)
+
+
+def list_place(name: str, classes: Sequence[Label] | None, positive: Label) -> int:
+    return list_places(name, list_classes(name, None, classes, positive), positive)[positive]
+
+
+def place_in_list(
+    truth: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, lists: pl.Expr
+) -> pl.Expr:
+    """For an expression: where in its list each truth's score is. One with no place is refused."""
+    truth, dtype = named_labels(truth, dtype, classes or range(2), name)
+    place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
+    has_place = place.is_between(0, len(classes) if classes else lists.list.len().max(), "left")
+    is_stray = truth.is_not_null() & (place.is_null() | ~has_place)
+    return pl.when(guard(is_stray, errors.unlisted_class(name, classes or (0, 1, "...")))).then(
+        place
+    )
 
 
 def with_scores(rows: pl.LazyFrame, recipes: Sequence[Recipe]) -> pl.LazyFrame:

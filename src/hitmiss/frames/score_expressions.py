@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 
 import polars as pl
@@ -13,11 +14,12 @@ from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
 from hitmiss.frames.predictions import as_score
+from hitmiss.frames.score_columns import as_list, is_list, list_place, one_score, place_in_list
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.options import Label
-from hitmiss.score_options import needs_positive
+from hitmiss.score_options import checked_classes, needs_positive
 
 
 def score_expression(
@@ -26,15 +28,25 @@ def score_expression(
     score: IntoColumn,
     positive: Label | None,
     weight: IntoColumn | None,
+    classes: Iterable[Label] | None = None,
+    *,
+    logits: bool = False,
 ) -> pl.Expr:
     chosen = needs_positive(positive)
+    listed, name = checked_classes(classes), described(score)
 
     def build(typed: Typed) -> pl.Expr:
-        rows = Rows(typed, {"truth": truth}, weight, [chosen])
-        actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
-        value = as_score(*typed["score"], described(score))
+        stored, dtype = typed["score"]
+        value = as_score(*one_score(stored, dtype, name, chosen, listed, logits=logits), name)
+        rows = Rows(typed, {"truth": truth}, weight, [] if is_list(dtype) else [chosen])
+        if is_list(dtype):
+            lists = as_list(stored, dtype, name)
+            place = place_in_list(rows.labels["truth"], rows.dtype, described(truth), listed, lists)
+            actual = place == list_place(name, listed, chosen)
+        else:
+            actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
         if metric.needs == "losses":
-            return rows.checked(_mean_loss(metric, actual, value, rows.weight, described(score)))
+            return rows.checked(_mean_loss(metric, actual, value, rows.weight, name))
         return rows.checked(_ranking(metric, actual, value, rows.weight))
 
     return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
