@@ -137,7 +137,12 @@ def _function(metric: Metric) -> str:
     unused |= set() if metric.priced else {"costs"}
     unused |= {"zero_division"} if metric.is_count else set()
     if metric.is_of_scores:
-        options = {"positive": "Label", "weight": options["weight"]}
+        options = {
+            "positive": "Label",
+            "classes": options["order"],
+            "logits": "bool = False",
+            "weight": options["weight"],
+        }
         usage = _OF_SCORES[metric.needs]
     elif not metric.overall:
         usage = (

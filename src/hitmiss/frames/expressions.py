@@ -45,6 +45,8 @@ def expression(
     labels: Labels | None = None,
     order: Iterable[Label] | None = None,
     costs: Costs | None = None,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     weight: IntoColumn | None = None,
     zero_division: ZeroDivision = None,
     beta: float = 1.0,
@@ -74,7 +76,11 @@ def expression(
     if (options.order or options.prices) and wanted.metric.needs != "pairs":
         raise HitmissError(f"{wanted.name} takes no order or costs.")
     if wanted.metric.is_of_scores:
-        return score_expression(wanted.metric, truth, prediction, positive, weight)
+        return score_expression(
+            wanted.metric, truth, prediction, positive, weight, classes, logits=logits
+        )
+    if classes is not None or logits:
+        raise HitmissError(f"{wanted.name} takes labels. Give `classes` and `logits` to hm.argmax.")
 
     def build(typed: Typed) -> pl.Expr:
         names = {"truth": truth, "prediction": prediction}

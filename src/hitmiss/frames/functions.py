@@ -737,6 +737,8 @@ def roc_auc(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Chance that a positive row outscores a negative one, a tie counting as half.
@@ -752,6 +754,8 @@ def roc_auc(
         truth,
         score,
         positive=positive,
+        classes=classes,
+        logits=logits,
         weight=weight,
     )
 
@@ -761,6 +765,8 @@ def average_precision(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Mean, over the positive rows, of the precision at that row's score.
@@ -776,6 +782,8 @@ def average_precision(
         truth,
         score,
         positive=positive,
+        classes=classes,
+        logits=logits,
         weight=weight,
     )
 
@@ -785,6 +793,8 @@ def log_loss(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Mean negative log of the probability given to what happened.
@@ -800,6 +810,8 @@ def log_loss(
         truth,
         score,
         positive=positive,
+        classes=classes,
+        logits=logits,
         weight=weight,
     )
 
@@ -809,6 +821,8 @@ def brier(
     score: IntoColumn,
     *,
     positive: Label,
+    classes: Iterable[Label] | None = None,
+    logits: bool = False,
     weight: IntoColumn | None = None,
 ) -> pl.Expr:
     """Mean squared gap between the probability and what happened.
@@ -824,5 +838,7 @@ def brier(
         truth,
         score,
         positive=positive,
+        classes=classes,
+        logits=logits,
         weight=weight,
     )
