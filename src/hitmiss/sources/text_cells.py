@@ -169,7 +169,9 @@ def _number(x: str) -> Conventions:
         gap = f"[{separator}{_THOUSANDS}]"
         pattern = f"[+-]?[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+([{mark}][0-9]*)?"
         digits = f"replace(regexp_replace({x}, '{gap}', '', 'g'), ',', '.')"
-        return f"CASE WHEN regexp_full_match(trim({x}), '{pattern}') THEN CAST({digits} AS DOUBLE) END"
+        return (
+            f"CASE WHEN regexp_full_match(trim({x}), '{pattern}') THEN CAST({digits} AS DOUBLE) END"
+        )
 
     point = f"coalesce(TRY_CAST({x} AS DOUBLE), {grouped(',', '.')})"
     plain = f"CASE WHEN NOT contains({x}, '.') THEN TRY_CAST(replace({x}, ',', '.') AS DOUBLE) END"
