@@ -59,7 +59,9 @@ class Postgres(Database):
                 return "bigint"
             if dtype == pl.Datetime:
                 return "timestamptz" if dtype.time_zone else "timestamp"
-            names = {pl.Float64: "float8", pl.Float32: "real", pl.Boolean: "bool", pl.List: "int[]"}
+            if dtype.base_type() in (pl.List, pl.Array):
+                return f"{type_name(dtype.inner)}[]"
+            names = {pl.Float64: "float8", pl.Float32: "real", pl.Boolean: "bool"}
             return names.get(dtype.base_type(), "text")
 
         name = f"t{next(_numbers)}"

@@ -67,7 +67,7 @@ def test_bad_options_for_scores(verbs, verb, options, message):
         ("FROM hm_per_class({}, y, p, by := 'w')", "without single quotes"),
         ("FROM hm_score_summary({}, 'y', s, '1')", "without single quotes"),
         ("FROM hm_summary({}, y, p, labels := [])", "at least one class"),
-        ("FROM hm_score_summary({}, y, s, NULL)", "A class is text"),
+        ("FROM hm_score_summary({}, y, s, NULL)", "needs `positive`"),
         ("FROM hm_threshold_curve({}, y, s, 1, thresholds := [])", "Use 1 to"),
         ("FROM hm_score_per_class({}, y, [s], labels := [1, -1])", "one score for each"),
         ("SELECT hm_argmax([s], [1, -1]) FROM {}", "one score for each"),

@@ -638,12 +638,54 @@ CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true,
       ELSE error('Give `negative`, the class to predict below the threshold, other than `positive`.') END)
   END;
 
-CREATE OR REPLACE TEMP MACRO hm__one_each(scores, labels) AS hm__require(len(scores) = len(labels), 'Give one score for each of the labels.');
+-- The probability that a logit stands for.
+CREATE OR REPLACE TEMP MACRO hm_sigmoid(logit) AS 1 / (1 + exp(-hm__score(logit)));
 
--- A prediction: the label with the highest score. A tie goes to the label listed first.
-CREATE OR REPLACE TEMP MACRO hm_argmax(scores, labels) AS
-  CASE WHEN hm__one_each(scores, labels) THEN
-    labels[list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'))]
+-- The probabilities that a list of logits stands for. There are none if a logit is missing, or all are -inf.
+CREATE OR REPLACE TEMP MACRO hm_softmax(logits) AS [
+  [
+    [_power / _total FOR _power IN _powers]
+    FOR _total IN [list_sum(_powers)]
+  ][1]
+  FOR _powers IN [
+    [if(_logit = _top, 1, exp(_logit - _top)) FOR _logit IN CAST(logits AS DOUBLE[])]
+    FOR _top IN [list_max(CAST(logits AS DOUBLE[]))]
+    IF hm__score(_top) > -CAST('Infinity' AS DOUBLE) AND list_count(logits) = len(logits)
+  ]
+][1];
+
+CREATE OR REPLACE TEMP MACRO hm__from_logits(x DOUBLE[]) AS if(len(x) = 1, [hm_sigmoid(x[1])], hm_softmax(x)), (x) AS hm_sigmoid(x);
+
+CREATE OR REPLACE TEMP MACRO hm__probabilities(x, logits "NULL") AS x, (x, logits) AS if(logits, hm__from_logits(x), x);
+
+-- `labels` is another name for `classes`.
+CREATE OR REPLACE TEMP MACRO hm__given(labels "NULL", classes) AS classes,
+  (labels, classes) AS CASE WHEN hm__require(classes IS NULL, 'Give classes or labels, not both.') THEN labels END;
+
+CREATE OR REPLACE TEMP MACRO hm__are_positions(classes "NULL") AS true,
+  (classes) AS hm__are_classes(classes) AND hm__require(len(classes) = list_unique(classes), 'classes must list the class of each position in a list of scores, each once.');
+
+CREATE OR REPLACE TEMP MACRO hm__classes(classes "NULL", width) AS range(width), (classes, width) AS classes;
+
+CREATE OR REPLACE TEMP MACRO hm__one_each(scores, classes) AS hm__require(len(scores) = len(classes), 'The lists of scores are of uneven length, or not as long as `classes`: give one score for each class. A row with no scores takes a null in place of a list.');
+
+-- Where `classes` are names, a truth that is a number is a position among them.
+CREATE OR REPLACE TEMP MACRO hm__by_name(truth, classes VARCHAR[], truth_name) AS CASE
+  WHEN regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') THEN CAST(truth AS TEXT)
+  WHEN hm__label(truth) IS NULL THEN NULL
+  WHEN list_count(TRY_CAST(classes AS DOUBLE[])) = len(classes) OR list_has_all(['true', 'false', 'True', 'False'], classes)
+    THEN error(format('Cannot compare "{}" with the class named: one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW).', truth_name))
+  ELSE coalesce(classes[list_position(range(len(classes)), TRY_CAST(truth AS DOUBLE))], error(format('Column "{}" holds a class that has no place in the list of scores, whose classes are {}. Name the class of each position, in order, as in classes=["cat", "dog"] or --classes cat,dog.', truth_name, classes)))
+END, (truth, classes, truth_name) AS truth;
+
+CREATE OR REPLACE TEMP MACRO hm__truth(truth, classes "NULL") AS truth, (truth, classes) AS hm__by_name(truth, classes, alias(truth));
+
+CREATE OR REPLACE TEMP MACRO hm__highest(scores) AS list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'));
+
+-- A prediction: the class with the highest score. A tie goes to the one listed first. They are 0, 1, ... by default.
+CREATE OR REPLACE TEMP MACRO hm_argmax(scores, labels := NULL, classes := NULL, logits := NULL) AS
+  CASE WHEN hm__one_each(scores, hm__given(labels, classes)) THEN
+    hm__classes(hm__given(labels, classes), len(scores))[hm__highest(hm__probabilities(scores, logits))]
   END;
 
 CREATE OR REPLACE TEMP MACRO hm__place(truth, labels, truth_name) AS
@@ -654,10 +696,14 @@ CREATE OR REPLACE TEMP MACRO hm__in_top(place, scores, k) AS
   AND len(list_filter(scores, lambda _s, _i: hm__score(_s) > scores[place] OR hm__score(_s) = scores[place] AND _i < place)) < k;
 
 -- Share of the rows whose true class is among the k with the highest scores.
-CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels, k, weight := NULL) AS hm__checked(
-  CASE WHEN hm__require(k >= 1 AND k = floor(k), 'k must be a whole number, 1 or more.') AND bool_and(hm__one_each(scores, labels)) THEN
-    hm__amount(hm__in_top(hm__place(hm__label(truth), labels, alias(truth)), scores, k), weight)
-      / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
+CREATE OR REPLACE TEMP MACRO hm_top_k_accuracy(truth, scores, labels := NULL, k := NULL, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
+  CASE WHEN hm__require(coalesce(k >= 1 AND k = floor(k), false), 'k must be a whole number, 1 or more.') AND hm__are_positions(classes)
+    AND bool_and(hm__one_each(scores, hm__given(labels, classes))) AND hm__require(min(len(scores)) = max(len(scores)), 'The lists of scores are of uneven length, or not as long as `classes`: give one score for each class. A row with no scores takes a null in place of a list.')
+  THEN
+    hm__amount(CASE WHEN coalesce(len(hm__given(labels, classes)), len(scores)) IS NOT NULL THEN 
+      hm__in_top(hm__place(hm__label(hm__truth(truth, classes)), hm__classes(hm__given(labels, classes), len(scores)), alias(truth)), scores, k)
+      AND (logits IS NOT true OR hm__probabilities(scores, logits) IS NOT NULL)
+    END, weight) / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
   END,
   truth, NULL, weight, labels);
 
@@ -866,20 +912,41 @@ CREATE OR REPLACE TEMP MACRO hm__matrix_pairs(source, truth_column, prediction_c
     WHERE n = 0 OR hm__in_order(truth, prediction, "order", labels)
   );
 
-CREATE OR REPLACE TEMP MACRO hm__has_score(truth, labels "NULL", truth_name) AS true,
-  (truth, labels, truth_name) AS coalesce(hm__place(hm__label(truth), labels, truth_name), 1) > 0;
+-- The classes of a list's positions. To find them from its length, DuckDB has to hold the rows.
+CREATE OR REPLACE TEMP MACRO hm__list_classes(score DOUBLE[], classes "NULL") AS range(coalesce(max(len(score)) OVER (), 2)), (score, classes) AS classes;
 
-CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, named, labels, is_valid, is_complete) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__as_list(score DOUBLE[]) AS score, (score) AS [score];
+
+-- True, or an error that says why a row's list does not suit its classes. A list of one score may be the `positive` class's.
+CREATE OR REPLACE TEMP MACRO hm__fits(truth, scores, classes "NULL", labels, positive, truth_name) AS true, (truth, scores, classes, labels, positive, truth_name) AS CASE
+  WHEN typeof(scores) NOT LIKE '%]' THEN error('`classes` names the positions in a list of scores, but the score is no list.')
+  WHEN NOT (hm__one_each(hm__as_list(scores), classes) AND hm__alike(truth, classes[1], truth_name)) THEN false
+  WHEN NOT list_contains(classes, hm__label(truth)) AND (positive IS NULL OR len(classes) > 1)
+    THEN error(if(labels IS NULL, format('Column "{}" holds a class that has no place in the list of scores, whose classes are {}. Name the class of each position, in order, as in classes=["cat", "dog"] or --classes cat,dog.', truth_name, classes), format('Column "{}" holds a class that has no score column. Give one for every class.', truth_name)))
+  ELSE true
+END;
+
+CREATE OR REPLACE TEMP MACRO hm__each_class(classes "NULL") AS [CAST(error('One score needs `positive`: the class that high scores point to. Or give a list.') AS BIGINT)], (classes) AS classes;
+
+-- One class's score. A list of one score is that class's.
+CREATE OR REPLACE TEMP MACRO hm__score_of(score, classes "NULL", positive) AS hm__score(score), (score, classes, positive) AS hm__score(hm__as_list(score)[CASE
+  WHEN classes IS NULL OR len(classes) = 1 THEN 1
+  ELSE coalesce(list_position(classes, positive), error(format('There is no class "{}" in the list of scores, whose classes are {}. Name them in `classes`.', positive, classes)))
+END]);
+
+CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, positive, labels, classes, logits, is_valid) AS TABLE
   SELECT
-    hm__group(key_1) AS key_1, hm__label(hm_truth) AS "truth", hm_score AS scores,
-    hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AS is_single
+    hm__group(key_1) AS key_1, hm__label(hm_truth) AS "truth", hm__probabilities(hm_score, logits) AS scores, hm_classes AS list_classes,
+    hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AND logits IS NOT true AS is_single
   FROM (
-    SELECT "by" AS key_1, truth AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount
-    FROM query_table(hm__if(is_valid AND hm__are_classes(named), source))
-    WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(truth, named[1], alias(truth))
-      AND is_complete AND hm__is_column(truth, alias(truth))
-      AND hm__has_score(truth, labels, alias(truth))
-  );
+    SELECT
+      "by" AS key_1, hm__truth(truth, classes) AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount,
+      hm__list_classes(score, hm__given(labels, classes)) AS hm_classes, concat(alias(truth)) AS hm_truth_name
+    FROM query_table(hm__if(is_valid AND hm__are_classes(labels) AND hm__are_positions(classes), source))
+    WHERE hm__sound(truth, NULL, hm__weight(weight), alias(truth), '') AND hm__alike(hm__truth(truth, classes), positive, alias(truth))
+      AND hm__is_column(truth, alias(truth))
+  )
+  WHERE hm__fits(hm_truth, hm_score, hm_classes, labels, positive, hm_truth_name);
 
 CREATE OR REPLACE TEMP MACRO hm__is_grid(bins "NULL", thresholds "NULL") AS true, (bins, thresholds) AS
   hm__require(bins IS NULL OR thresholds IS NULL, 'Give bins or thresholds, not both.')
@@ -1569,15 +1636,15 @@ CREATE OR REPLACE TEMP MACRO hm__step(score, is_single, bins "NULL", thresholds 
     ELSE coalesce(list_max(list_filter(hm__doubles(thresholds), lambda _t: score >= hm__edge(_t, is_single))), -CAST('Infinity' AS DOUBLE))
   END;
 
-CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, beyond, zero_division, beta, classes, logits) AS TABLE
   WITH checked AS NOT MATERIALIZED (
-    FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, thresholds), true)
+    FROM hm__score_rows(source, truth_column, score_column, "by", weight, positive, NULL, classes, logits, hm__is_class(positive) AND hm__is_grid(bins, thresholds))
   ),
   outcomes AS NOT MATERIALIZED (
     SELECT
       key_1, amount, is_single,
       CAST(truth = positive AS INTEGER) AS actual,
-      CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
+      CASE WHEN truth IS NOT NULL THEN hm__score_of(scores, list_classes, positive) END AS score
     FROM checked
   ),
   -- A row's step is the highest threshold that it passes, and NULL if it has no score.
@@ -1586,7 +1653,7 @@ CREATE OR REPLACE TEMP MACRO hm__cuts(source, truth_column, score_column, positi
     FROM outcomes
   ),
   route AS MATERIALIZED (
-    FROM hm__are_distinct(source, [score_column], "by", weight)
+    FROM hm__are_distinct(source, hm__as_list(score_column), "by", weight)
   ),
   repeated AS (
     SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
@@ -1686,9 +1753,9 @@ CREATE OR REPLACE TEMP MACRO hm__curve_names(metrics, also) AS
   hm__once(hm__counts()[1:4] || hm__known(coalesce(metrics, hm__curve_defaults()) || also, hm__metrics(), 'metric'));
 
 -- A row per group and threshold: the ROC, precision-recall and DET curve.
-CREATE OR REPLACE TEMP MACRO hm_threshold_curve(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_threshold_curve(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1, classes := NULL, logits := NULL) AS TABLE
   WITH hm_cuts AS (
-    FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, false, zero_division, beta)
+    FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, false, zero_division, beta, classes, logits)
   ),
   hm_result AS (
     FROM query('SELECT key_1, step AS threshold, unanswered AS abstained, ' || hm__cut_select(hm__curve_names(metrics, [])) || ' FROM hm_cuts')
@@ -1734,10 +1801,10 @@ CREATE OR REPLACE TEMP MACRO hm__best_sql(goal, metrics, min_precision, min_reca
 );
 
 -- The best row of each group's curve, by `metric` or by cost, within a budget; NULLs if none meets the floors.
-CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_column, positive, metric := NULL, min_precision := NULL, min_recall := NULL, fp_cost := NULL, fn_cost := NULL, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1, max_flagged := NULL, max_flagged_share := NULL, max_fpr := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_best_threshold(source, truth_column, score_column, positive, metric := NULL, min_precision := NULL, min_recall := NULL, fp_cost := NULL, fn_cost := NULL, "by" := NULL, weight := NULL, bins := NULL, thresholds := NULL, metrics := NULL, zero_division := NULL, beta := 1, max_flagged := NULL, max_flagged_share := NULL, max_fpr := NULL, classes := NULL, logits := NULL) AS TABLE
   WITH hm_cuts AS (
     SELECT *, fp_cost * fp + fn_cost * (positives_below + positives_unscored) AS cost
-    FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, thresholds IS NULL, zero_division, beta)
+    FROM hm__cuts(source, truth_column, score_column, positive, "by", weight, bins, thresholds, thresholds IS NULL, zero_division, beta, classes, logits)
   ),
   hm_result AS (
     SELECT key_1, CASE WHEN hm_loss IS NOT NULL THEN COLUMNS(* EXCLUDE (key_1, hm_loss)) END
@@ -1799,16 +1866,16 @@ CREATE OR REPLACE TEMP MACRO hm_confusion_matrix(source, truth_column, predictio
   FROM hm__tidy(source, "by", hm__sorting('truth', "order") || hm__sorting('prediction', "order"), ['truth', 'prediction', 'count', 'share'][:3 + list_count(hm__known([normalize], ['truth', 'prediction', 'all'], 'normalize'))]);
 
 -- The reliability table, with each group's expected calibration error.
-CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := 10) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, bins := 10, classes := NULL, logits := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL), true)
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, positive, NULL, classes, logits, hm__is_class(positive) AND hm__is_grid(bins, NULL))
     ),
     outcomes AS (
       SELECT
         key_1, amount, is_single,
         CAST(truth = positive AS INTEGER) AS actual,
-        CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
+        CASE WHEN truth IS NOT NULL THEN hm__score_of(scores, list_classes, positive) END AS score
       FROM checked
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
@@ -1853,17 +1920,17 @@ CREATE OR REPLACE TEMP MACRO hm_calibration(source, truth_column, score_column, 
   )
   FROM hm__tidy(source, "by", ', low ASC', ['low', 'high', 'rows', 'mean_score', 'observed', 'abstained', 'ece']);
 
--- A row per group with roc_auc, average_precision, log_loss and brier.
-CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL) AS TABLE
+-- The summary of one class's score.
+CREATE OR REPLACE TEMP MACRO hm__class_summary(source, truth_column, score_column, positive, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL, classes := NULL, logits := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS NOT MATERIALIZED (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, [positive], NULL, hm__is_grid(bins, NULL), true)
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, positive, NULL, classes, logits, hm__is_class(positive) AND hm__is_grid(bins, NULL))
     ),
     outcomes AS NOT MATERIALIZED (
       SELECT
         key_1, amount, is_single,
         CAST(truth = positive AS INTEGER) AS actual,
-        CASE WHEN truth IS NOT NULL THEN hm__score(scores) END AS score
+        CASE WHEN truth IS NOT NULL THEN hm__score_of(scores, list_classes, positive) END AS score
       FROM checked
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
@@ -1874,7 +1941,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     route AS MATERIALIZED (
-      FROM hm__are_distinct(source, [score_column], "by", weight)
+      FROM hm__are_distinct(source, hm__as_list(score_column), "by", weight)
     ),
     repeated AS (
       SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
@@ -2060,18 +2127,18 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
   )
   FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence));
 
--- The same for each of `labels` against the rest, from a list of scores.
-CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL) AS TABLE
-  WITH hm_all AS (
+-- The same for each class against the rest, from a list of scores.
+CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_column, labels := NULL, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL, classes := NULL, logits := NULL, "order" := NULL) AS TABLE
+  WITH hm_order AS (SELECT "order"), hm_all AS (
     WITH checked AS NOT MATERIALIZED (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, NULL, labels, classes, logits, hm__is_grid(bins, NULL))
     ),
     outcomes AS NOT MATERIALIZED (
       SELECT
         key_1, item AS label, amount, is_single,
         CAST(truth = item AS INTEGER) AS actual,
-        CASE WHEN truth IS NOT NULL THEN hm__score(scores[i]) END AS score
-      FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
+        CASE WHEN truth IS NOT NULL THEN hm__score(own_score) END AS score
+      FROM (SELECT *, unnest(hm__each_class(list_classes)) AS item, unnest(hm__as_list(scores)) AS own_score FROM checked)
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS NOT MATERIALIZED (
@@ -2081,7 +2148,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     route AS MATERIALIZED (
-      FROM hm__are_distinct(source, score_column, "by", weight)
+      FROM hm__are_distinct(source, hm__as_list(score_column), "by", weight)
     ),
     repeated AS (
       SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
@@ -2265,21 +2332,22 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
   ),
   hm_result AS (
     FROM query('SELECT key_1, "' || hm__join(['label', 'support', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence), '", "') || '" FROM hm_all')
+    WHERE hm__is_order("order") AND hm__in_order(label, NULL, "order", NULL)
   )
-  FROM hm__tidy(source, "by", ', label ASC', ['label', 'support', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence));
+  FROM hm__tidy(source, "by", hm__sorting('label', "order"), ['label', 'support', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence));
 
 -- The macro and weighted means of hm_score_per_class.
-CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels := NULL, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, classes := NULL, logits := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS NOT MATERIALIZED (
-      FROM hm__score_rows(source, truth_column, score_column, "by", weight, labels, labels, hm__is_grid(bins, NULL), hm__one_each(score_column, labels))
+      FROM hm__score_rows(source, truth_column, score_column, "by", weight, NULL, labels, classes, logits, hm__is_grid(bins, NULL))
     ),
     outcomes AS NOT MATERIALIZED (
       SELECT
         key_1, item AS label, amount, is_single,
         CAST(truth = item AS INTEGER) AS actual,
-        CASE WHEN truth IS NOT NULL THEN hm__score(scores[i]) END AS score
-      FROM checked CROSS JOIN (SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i) AS classes
+        CASE WHEN truth IS NOT NULL THEN hm__score(own_score) END AS score
+      FROM (SELECT *, unnest(hm__each_class(list_classes)) AS item, unnest(hm__as_list(scores)) AS own_score FROM checked)
     ),
     -- A row's step is the highest threshold that it passes, and NULL if it has no score.
     placed AS NOT MATERIALIZED (
@@ -2289,7 +2357,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         THEN error('There are scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.') ELSE TRUE END
     ),
     route AS MATERIALIZED (
-      FROM hm__are_distinct(source, score_column, "by", weight)
+      FROM hm__are_distinct(source, hm__as_list(score_column), "by", weight)
     ),
     repeated AS (
       SELECT placed.* FROM placed, (FROM route WHERE NOT are_distinct)
@@ -2415,3 +2483,16 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)], '", "') || '" FROM hm_all')
   )
   FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)]);
+
+-- A row per group with roc_auc, average_precision, log_loss and brier. Without `positive`, it is hm_score_averages.
+CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive := NULL, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL, classes := NULL, logits := NULL) AS TABLE
+  WITH hm_of_one AS (
+    FROM hm__class_summary(source, truth_column, score_column, positive, "by", weight, metrics, bins, confidence, weight_kind, classes, logits)
+  ),
+  hm_of_all AS (
+    FROM hm_score_averages(
+      hm__if(hm__require(confidence IS NULL AND weight_kind IS NULL, 'Here only the roc_auc of one class has an interval. Use evaluate for the others, and for averages over classes.'), source),
+      truth_column, score_column, NULL, "by", weight, metrics, bins, classes, logits
+    )
+  )
+  FROM query_table(if(positive IS NULL, 'hm_of_all', 'hm_of_one'));

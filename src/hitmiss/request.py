@@ -210,7 +210,7 @@ class Request:
             checked_k(self.top_k)
         if self.threshold is not None:
             checked_threshold(self.threshold)
-        if self.score is not None and not has_class_scores(self.score):
+        if self._needs_one_score and self.score is not None and not has_class_scores(self.score):
             needs_positive(self.positive)
         if (self.threshold is not None or self.negative is not None) and not self.may_cut:
             raise HitmissError(

@@ -6,6 +6,7 @@ import pytest
 
 import hitmiss as hm
 from tests import doors, oracle
+from tests.conformance.test_grades import ORDINAL
 from tests.oracle import AVERAGED, BETA, COUNTS, OF_SCORES, OVERALL, PER_CLASS, assert_rows
 
 SETTINGS = [
@@ -25,7 +26,8 @@ def case(seed):
 
 
 def test_the_oracle_knows_every_metric():
-    assert sorted(hm.METRICS) == sorted([*COUNTS, *PER_CLASS, *OVERALL, *OF_SCORES])
+    known = [*COUNTS, *PER_CLASS, *OVERALL, *OF_SCORES, *ORDINAL, "mean_cost"]
+    assert sorted(hm.METRICS) == sorted(known)
 
 
 @pytest.mark.parametrize("seed", range(5))

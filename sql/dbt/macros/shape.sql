@@ -95,6 +95,9 @@ CASE
 {%- for as_text in q.named_as_text or [] if d.is_text %}
   {{ hitmiss.shape_raise_if(d, ("NOT " if as_text else "") ~ d.is_text.format("truth"), q.faults.named, "truth", skip) }}
 {%- endfor %}
+{%- if q.list_classes %}
+  {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.list_classes | join(", ") ~ ")", q.faults.unlisted, "truth", skip) }}
+{%- endif %}
 {%- if q.order %}
 {%- for x in roles if x == "truth" or not q.truth_only %}
   {{ hitmiss.shape_raise_if(d, x ~ " IS NOT NULL AND " ~ x ~ " NOT IN (" ~ q.order | join(", ") ~ ")", q.faults.order, x, skip) }}

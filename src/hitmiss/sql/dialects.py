@@ -38,6 +38,7 @@ _PORTABLE = {
     "double": "CAST({0} AS DOUBLE)",
     "single": "CAST(CAST({0} AS FLOAT) AS DOUBLE)",
     "bigint": "CAST({0} AS BIGINT)",
+    "text": "CAST({0} AS TEXT)",
     "as_number": "TRY_CAST(CAST({0} AS TEXT) AS DOUBLE)",  # compiles for a value of any type
     "place": "CASE WHEN LOWER(CAST({0} AS TEXT)) = 'true' THEN 1 "
     "WHEN LOWER(CAST({0} AS TEXT)) = 'false' THEN 0 ELSE CAST(CAST({0} AS TEXT) AS DOUBLE) END",
@@ -217,6 +218,8 @@ class Dialect(NamedTuple):
 
     def table(self, table: str) -> str:
         """A FROM item for a table's name, which may be qualified, or for one query."""
+        if self.name == "duckdb" and re.fullmatch(r"hitmiss_\w+", table):
+            return table  # a relation's own view, for which sqlglot need not be installed
         sqlglot = _sqlglot()
         is_query = re.match(r"[\s(]*(SELECT|WITH|FROM|VALUES)\s", table, re.IGNORECASE)
         try:

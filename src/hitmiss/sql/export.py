@@ -23,6 +23,7 @@ from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_score, as_sql
+from hitmiss.sql.score_columns import with_scores
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
 _CLASSES = {"labels", "order"}
@@ -38,10 +39,10 @@ VERBS = {
     "best_threshold": {*_CURVE, *_GOAL},
     "calibration": {"positive", "bins"},
     "score_summary": {"positive", "metrics", "bins", *_INTERVALS},
-    "score_per_class": {"metrics", "bins", *_INTERVALS},
+    "score_per_class": {"order", "metrics", "bins", *_INTERVALS},
     "top_k_accuracy": {"top_k"},
 }
-_OF_EVERY_VERB = {"truth", "prediction", "score", "by", "weight"}
+_OF_EVERY_VERB = {"truth", "prediction", "score", "by", "weight", "classes", "logits"}
 
 
 def to_sql(
@@ -59,7 +60,7 @@ def to_sql(
 
     `table` is a name, which may be qualified, or a query. For the verbs of scores, `prediction`
     is the score. For those of labels, a score with a `threshold`, or a score column per class,
-    stands for the class that it predicts.
+    stands for the class that it predicts. `classes` says that the score is a list.
 
     >>> import duckdb
     >>> sql = hm.to_sql("summary", "SELECT 1 AS y, 1 AS p", "y", "p", metrics="accuracy")
@@ -76,9 +77,15 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     one_of("verb", verb, list(VERBS))
     if stray := set(options) - VERBS[verb] - _OF_EVERY_VERB:
         raise HitmissError(f"{verb} does not take {', '.join(sorted(stray))}.")
-    is_score = verb in score_queries.TABLES or "threshold" in options
+    is_of_scores = verb in score_queries.TABLES
+    is_score = is_of_scores or options.keys() & {"threshold", "classes"} or options.get("logits")
     if "prediction" in options and (is_score or has_class_scores(options["prediction"])):
         options = options | {"prediction": None, "score": options["prediction"]}
+    if isinstance(options.get("score"), str) and not options.keys() & {"positive", "classes"}:
+        raise HitmissError(
+            "A score column needs `positive`: the class that high scores point to. If it is a list "
+            "of scores, give `classes`: the class of each position, as SQL cannot see its length."
+        )
     request, d = Request(**options), dialect_named(dialect)
     if request.weight_kind and request.weight is None:
         raise broken("weight_kind")
@@ -88,8 +95,10 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         weight=None if request.weight is None else _field(request.weight),
         scores={label: _field(name) for label, name in request.scores.items()},
     )
-    query = Query(d, d.table(table), roles)
-    if verb in score_queries.TABLES:
+    lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
+    roles, request, recipes = request.unpacked(roles, lists, is_for_one=is_of_scores)
+    query = Query(d, with_scores(d, d.table(table), recipes), roles, request.class_names or ())
+    if is_of_scores:
         return score_queries.TABLES[verb](query, _score_options(verb, request))
 
     for asked in request.score_metrics or ():
@@ -120,7 +129,7 @@ def _score_options(verb: str, request: Request) -> ScoreOptions:
             weighted=request.weight is not None,
             weight_kind=request.weight_kind,
         )
-        return options.with_intervals(verb)._replace(k=request.top_k)
+        return options.with_intervals(verb)._replace(k=request.top_k, order=request.of_labels.order)
     of_curve = MetricOptions.of(
         metrics=request.metrics, zero_division=request.zero_division, beta=request.beta
     )

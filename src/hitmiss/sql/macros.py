@@ -21,6 +21,10 @@ from hitmiss.sql.score_queries import NOT_PROBABILITY
 if TYPE_CHECKING:
     import duckdb
 
+_UNEVEN = (
+    "The lists of scores are of uneven length, or not as long as `classes`: give one score for "
+    "each class. A row with no scores takes a null in place of a list."
+)
 _CONFIDENCE_LEVELS = (0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
 
 
@@ -36,6 +40,8 @@ def install(connection: duckdb.DuckDBPyConnection, *, metrics: Metrics | None = 
     [(0.5,)]
     """
     own = [output_named(metric).metric for metric in several(metrics)]
+    if lacking := [metric.name for metric in own if not _is_in_sql(metric)]:
+        raise errors.HitmissError(f"{lacking[0]} is only in the verbs and in batch jobs.")
     every = tuple(dict.fromkeys([*METRICS.values(), *own]))
     MetricOptions(
         metrics=tuple(map(Output, every))
@@ -55,6 +61,7 @@ def library() -> str:
 
 
 def _library(metrics: tuple[Metric, ...]) -> str:
+    metrics = tuple(filter(_is_in_sql, metrics))
     faults = {
         role: {
             "nested": _message(errors.not_labels, f"{role}_name"),
@@ -69,6 +76,10 @@ def _library(metrics: tuple[Metric, ...]) -> str:
         ),
         "weight": D.literal(errors.bad_weight("`weight`")),
         "unscored": _message(errors.unscored_class, "truth_name"),
+        "uneven": D.literal(_UNEVEN),
+        "unlisted": "format({}, truth_name, classes)".format(
+            D.literal(errors.unlisted_class('"{}"', ["{}"]))
+        ),
         "stray": {x: _message(errors.not_in_order, x) for x in ("truth", "prediction")},
         "probabilities": _message(errors.not_probabilities, "score_name"),
     }
@@ -82,6 +93,10 @@ def _library(metrics: tuple[Metric, ...]) -> str:
         **table_macros.context(metrics),
     }
     return environment().get_template("duckdb.sql.jinja").render(m=context).strip() + "\n"
+
+
+def _is_in_sql(metric: Metric) -> bool:
+    return not (metric.is_of_scores and metric.overall)
 
 
 def quantiles() -> dict[float, str]:

@@ -13,6 +13,7 @@ import jinja2
 from hitmiss import errors
 from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Roles, Value, quoted
 from hitmiss.options import Label, MetricOptions, check_group_names
+from hitmiss.score_options import are_names
 from hitmiss.sql.dialects import Dialect
 
 Context = dict[str, Any]
@@ -59,11 +60,15 @@ def _recode(value: Any, table: Mapping[int, int]) -> Any:
 
 
 class Query(NamedTuple):
-    """A table and its columns. `source` is SQL, and may end in a WHERE."""
+    """A table and its columns. `source` is SQL, and may end in a WHERE.
+
+    If its scores came in a list, `list_classes` are those of the positions.
+    """
 
     dialect: Dialect
     source: str
     roles: Roles
+    list_classes: Sequence[Label] = ()
 
     def context(
         self,
@@ -76,11 +81,13 @@ class Query(NamedTuple):
         weight, order = self.roles.weight_name, options.order or ()
         if order and not options.truth_only and (left_out := [x for x in named if x not in order]):
             raise errors.HitmissError(errors.not_in_order(f'"{left_out[0]}"'))
+        spelled = (*named[:1], *order, *options.priced_classes, *self.list_classes)
         faults = {
             "truth": label_faults(d, truth),
             "weight": d.literal(errors.bad_weight(weight)) if weight else "",
             "named": d.literal(errors.text_against_numbers(truth, "the classes that were named")),
             "unscored": d.literal(errors.unscored_class(truth)),
+            "unlisted": d.literal(errors.unlisted_class(truth, self.list_classes)),
             "order": d.literal(errors.not_in_order()),
             "no_scale": d.literal(str(errors.broken("no_scale"))),
         }
@@ -91,16 +98,15 @@ class Query(NamedTuple):
             "by": [d.identifier(group.name) for group in self.roles.by],
             "inputs": {
                 **{key: as_sql(d, group) for key, group in zip(keys, self.roles.by, strict=True)},
-                "truth": as_sql(d, self.roles.truth),
+                "truth": _by_name(d, as_sql(d, self.roles.truth), self.list_classes),
                 **inputs,
             },
             "weight": self.roles.weight and as_sql(d, self.roles.weight),
             "named": [d.literal(label) for label in named],
             "order": [d.literal(label) for label in order],
+            "list_classes": [d.literal(label) for label in self.list_classes],
             "truth_only": options.truth_only,
-            "named_as_text": sorted(
-                {isinstance(x, str) for x in (*named[:1], *order, *options.priced_classes)}
-            ),
+            "named_as_text": sorted({isinstance(x, str) for x in spelled}),
             "faults": faults,
         }
 
@@ -109,6 +115,17 @@ class Query(NamedTuple):
         named = {self.dialect.identifier(name): value for name, value in columns.items()}
         body = render(template, verb, {**context, "columns": named})
         return f"{body}\n{self.dialect('ending')}".strip()
+
+
+def _by_name(d: Dialect, truth: str, classes: Sequence[Label]) -> str:
+    """Where `classes` are names, a truth that is a number is a position among them."""
+    if not are_names(classes):
+        return truth
+    is_text, place = d("is_text", truth) or d("no_scale", truth), d("place", truth)
+    names = " ".join(f"WHEN {i} THEN {d.literal(x)}" for i, x in enumerate(classes))
+    unlisted = d.literal(f"beyond {max(map(str, classes), key=len)}")
+    named = f"WHEN {d('not_nan', place)} THEN CASE {place} {names} ELSE {unlisted} END"
+    return f"CASE WHEN {is_text} THEN {d('text', truth)} {named} END"
 
 
 def label_faults(dialect: Dialect, column: str) -> dict[str, str]:

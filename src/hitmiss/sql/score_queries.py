@@ -6,11 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 
 from hitmiss import errors
+from hitmiss.fields import quoted
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.metrics.cuts import Bin, Cut, cost
 from hitmiss.metrics.outputs import Calculator, Output, class_average
-from hitmiss.options import ROW_COLUMNS, normal_quantile
+from hitmiss.options import ROW_COLUMNS, MetricOptions, normal_quantile
 from hitmiss.score_options import CALIBRATION, Goal, Grid, ScoreOptions, curve_columns
 from hitmiss.sql import auc_interval
 from hitmiss.sql.dialects import Dialect
@@ -239,8 +240,8 @@ def _context(query: Query, options: ScoreOptions) -> Context:
     columns = [as_sql(d, field) for field in scores.values()]
     inputs = {f"score_{i}": as_score(d, column) for i, column in enumerate(columns)}
     inputs["is_single"] = " AND ".join(d("is_single", column) for column in columns)
-    context = query.context(inputs, list(scores))
-    names = " or ".join(f'"{field.name}"' for field in list(scores.values())[:3])
+    context = query.context(inputs, list(scores), MetricOptions(order=options.order))
+    names = " or ".join(list(dict.fromkeys(map(quoted, scores.values())))[:3])
     context["faults"]["probabilities"] = d.literal(errors.not_probabilities(names))
     classes = context["named"]
     context |= {"step": _step(d, options.grid), "sums": {}, "step_keys": context["group_keys"]}
@@ -248,10 +249,11 @@ def _context(query: Query, options: ScoreOptions) -> Context:
     if not options.per_class:
         return context | {"positive": classes[0], "score": "score_0"}
     places = range(len(classes))
+    each = " UNION ALL ".join(f"SELECT {i} AS i, {classes[i]} AS item" for i in places)
     return context | {
         "classes": classes,
         "step_keys": [*context["group_keys"], "label"],
-        "each_class": " UNION ALL ".join(f"SELECT {i} AS i, {classes[i]} AS item" for i in places),
+        "each_class": f"checked CROSS JOIN ({each}) AS classes",
         "positive": "item",
         "score": f"CASE i {' '.join(f'WHEN {i} THEN score_{i}' for i in places)} END",
     }

@@ -41,6 +41,7 @@ from hitmiss.sql.score_queries import sides
 
 _IS_COUNT, _IS_SUM = "name IN hm__counts()", "name[:-7] IN hm__counts()"
 _SHARED = '"by" := NULL, weight := NULL'
+_LIST = "classes := NULL, logits := NULL"
 _INTERVAL = "confidence := NULL, weight_kind := NULL"
 _ONE_KEY = {"d": dict(D.fragments), "group_keys": ["key_1"], "step_keys": ["key_1"], "sums": {}}
 # The rows that show whether scores repeat. No file of more rows than its square counts as distinct.
@@ -51,32 +52,37 @@ _PAIRS = f'FROM hm__pairs({_COLUMNS}, "by", weight, confidence)'
 
 
 def context(metrics: Sequence[Metric]) -> Context:
-    def rows(*checks: str) -> Context:
-        arguments = ", ".join(['source, truth_column, score_column, "by", weight', *checks])
+    def rows(positive: str, labels: str, is_valid: str) -> Context:
+        columns = 'source, truth_column, score_column, "by", weight'
+        options = f"{positive}, {labels}, classes, logits, {is_valid}"
         return {
-            "checked": f"FROM hm__score_rows({arguments})",
+            "checked": f"FROM hm__score_rows({columns}, {options})",
             "sides": {x: f"hm__{x}(actual, amount)" for x in sides(D, weighted=False)},
             "faults": {"probabilities": D.literal(not_probabilities(None))},
+            "sampled": "hm__as_list(score_column)",
         }
 
     def binary(thresholds: str = "NULL") -> Context:
-        checked = rows("[positive]", "NULL", f"hm__is_grid(bins, {thresholds})", "true")
+        checked = rows(
+            "positive", "NULL", f"hm__is_class(positive) AND hm__is_grid(bins, {thresholds})"
+        )
         return checked | {
             "positive": "positive",
-            "score": "hm__score(scores)",
-            "sampled": "[score_column]",
+            "score": "hm__score_of(scores, list_classes, positive)",
         }
 
-    checks = "hm__is_grid(bins, NULL)", "hm__one_each(score_column, labels)"
-    each_class = rows("labels", "labels", *checks) | {
+    each_class = rows("NULL", "labels", "hm__is_grid(bins, NULL)") | {
         "step_keys": ["key_1", "label"],
-        "each_class": "SELECT unnest(labels) AS item, generate_subscripts(labels, 1) AS i",
+        "each_class": "(SELECT *, unnest(hm__each_class(list_classes)) AS item, "
+        "unnest(hm__as_list(scores)) AS own_score FROM checked)",
         "positive": "item",
-        "score": "hm__score(scores[i])",
-        "sampled": "score_column",
+        "score": "hm__score(own_score)",
     }
     positive, _ = _CUT.classes()
     return {
+        "needs_positive": D.literal(
+            "One score needs `positive`: the class that high scores point to. Or give a list."
+        ),
         "row_columns": ROW_COLUMNS,
         "of_pairs": _list(m.name for m in needing(metrics, "pairs")),
         "weight_kinds": _list(get_args(WeightKind)),
@@ -319,7 +325,7 @@ def _calibration(binary: Context) -> Context:
         "scores", "calibration", options, score_queries.calibration_columns(D, "bins")
     ) | {
         "meaning": "The reliability table, with each group's expected calibration error.",
-        "parameters": f"score_column, positive, {_SHARED}, bins := {CALIBRATION_BINS}",
+        "parameters": f"score_column, positive, {_SHARED}, bins := {CALIBRATION_BINS}, {_LIST}",
         "ordering": "', low ASC'",
     }
 
@@ -372,23 +378,27 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
             score_queries.binary_columns(D, bounded),
         )
         | {
-            "meaning": "A row per group with roc_auc, average_precision, log_loss and brier.",
-            "parameters": f"score_column, positive, {options}, {_INTERVAL}",
+            "name": "_class_summary",
+            "meaning": "The summary of one class's score.",
+            "parameters": f"score_column, positive, {options}, {_INTERVAL}, {_LIST}",
             "names": f"{_list(ROW_COLUMNS)} || {plain}",
             "is_summary": True,
         },
         _table("scores", "score_per_class", of(each_class, **interval), per_class)
         | {
-            "meaning": "The same for each of `labels` against the rest, from a list of scores.",
-            "parameters": f"score_column, labels, {options}, {_INTERVAL}",
+            "meaning": "The same for each class against the rest, from a list of scores.",
+            "parameters": f"score_column, labels := NULL, {options}, {_INTERVAL}, {_LIST}, "
+            '"order" := NULL',
             "names": f"{_list(x for x in per_class if x not in names)} || {plain}",
-            "ordering": "', label ASC'",
+            "ordering": _by_labels("label"),
+            "has_order": True,
+            "condition": 'hm__is_order("order") AND hm__in_order(label, NULL, "order", NULL)',
         },
         _table("scores", "score_summary", of(each_class), averages)
         | {
             "name": "score_averages",
             "meaning": "The macro and weighted means of hm_score_per_class.",
-            "parameters": f"score_column, labels, {options}",
+            "parameters": f"score_column, labels := NULL, {options}, {_LIST}",
             "names": f"{_list(ROW_COLUMNS)} || {means}",
             "is_summary": True,
         },
