@@ -140,7 +140,7 @@ def test_a_delta_feature_of_the_future_is_refused(protocol):
     lakes.delta("t", FRAME)
     writer = 7 if "writerFeatures" in protocol else 2
     lakes.delta_commit("t", {"protocol": protocol | {"minWriterVersion": writer}})
-    with pytest.raises(hm.HitmissError, match="Cannot read this Delta table"):
+    with pytest.raises(hm.HitmissError, match="Cannot read this as a Delta table"):
         hm.evaluate("t")
 
 

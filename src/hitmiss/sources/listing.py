@@ -22,6 +22,7 @@ from hitmiss.sources.registry import FORMATS
 from hitmiss.sources.workspace import Workspace
 
 Lstat = Callable[[str], os.stat_result]
+HasEntry = Callable[[str, str], bool]
 # Spark and Hive keep their bookkeeping, and unfinished output, under such names.
 _HIDDEN = (".", "_")
 _STRAY = re.compile(r"(?:^|[/\\])(_temporary|\.ipynb_checkpoints|\.\w+-staging[^/\\]*)(?:$|[/\\])")
@@ -46,7 +47,8 @@ def list_files(
     one_of("format", stated, (None, *FORMATS))
     if not patterns:
         raise HitmissError("The list of files is empty.")
-    if len(patterns) == 1 and (table := _table_at(_plain(patterns[0]), stated)):
+    has_entry = cache(_has_entry)  # in an object store, each look is a request
+    if len(patterns) == 1 and (table := _table_at(_plain(patterns[0]), stated, has_entry)):
         return [_plain(patterns[0])], table
     if stated in _TABLES:
         raise HitmissError("Name one table at a time.")
@@ -54,7 +56,7 @@ def list_files(
     lstat = cache(os.lstat)  # over thousands of files, a second look is felt
     found = [x for each in dict.fromkeys(patterns) for x in _expanded(work, each, stated, lstat)]
     if found != list(patterns[:1]):
-        _refuse_tables(dict.fromkeys(file.rpartition("/")[0] for file in found))
+        _refuse_tables(dict.fromkeys(file.rpartition("/")[0] for file in found), has_entry)
     files = _distinct(work, found, lstat)
     formats = {stated or format_of(file): file for file in reversed(files)}
     if len(formats) > 1:
@@ -69,7 +71,7 @@ def _plain(pattern: str) -> str:
     return os.path.expanduser(pattern)  # noqa: PTH111
 
 
-def _table_at(path: str, stated: str | None) -> str | None:
+def _table_at(path: str, stated: str | None, has_entry: HasEntry) -> str | None:
     """The format of the table with a log that is just here, if there is one."""
     if stated is not None:
         return stated if stated in _TABLES else None
@@ -81,7 +83,7 @@ def _table_at(path: str, stated: str | None) -> str | None:
         return None
     logs = ((name, *_LOGS[name.title()]) for name in _TABLES)
     return next(
-        (x for x, log, entry, _ in logs if _has_entry(f"{path.rstrip('/')}/{log}", entry)), None
+        (x for x, log, entry, _ in logs if has_entry(f"{path.rstrip('/')}/{log}", entry)), None
     )
 
 
@@ -193,10 +195,10 @@ def _refuse_unfinished(patterns: Sequence[str]) -> None:
         )
 
 
-def _refuse_tables(folders: Iterable[str]) -> None:
+def _refuse_tables(folders: Iterable[str], has_entry: HasEntry) -> None:
     for folder in dict.fromkeys(above for x in folders for above in _upwards(x)):
         for kind, (log, entry, advice) in _LOGS.items():
-            if _has_entry(f"{folder}/{log}", entry):
+            if has_entry(f"{folder}/{log}", entry):
                 raise HitmissError(
                     f"{folder} is a table with a log ({kind}), so some of its files may be out of "
                     f"date. {advice}."

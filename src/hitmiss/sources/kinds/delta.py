@@ -14,7 +14,7 @@ from hitmiss.sources.registry import made_by, reads, reads_tables
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 
-_KIND = "Delta"
+_KIND = "a Delta table"
 # With no other features, and the first two unused, the data files can be read as they are.
 _KNOWN = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 
@@ -35,7 +35,7 @@ def _open(work: Workspace, table: Any, request: Request) -> Source:
         if is_mapped or features - _KNOWN:
             return source
         if not about.partition_columns and "deletionVectors" not in features:
-            source.is_plainly(table.file_uris(), pl.DataFrame())
+            source.use_files(table.file_uris(), pl.DataFrame())
             return source
         files, added = table.file_uris(), pl.DataFrame(table.get_add_actions())
         if not files or ("deletionVectors" in features and added["deletion_vector"].count()):
@@ -43,5 +43,5 @@ def _open(work: Workspace, table: Any, request: Request) -> Source:
         # Folders need not be named after partitions, so their values come from the log.
         if all(x.endswith(unquote(path)) for x, path in zip(files, added["path"], strict=True)):
             values = added["partition"].struct.unnest() if about.partition_columns else None
-            source.is_plainly(files, pl.DataFrame(values))
+            source.use_files(files, pl.DataFrame(values))
         return source

@@ -16,7 +16,7 @@ from hitmiss.sources.registry import made_by, reads, reads_tables
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 
-_KIND = "Iceberg"
+_KIND = "an Iceberg table"
 # Every other reader takes these from the environment, but PyIceberg must be told.
 _SETTINGS = {
     "s3.endpoint": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
@@ -51,7 +51,7 @@ def _open(work: Workspace, table: Any, request: Request) -> Source:
         is_whole = all(x.file.file_format == "PARQUET" and not x.delete_files for x in tasks)
         if is_whole and _has_kept_its_names(table):
             files = [x.file.file_path.removeprefix("file:").replace("///", "/", 1) for x in tasks]
-            source.is_plainly(files, pl.DataFrame())
+            source.use_files(files, pl.DataFrame())
         return source
 
 

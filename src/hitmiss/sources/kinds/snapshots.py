@@ -25,7 +25,7 @@ def asking(kind: str) -> Iterator[None]:
     except HitmissError:
         raise
     except Exception as error:  # these libraries' errors share no base class
-        raise HitmissError(f"Cannot read this {kind} table: {error}") from None
+        raise HitmissError(f"Cannot read this as {kind}: {error}") from None
 
 
 class Snapshot(Source):
@@ -50,11 +50,15 @@ class Snapshot(Source):
         self._data: ParquetFiles | None = None
         self._copies: list[ParquetFiles] = []
 
-    def is_plainly(self, files: Sequence[str], partitions: pl.DataFrame) -> None:
+    def use_files(self, files: Sequence[str], partitions: pl.DataFrame) -> None:
         """Declare that every row of these Parquet files counts, and that no column was renamed."""
         if files and not any(map(is_url, files)):
             self._data = data = ParquetFiles(self.work, files)
             data.partitions = pl.DataFrame([x for x in partitions if x.name not in data.stored])
+
+    @property
+    def is_plain(self) -> bool:
+        return self._data is not None
 
     @property
     def schema(self) -> Schema:
