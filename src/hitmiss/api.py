@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from hitmiss import jobs
-from hitmiss.fields import IntoColumn
-from hitmiss.keywords import CompareKeywords, CountKeywords, EvaluateKeywords, LeaderboardKeywords
+from hitmiss.keywords import (
+    Column,
+    CompareKeywords,
+    CountKeywords,
+    EvaluateKeywords,
+    LeaderboardKeywords,
+)
 from hitmiss.options import ROW_COLUMNS
 from hitmiss.request import DEFAULT_METRIC, Request
 from hitmiss.sources.arguments import gathered
 
 if TYPE_CHECKING:
     import polars as pl
-    from numpy.typing import ArrayLike
 
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
     from hitmiss.results.leaderboard import Leaderboard
     from hitmiss.tally.counts import Tally
 
-# A column of the source or, with no source, its values.
-Column: TypeAlias = "IntoColumn | ArrayLike"
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -1,5 +1,8 @@
 """Arrays with no source, and a dict of columns."""
 
+from collections import deque
+
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -175,13 +178,16 @@ def test_one_score_and_a_score_for_each_class():
         ),
         (lambda: hm.evaluate(truth=Y, prediction=P, by=["g", "h"]), '"group" has 2'),
         (lambda: hm.evaluate({"y": Y, "p": P[:1]}), '"y" has 120 rows, and "p" has 1'),
-        (lambda: hm.evaluate({"y": Y, "p": "cat"}), 'Column "p" .* it is a str'),
+        (lambda: hm.evaluate({"y": Y, "p": "cat"}), 'Column "p" .* its type is str'),
         (lambda: hm.evaluate(truth=np.eye(3), prediction=[0, 1, 2]), r"one-hot .*argmax\(axis=1\)"),
         (lambda: hm.evaluate(truth=[0, 1], prediction=[[0.1, 0.9]] * 2), "goes in `score`"),
         (lambda: hm.evaluate(truth=np.ones((2, 2, 2)), prediction=[0, 1]), r"shape is \(2, 2, 2\)"),
         (lambda: hm.evaluate(truth=["a", 1], prediction=["a", "1"]), '"truth" .* of one type'),
         (lambda: hm.evaluate(truth=[1, "a"], prediction=["1", "a"]), '"truth" .* of one type'),
-        (lambda: hm.evaluate(truth={0, 1}, prediction=[0, 1]), "it is a set"),
+        (lambda: hm.evaluate(truth=pd.get_dummies(Y), prediction=P), "one-hot"),
+        (lambda: hm.evaluate(truth=Y, prediction=P, by=H * 1j), "complex128"),
+        (lambda: hm.leaderboard(truth=Y, predictions=P, model=H, on=W), "in a dict"),
+        (lambda: hm.evaluate(truth={0, 1}, prediction=[0, 1]), "its type is set"),
         (lambda: hm.evaluate(truth=[0, 1], prediction=["0", "1"]), "one is text"),
         (lambda: hm.evaluate(truth=Y, prediction=P, by={"truth": H}), "Two columns are called"),
     ],
@@ -189,6 +195,16 @@ def test_one_score_and_a_score_for_each_class():
 def test_a_mistake_gets_its_cause(call, message):
     with pytest.raises(hm.HitmissError, match=message):
         call()
+
+
+def test_booleans_among_integers_and_a_sequence_that_cannot_be_sliced():
+    found = hm.evaluate(truth=[True, 0, 2], prediction=deque([1, False, 1]))
+    assert found.summary["accuracy"].item() == 2 / 3
+
+
+def test_any_frame_that_narwhals_knows(engine):
+    found = hm.evaluate(nw.from_native(FRAME.to_arrow()).lazy(), by="g", engine=engine)
+    oracle.assert_same(found.summary, hm.summary(FRAME, "y", "p", by="g"))
 
 
 def test_no_rows():

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from hitmiss.errors import HitmissError
-from hitmiss.sources.arrays import as_series, by_name, columns_of, is_array, side_by_side
+from hitmiss.sources.arrays import as_series, columns_of, is_array, side_by_side
 from hitmiss.sources.kinds import datasets
 
 _LABELS = ("truth", "prediction", "baseline", "candidate")
@@ -33,6 +33,10 @@ def gathered(source: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
                 f"There is no source, and no {lacked}. Give a source, or else arrays, as in "
                 f"{_example(given)}."
             )
+    if "model" in roles:
+        raise HitmissError(
+            "`model` and `on` name columns. Pass the arrays in a dict, as the source."
+        )
     table, named = _Table(given), dict(given)
     for role in _SINGLE:
         if role in roles:
@@ -49,7 +53,7 @@ class _Table:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.columns: dict[str, pl.Series] = {}
         self._given = given
-        self._names, self._words = datasets.names_of(given["truth"]), _words(given.get("classes"))
+        self._names = datasets.names_of(given["truth"])
 
     def add(self, role: str, name: str, values: Any) -> str:
         if isinstance(values, str | pl.Expr):
@@ -61,16 +65,17 @@ class _Table:
             raise HitmissError(
                 f'Two columns are called "{name}". Name them in a dict for `{role}`.'
             )
-        series = as_series(name, datasets.unwrapped(values))
-        if series.dtype.is_nested() and role != "score":
+        is_wide = len(getattr(values, "columns", ())) > 1
+        series = None if is_wide else as_series(name, datasets.unwrapped(values))
+        if series is None or (series.dtype.is_nested() and role != "score"):
             raise HitmissError(
                 f'Column "{name}" has several values in a row, and must have one. For one-hot '
                 "labels, pass y.argmax(axis=1). A score for each class goes in `score`."
             )
-        if role in _LABELS or (role == "predictions" and not series.dtype.is_float()):
-            series = datasets.named(series, self._names) if self._names else series
-            series = by_name(series, self._words) if self._words else series
-        self.columns[name] = series
+        is_label = role in _LABELS or (role == "predictions" and not series.dtype.is_float())
+        self.columns[name] = (
+            datasets.named(series, self._names) if self._names and is_label else series
+        )
         return name
 
     def add_scores(self, values: Any) -> dict[str, Any]:
@@ -102,12 +107,6 @@ class _Table:
 def _own_name(values: Any) -> str:
     name = getattr(values, "name", None) or getattr(values, "column_name", None)
     return name if isinstance(name, str) else ""
-
-
-def _words(classes: Any) -> list[str] | None:
-    """`classes` if they are words, for which integer labels can only be positions."""
-    are_words = is_array(classes) and all(isinstance(x, str) and not x.isdigit() for x in classes)
-    return list(map(str, classes)) if are_words and len(set(classes)) == len(classes) else None
 
 
 def _refuse_arrays(given: Mapping[str, Any]) -> None:

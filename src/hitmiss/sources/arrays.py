@@ -55,21 +55,6 @@ def side_by_side(columns: Sequence[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def by_name(labels: pl.Series, names: Sequence[str]) -> pl.Series:
-    """Labels that are positions in `names` as those names. Text stays as it is."""
-    if not (labels.dtype.is_numeric() or labels.dtype == pl.Boolean):
-        return labels
-    labels = labels.fill_nan(None) if labels.dtype.is_float() else labels
-    places = labels.cast(pl.UInt32, strict=False)
-    is_place = (places < len(names)) & (places.cast(labels.dtype) == labels)
-    if len(strays := labels.filter(labels.is_not_null() & ~is_place.fill_null(False))):
-        raise HitmissError(
-            f'Column "{labels.name}" holds {strays[0]}, but the {len(names):,} class names stand '
-            f"for 0 to {len(names) - 1:,}."
-        )
-    return pl.Series(labels.name, names, pl.Enum(names)).gather(places)
-
-
 def _converted(values: Any) -> pl.Series:
     import numpy as np
 
@@ -83,11 +68,13 @@ def _converted(values: Any) -> pl.Series:
     if is_arrow and not isinstance(getattr(values, "dtype", None), np.dtypes.ObjectDType):
         return pl.Series(values, nan_to_null=True)
     if isinstance(values, Sequence) and is_array(values):
-        return _of_objects(list(values[:]))
+        return _of_objects(list(values))
     array = values if np.ma.isMaskedArray(values) else np.asarray(values)
     if array.ndim not in (1, 2):
-        shape = f"its shape is {array.shape}" if array.ndim else f"it is a {type(values).__name__}"
-        raise TypeError(f"{shape}, not an array or a list with an item for each row.")
+        shape = (
+            f"its shape is {array.shape}" if array.ndim else f"its type is {type(values).__name__}"
+        )
+        raise TypeError(f"{shape}. Pass an array or a list, with an item for each row.")
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     is_plain = type(array) is np.ndarray and array.ndim == 1
@@ -95,7 +82,10 @@ def _converted(values: Any) -> pl.Series:
         return _of_objects(array if is_plain else array.tolist())
     if array.dtype.kind == "U" and is_plain and len(array) > TEXT_ROWS:
         return _of_text(array)
-    return _of_objects(array) if array.dtype.kind == "M" else pl.Series(array)
+    series = _of_objects(array) if array.dtype.kind == "M" else pl.Series(array)
+    if series.dtype == pl.Object:
+        raise TypeError(f"{array.dtype} is not a type that can be counted. Cast it.")
+    return series
 
 
 def _of_objects(values: Any) -> pl.Series:
@@ -106,6 +96,8 @@ def _of_objects(values: Any) -> pl.Series:
     if isinstance(first, str):
         with suppress(TypeError, ValueError):
             return pl.Series(values, dtype=pl.String)
+    if isinstance(first, int) and (whole := np.asarray(values)).dtype.kind in "biu":
+        return pl.Series(whole)
     import pyarrow as pa
 
     if hasattr(first, "__array__") and not isinstance(first, np.generic):  # such as tensors

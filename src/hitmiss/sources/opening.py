@@ -38,6 +38,8 @@ def open_source(work: Workspace, given: Any, request: Request, format: str | Non
     if all(isinstance(path, str | os.PathLike) for path in paths):
         files, kind = list_files(work, [os.fspath(path) for path in paths], format)
         return FORMATS[kind].open(work, files, request)
+    if frame := frames.of_other_library(work, given):
+        return frame
     raise HitmissError(
         f"Cannot read a {type(given).__name__}. Pass a path, a glob, a folder, a list of paths, "
         "a Polars, pandas, Arrow, DuckDB or Spark table, a dict of columns, or counts from "

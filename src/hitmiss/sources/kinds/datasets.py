@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from hitmiss.errors import HitmissError, listing
+from hitmiss.frames.labels import is_number
 from hitmiss.request import Request
-from hitmiss.sources.arrays import as_series, by_name
+from hitmiss.sources.arrays import as_series
 from hitmiss.sources.kinds.frames import Columns
 from hitmiss.sources.naming import matching, usual_names
 from hitmiss.sources.registry import made_by, reads
@@ -57,6 +58,21 @@ def default_classes(dataset: Any, truth: Any, score: Any) -> list[str] | None:
     return _names(features[truths[0]]) if is_list and truths else None
 
 
+def named(labels: pl.Series, names: list[str] | None) -> pl.Series:
+    """Labels that are numbers, as a ClassLabel with these names means them."""
+    if not is_number(labels.dtype):
+        return labels
+    codes = labels.cast(pl.Float64).fill_nan(None).replace(_UNLABELLED, None)
+    if not names:
+        return codes.cast(labels.dtype)
+    if len(strays := labels.filter(~codes.is_in(list(map(float, range(len(names))))))):
+        raise HitmissError(
+            f'Column "{labels.name}" holds {strays[0]}, but the {len(names):,} class names stand '
+            f"for 0 to {len(names) - 1:,}."
+        )
+    return pl.Series(labels.name, names, pl.Enum(names)).gather(codes.cast(pl.UInt32))
+
+
 def names_of(column: Any) -> list[str] | None:
     """The class names of `dataset["label"]`."""
     return _names(column.features) if _is_column(column) else None
@@ -92,10 +108,3 @@ def _stored(dataset: Any, name: str) -> pl.Series:
         series = series.gather(pl.Series(dataset._indices.column(0)))
     feature = dataset.features[name]
     return named(series, _names(feature)) if hasattr(feature, "names") else series
-
-
-def named(labels: pl.Series, names: list[str] | None) -> pl.Series:
-    """Labels as a ClassLabel means them."""
-    if labels.dtype.is_signed_integer():
-        labels = labels.set(labels == _UNLABELLED, None)
-    return by_name(labels, names) if names else labels

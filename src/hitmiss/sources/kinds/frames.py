@@ -159,6 +159,34 @@ class _Converted(Mapping[str, pl.DataType]):
         return len(self._names)
 
 
+def of_other_library(work: Workspace, given: Any) -> Source | None:
+    """A frame of any other kind that Narwhals knows, such as Dask's."""
+    import narwhals as nw
+
+    frame = nw.from_native(given, pass_through=True)
+    return (
+        OtherFrame(work, frame.lazy()) if isinstance(frame, nw.DataFrame | nw.LazyFrame) else None
+    )
+
+
+class OtherFrame(Source):
+    """The columns that are needed are brought into memory."""
+
+    kind = "a frame"
+    has_order = False
+
+    def __init__(self, work: Workspace, frame: Any) -> None:
+        super().__init__(work)
+        self._frame = frame
+
+    @cached_property
+    def schema(self) -> Schema:
+        return dict(self._frame.head(0).collect("polars").to_native().schema)
+
+    def read(self, scan: Scan) -> pl.LazyFrame:
+        return pl.LazyFrame(self._frame.select(self.needed(scan)).collect("polars").to_native())
+
+
 class ArrowStream(Source):
     """A stream can be read only once, so the columns that are needed go to a scratch file."""
 
