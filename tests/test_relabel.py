@@ -82,6 +82,20 @@ def test_an_enum_keeps_its_order():
     assert found.per_class["label"].dtype == pl.Enum(["poor", "mid", "high"])
 
 
+@pytest.mark.parametrize(
+    ("relabel", "message"),
+    [
+        ({0: "a", 1: "b"}, "holds fractions"),
+        ({0.5: 1}, "one is text and the other is numbers"),
+        (["a"], "maps old classes to new ones"),
+        ({"a": 0.5}, "A class is text"),
+    ],
+)
+def test_what_is_still_refused(relabel, message):
+    with pytest.raises(hm.HitmissError, match=message):
+        hm.evaluate(pl.DataFrame({"y": [*"aab"], "p": [0.0, 0.5, 1.0]}), relabel=relabel)
+
+
 def test_booleans_are_found_by_value():
     frame = pl.DataFrame({"y": [True, False], "p": [1.0, 0.0]})
     assert hm.evaluate(frame, relabel={1: "yes", False: "no"}).summary["accuracy"][0] == 1

@@ -54,10 +54,13 @@ class Respelling(NamedTuple):
         spelled = {role: self._text(x) for role, x in raw.items()}
         if self.from_text:
             spelled = spelling.without_gaps(spelled, kept=list(self._places(pl.String())))
+        exact = [role for role, x in raw.items() if self._is_exact(x.dtype)]
+        for role, x in spelled.items():  # scores are scores, even if 0 and 1 get names
+            kept = x.filter(~x.is_in(list(self._places(raw[role].dtype))))
+            spelling.check_comparable({role: kept}, names, exact)
         spelled = {role: self._renamed(x, raw[role].dtype, news) for role, x in spelled.items()}
         if self.from_text:
             spelled = spelling.without_gaps(spelled)
-        exact = [role for role, x in raw.items() if self._is_exact(x.dtype)]
         spelling.check_comparable(spelled, names, exact)
 
         # The new classes have a say in the type, so that shards which lack some agree on it.
