@@ -33,7 +33,8 @@ class Doubts:
     def __init__(
         self, tally: Tally, request: Request, unused: Sequence[Any] = (), *, is_shard: bool = False
     ) -> None:
-        self._tally, self._request, self._is_shard = tally, request, is_shard
+        self._tally, self._is_shard = tally, is_shard
+        self._options, self._ignore_case = request.of_labels, request.ignore_case
         self._unused = unused_notes(unused, request)
 
     def __iter__(self) -> Iterator[str]:
@@ -47,7 +48,7 @@ class Doubts:
     @cached_property
     def _found(self) -> list[_Doubt]:
         tally, how = self._tally, self._tally.how
-        twins = [] if self._request.ignore_case is False else _twins(tally.classes)
+        twins = [] if self._ignore_case is False else _twins(tally.classes)
         if twins:
             return [self._of_twins(twins)]
         if how.cutoff:
@@ -65,16 +66,16 @@ class Doubts:
     def _of_twins(self, twins: list[str]) -> _Doubt:
         true = self._tally.true_classes.cast(pl.String)
         kept, other, *_ = sorted(twins, key=lambda x: (x not in true, len(x)))
-        is_case = bool(spelling.case_twins(pl.Series([kept, other])))
-        first, second = (f'"{shown.name(x)}"' for x in sorted([kept, other]))
-        how = "by letter case" if is_case else "in how they are written"
+        is_folded = bool(spelling.case_twins(pl.Series([kept, other])))
+        first, second = (_some([x]) for x in sorted([kept, other]))
+        how = "by letter case" if kept.lower() == other.lower() else "in how they are written"
         fact = f"The labels {first} and {second} differ only {how}."
         option, flag = (
             ("ignore_case=True", "--ignore-case")
-            if is_case
+            if is_folded
             else (f"relabel={ {other: kept}!r}", _relabel_flag(other, kept))
         )
-        apart = "give one a new name" if self._request.ignore_case else "--match-case"
+        apart = "give one a new name" if self._ignore_case else "--match-case"
         return _Doubt(
             f"{fact} They count as two classes. If they are one, give {option}.",
             f"{fact} Add {flag} if they are one class, or {apart} if they are two.",
@@ -87,14 +88,14 @@ class Doubts:
             f"({_some(predicted)}) have no class in common, so every answer is wrong."
         )
         note = f"{fact} If they name the same classes, say which is which with `relabel`."
-        request, options = self._request, self._request.of_labels
+        options = self._options
         listed = {str(x).lower() for x in (*options.named_classes, *(options.order or ()))}
-        is_meant = request.ignore_case is False or any(str(x).lower() in listed for x in predicted)
+        is_meant = self._ignore_case is False or any(str(x).lower() in listed for x in predicted)
         if is_meant or self._is_shard or len(true) == 1:
             return _Doubt(note)
         pairs = zip(predicted[:_MOST_SHOWN], true, strict=False)
-        flags = " ".join(_relabel_flag(*map(shown.name, pair)) for pair in pairs)
-        way = "list them all in --labels" if request.ignore_case else "add --match-case"
+        flags = " ".join(_relabel_flag(*pair) for pair in pairs)
+        way = "list them all in --labels" if self._ignore_case else "add --match-case"
         return _Doubt(
             note,
             f"{fact} If they name the same classes, say which is which, as in: {flags}. "
@@ -102,7 +103,7 @@ class Doubts:
         )
 
     def _of_strays(self, strays: pl.Series) -> list[_Doubt]:
-        options = self._request.of_labels
+        options = self._options
         if strays.is_empty() or options.labels or options.truth_only:
             return []
         if not any(x.average == "macro" for x in options.summary_columns()):
@@ -151,11 +152,11 @@ def _predicted(tally: Tally) -> list[pl.Series]:
 
 def _some(classes: Sequence[Any] | pl.Series) -> str:
     more = len(classes) - _MOST_SHOWN
-    names = ", ".join(f'"{shown.name(x)}"' for x in classes[:_MOST_SHOWN])
-    return names + f" and {more:,} more" * (more > 0)
+    names = (x if x == "" else shown.name(x) for x in classes[:_MOST_SHOWN])
+    return ", ".join(f'"{x}"' for x in names) + f" and {more:,} more" * (more > 0)
 
 
-def _relabel_flag(old: str, new: str) -> str:
+def _relabel_flag(old: object, new: object) -> str:
     import shlex
 
     return f"--relabel {shlex.quote(f'{old}={new}')}"
