@@ -156,3 +156,11 @@ def test_the_command_line(cli, alerts, tmp_path):
     for format in ("table", "markdown", "html"):
         text = cli(*command, "--by=g", "--format", format).stdout
         assert text.index("Best threshold") < text.index("Per class")
+
+
+def test_many_days_of_narrow_scores(source, alerts):
+    day = pl.date(2026, 1, 1) + pl.duration(days=pl.int_range(len(alerts)) % 60)
+    frame = alerts.with_columns(day=day, s=(pl.col("s") + pl.col("w")).cast(pl.Float32))
+    result = hm.evaluate(**source(frame), score="s", positive=1, by="day", weight="w", max_fpr=0.3)
+    counts = result.per_class.filter(label=1).select("day", "tp", "fp")
+    assert_frame_equal(counts, result.best_threshold.select(counts.columns), check_dtypes=False)
