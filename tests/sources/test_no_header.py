@@ -1,6 +1,7 @@
 """Text with no header, and files of one column."""
 
 import gzip
+import json
 
 import polars as pl
 import pytest
@@ -94,3 +95,38 @@ def test_files_with_a_key_and_no_header(write):
     truths = pl.DataFrame({"column_1": [1, 2], "y": ["a", "b"]})
     result = hm.evaluate(answers, truth_from=truths, on="column_1", header=False)
     assert result.per_class["recall"].to_list() == [0, 1]
+
+
+GOLD = "very good\nvery good\nbad, sadly\nbad, sadly\n"
+
+
+@pytest.mark.parametrize(
+    ("answers", "truths", "options", "abstained"),
+    [
+        ("very good\nbad, sadly\nbad, sadly\nbad, sadly", GOLD + "\n\n", ["--no-header"], 0),
+        ("very good\n\nbad, sadly\nbad, sadly\n\n", GOLD, ["--no-header"], 1),
+        ("\n1\n0\n0\n", "1.0\n1.0\n0.0\n0.0\n", ["--no-header"], 1),
+        ("a,\nb,\nb,\nb,\n", "a\na\nb\nb\n", ["--no-header"], 0),
+        ("y\ny\ny\nn\n", "id,y\n1,y\n2,y\n3,n\n4,n\n", ["--no-header", "--truth=y"], 0),
+        ("a\nb\nb\nb\n", "1\ta\n2\ta\n3\tb\n4\tb\n", ["--no-header", "--truth=column_2"], 0),
+        ("guess\na\nb\nb\nb\n", "kind\na\na\nb\nb\n", ["--header"], 0),
+        ("prediction\na\n\nb\nb\n", '"","x"\n"1","a"\n"2","a"\n"3","b"\n"4","b"\n', [], 1),
+        (
+            "0,75\n0,25\n0,25\n0,125\n",
+            "1\n1\n0\n0\n",
+            ["--no-header", "--score=column_1", "--positive=1"],
+            0,
+        ),
+    ],
+)
+def test_two_files_of_one_label_a_line(cli, write, answers, truths, options, abstained):
+    files = [write(answers, "pred.txt"), "--truth-from", write(truths, "gold.txt")]
+    result = cli("report", *files, "--by-position", "--format=json", *options)
+    [summary] = json.loads(result.stdout)["summary"]
+    assert (summary["rows"], summary["abstained"], summary["accuracy"]) == (4, abstained, 0.75)
+
+
+def test_header_is_refused_where_it_means_nothing(write):
+    for source in (pl.DataFrame({"y": [1], "p": [1]}), write('{"y": 1, "p": 1}', "t.jsonl")):
+        with pytest.raises(hm.HitmissError, match="is for CSV"):
+            hm.evaluate(source, header=False)

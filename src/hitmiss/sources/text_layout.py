@@ -45,8 +45,11 @@ def without_header(lines: Sequence[str], wanted: Collection[str], *, has_keys: b
         separator = _shared(lines, _SEPARATORS + " ", share=0.5)
     else:
         separator = _shared([_INNER_COMMA.sub(" ", line) for line in lines], _SEPARATORS)
-    widths = [len(row) for row in _rows(lines, separator)]
-    names = (f"column_{i + 1}" for i in range(max(widths, key=widths.count)))
+    rows = _rows(lines, separator)
+    widths = list(map(len, rows))
+    names = [f"column_{i + 1}" for i in range(max(widths, key=widths.count))]
+    if not (has_more or any(row[-1] for row in rows)) and len(names) > 1:
+        names[-1] = ""  # each line ends in a separator
     return Layout(0, False, separator, tuple(names))
 
 
