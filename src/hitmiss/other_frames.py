@@ -32,8 +32,10 @@ def run(verb: Verb, frame: Any, /, *args: Any, **options: Any) -> Any:
         return _in_polars(verb, frame, given).to_arrow()
     name = f"hitmiss_{uuid4().hex}"
     if made_by("duckdb", "limit")(frame):
+        _check_lists(given, [x.id for x in frame.types], frame.columns)
         return frame.query(name, _as_sql(verb, frame, given, name, "duckdb"))
     if made_by("pyspark", "sparkSession")(frame):
+        _check_lists(given, [x.dataType.typeName() for x in frame.schema], frame.columns)
         query = _as_sql(verb, frame, given, name, "spark").replace("{", "{{").replace("}", "}}")
         # Spark drops the view that it makes. Without a filter, that would uncache the frame.
         return frame.sparkSession.sql(query.replace(name, "{rows}"), rows=frame.where("true"))
@@ -70,6 +72,20 @@ def _as_sql(verb: Verb, frame: Any, given: Arguments, table: str, dialect: str) 
             raise named_twice(x)
     given = {"prediction" if name == "score" else name: x for name, x in given.items()}
     return to_sql(verb.__name__, table, dialect=dialect, **given)
+
+
+def _check_lists(given: Arguments, types: list[str], names: list[str]) -> None:
+    score = given.get("score")
+    kind = dict(zip(names, types, strict=True)).get(score) if isinstance(score, str) else None
+    if kind == "vectorudt":
+        raise HitmissError(
+            f'Column "{score}" holds vectors. Convert it with pyspark.ml.functions.vector_to_array.'
+        )
+    if kind in ("list", "array") and given.get("classes") is None:
+        raise HitmissError(
+            f'Column "{score}" holds lists, whose length is not known until they are read. '
+            "Give `classes`: the class of each position, such as range(10)."
+        )
 
 
 def _columns(given: Arguments, names: Collection[str]) -> list[IntoColumn]:

@@ -53,11 +53,6 @@ class Selection(NamedTuple):
 
 
 def select(frame: pl.DataFrame | pl.LazyFrame, by: By, **wanted: IntoColumn | None) -> Selection:
-    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        raise HitmissError(
-            f"Expected a Polars DataFrame or LazyFrame, not {type(frame).__name__}. "
-            "For files and other tables, use hm.evaluate."
-        )
     lazy, groups = frame.lazy(), several(by)
     names = frame.collect_schema().names()
     for asked in (*wanted.values(), *groups):
