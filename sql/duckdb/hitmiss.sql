@@ -674,7 +674,7 @@ CREATE OR REPLACE TEMP MACRO hm__by_name(truth, classes VARCHAR[], truth_name) A
   WHEN regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') THEN CAST(truth AS TEXT)
   WHEN hm__label(truth) IS NULL THEN NULL
   WHEN list_count(TRY_CAST(classes AS DOUBLE[])) = len(classes) OR list_has_all(['true', 'false', 'True', 'False'], classes)
-    THEN error(format('Cannot compare "{}" with the class named: one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW).', truth_name))
+    THEN error(format('Cannot compare "{}" with the class named: one is text and the other is numbers. Cast one of them, so that both spell the classes alike, or in a batch job give `relabel` (--relabel OLD=NEW). The positions in a list of scores take their names from `classes`.', truth_name))
   ELSE coalesce(classes[list_position(range(len(classes)), TRY_CAST(truth AS DOUBLE))], error(format('Column "{}" holds a class that has no place in the list of scores, whose classes are {}. Name the class of each position, in order, as in classes=["cat", "dog"] or --classes cat,dog.', truth_name, classes)))
 END, (truth, classes, truth_name) AS truth;
 
