@@ -52,6 +52,7 @@ def test_each_model_owes_every_truth(engine):
         {"by": "model", "weight": "w", "cluster": "user", "confidence": 0.9},
         {"by": "model", "score": "s", "positive": 1},
         {"by": "model", "where": "region = 'north' AND model <> 'b'"},
+        {"by": ["model", "region"], "where": "family = 'z'"},
         {"by": ["model", "region"], "where": "family = 'z' OR y = 1"},
     ],
     ids=str,
@@ -107,10 +108,14 @@ DAY = (ID % 2).alias("day")
 @pytest.mark.parametrize(
     ("rows", "by", "message"),
     [
-        (LONG, None, r"Duplicate key in the predictions table: id = \d+\.$"),
-        (LONG, "region", r"Duplicate key in the predictions table: id = \d+\.$"),
+        (LONG, None, r"Duplicate key in the predictions table: id = \d+\. If a key has a row for"),
+        (
+            LONG,
+            "region",
+            r"Duplicate key in the predictions table: id = \d+\. If a key has a row for",
+        ),
         (LONG, "p", "Duplicate key"),
-        (pl.concat([LONG, ONE]), "model", f"id = {ONE['id'][0]}, twice with model = a"),
+        (pl.concat([LONG, ONE]), "model", f"id = {ONE['id'][0]}. It occurs twice with model = a"),
         (
             pl.concat([LONG.filter(model="a"), ONE.with_columns(region=pl.lit("west"))]),
             "region",
@@ -146,9 +151,10 @@ def test_a_truth_still_occurs_once():
         summary(LONG, pl.concat([TRUTHS, TRUTHS[:1]]), by="model")
 
 
-def test_one_model_in_two_spellings_is_one(stored):
-    rows = pl.DataFrame({"id": [0, 0, 0], "model": ["1", "2", "2.0"], "p": 1})
-    with pytest.raises(hm.HitmissError, match="twice with model = 2"):
+@pytest.mark.parametrize("names", [["1", "2", "2.0"], ["true", "false", "False"]])
+def test_one_model_in_two_spellings_is_one(stored, names):
+    rows = pl.DataFrame({"id": [0, 0, 0], "model": names, "p": 1})
+    with pytest.raises(hm.HitmissError, match="twice with model"):
         summary(stored(rows, "csv"), by="model")
 
 

@@ -10,10 +10,15 @@ from hitmiss.sources.join_keys import Keys
 from hitmiss.sources.join_sides import Side
 from hitmiss.sources.workspace import Workspace
 
+_BY_MODEL = (
+    "If a key has a row for each model, group by a column of this table alone that names them "
+    "(--by), or choose one (--where)."
+)
+
 
 class DuplicateKey(HitmissError):
-    def __init__(self, side: Side, key: str, more: str = "") -> None:
-        super().__init__(f"Duplicate key in {side}: {key}.{more}")
+    def __init__(self, side: Side, key: str, advice: str = _BY_MODEL) -> None:
+        super().__init__(f"Duplicate key in {side}: {key}." + f" {advice}" * (side.role != "truth"))
 
 
 class Matches:

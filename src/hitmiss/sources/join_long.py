@@ -15,6 +15,8 @@ from hitmiss.sources.join_keys import Keys
 from hitmiss.sources.join_models import choosers, differing
 from hitmiss.sources.join_reading import Lookup, Reader, Tables
 from hitmiss.sources.naming import Schema, find, find_group
+from hitmiss.sources.source import duckdb_table
+from hitmiss.sources.truths import group_alike
 from hitmiss.sql.dialects import DUCKDB
 from hitmiss.sql.query import as_sql
 
@@ -34,33 +36,47 @@ class LongJoin:
             find(x, schema) for x in (request.weight, request.cluster) if isinstance(x, str)
         ]
 
+    def may_be_one_model(self) -> bool:
+        """Whether some group has a single value in the rows that pass the filter."""
+        for role, rows in self._reader.rows.items():
+            values = [self._value(role, x) for x in self._own_groups(role)]
+            passed = f"{passing(rows, self._reader.choices(role))} AS {role}"
+            if differing(self._work, passed, "()", values) != values:
+                return True
+        return False
+
     def tables(self) -> Tables | None:
         """None unless groups tell a key's predictions apart."""
         reader = self._reader
         own = {role: x for role in reader.sides if (x := self._own_groups(role))}
-        rows = {**reader.rows, **{role: self._grouped(role, x) for role, x in own.items()}}
-        passed = {role: passing(rows[role], reader.choices(role)) for role in own}
-        found = {
-            role: choosers(reader.sides[role], reader.keys, passed[role], x, is_owed=self._is_owed)
-            for role, x in own.items()
-        }
+        grouped = {role: self._grouped(role, x) for role, x in own.items()}
+        passed = {role: passing(x, reader.choices(role)) for role, x in grouped.items()}
+        found = {role: self._choosers(role, x, passed[role]) for role, x in grouped.items()}
         chosen = [x for x in self._groups if any(x in each for each in found.values())]
         naming = [role for role, x in own.items() if x.keys() & chosen]
         if not chosen or any(x not in own[role] for role in naming for x in chosen):
             return None
 
-        models, lookups = self._numbered([passed[role] for role in naming], chosen), list[Lookup]()
+        models = self._numbered([passed[role] for role in naming], chosen)
         match = " AND ".join(f"own.{x} IS NOT DISTINCT FROM models.{x}" for x in chosen)
-        for role in rows:
+        rows, lookups = {}, list[Lookup]()
+        for role, table in {**reader.rows, **grouped}.items():
             on = match if role in naming else "true"
-            each = f"{rows[role]} AS own JOIN {models} AS models ON {on}"
-            rows[role] = f"(SELECT own.*, {MODEL} FROM {each})"
+            rows[role] = f"(SELECT own.*, {MODEL} FROM {table} own JOIN {models} models ON {on})"
             if (choices := reader.choices(role)) or role in naming:
                 rows[role] = self._work.stored(rows[role])
                 drop_losers(self._work, rows[role], self._keys, choices)
             if role in naming:
-                lookups += self._lookups(role, rows[role], has_several=bool(found[role]))
+                lookups += self._lookups(role, table if found[role] else None, rows[role])
         return Tables(rows, self._keys, lookups, self._names(models, chosen))
+
+    def _choosers(self, role: str, rows: str, passed: str) -> list[str]:
+        """The groups that name a side's models, of which the filter may have left only one."""
+        side, keys, groups = self._reader.sides[role], self._reader.keys, self._own_groups(role)
+        if found := choosers(side, keys, passed, groups, is_owed=self._is_owed):
+            return found
+        varying = differing(self._work, f"{rows} WHERE {keys.known}", keys.listed, list(groups))
+        return [x for x in varying if not differing(self._work, passed, "()", [x])]
 
     def _own_groups(self, role: str) -> dict[str, str]:
         """The columns for the groups that are this model's table's, and what they are called."""
@@ -68,19 +84,20 @@ class LongJoin:
         return {name: x.name for name, x in groups if self._reader.is_of_model(x.inputs[0], role)}
 
     def _grouped(self, role: str, columns: Mapping[str, str]) -> str:
-        """A side's rows with those columns, which compare as keys do."""
-        reader = self._reader
+        items = ", ".join(f"{self._value(role, x)} AS {x}" for x in columns)
+        return self._work.stored(f"(SELECT *, {items} FROM {self._reader.rows[role]} AS {role})")
 
-        def value(group: Field | Bucket) -> str:
-            if isinstance(group, Bucket):
-                return as_sql(DUCKDB, group._replace(field=Field((reader.value(group.field),))))
-            copies = {x: reader.copy(group, reader.value(group), x) for x in reader.owners[group]}
-            return copies[role].against(
-                [x for y, x in copies.items() if y != role] or [copies[role]]
-            )
-
-        items = ", ".join(f"{value(self._groups[x])} AS {x}" for x in columns)
-        return self._work.stored(f"(SELECT *, {items} FROM {reader.rows[role]} AS {role})")
+    def _value(self, role: str, column: str) -> str:
+        """SQL for a group's column in a side's rows, with one spelling for each of its values."""
+        reader, group = self._reader, self._groups[column]
+        if isinstance(group, Bucket):
+            return as_sql(DUCKDB, group._replace(field=Field((reader.value(group.field),))))
+        copies = {x: reader.copy(group, reader.value(group), x) for x in reader.owners[group]}
+        own = copies.pop(role)
+        if own.nulls is None or copies:
+            return own.against(copies.values() or [own])
+        rows = duckdb_table(self._work, reader.rows[role])
+        return group_alike(reader.sides[role].source, rows, reader.value(group))
 
     def _numbered(self, tables: Sequence[str], columns: Sequence[str]) -> str:
         listed = ", ".join(columns)
@@ -96,21 +113,20 @@ class LongJoin:
             for number, *values in self._work.duckdb.execute(query).fetchall()
         }
 
-    def _lookups(self, role: str, table: str, *, has_several: bool) -> Iterator[Lookup]:
+    def _lookups(self, role: str, repeating: str | None, numbered: str) -> Iterator[Lookup]:
         """What describes a key, such as its region, or else a model, such as its family.
 
-        Only a table that `has_several` rows for a key can show the first.
+        Only rows whose keys are `repeating` can show the first.
         """
-        keys, waiting = self._keys, self._facts(role)
-        by_key = [(", ".join(keys.columns), keys.known)] * has_several
-        for on, known in [*by_key, (MODEL, "true")]:
-            rows = f"{table} WHERE {known}"
-            varying = differing(self._work, rows, on, list(waiting.values()))
+        keys, work, waiting = self._reader.keys, self._work, self._facts(role)
+        for table, on in ((repeating, keys.listed), (numbered, MODEL)):
+            if table is None:
+                continue
+            rows = f"{table} WHERE {keys.known}"
+            varying = differing(work, rows, on, list(waiting.values()))
             if same := [name for name, x in waiting.items() if x not in varying]:
                 firsts = f"{table} WHERE rowid IN (SELECT min(rowid) FROM {rows} GROUP BY {on})"
-                found = self._work.stored(
-                    f"(SELECT {on}, {', '.join(same)}, hm_here FROM {firsts})"
-                )
+                found = work.stored(f"(SELECT {on}, {', '.join(same)}, hm_here FROM {firsts})")
                 yield Lookup(role, found, on, same)
             waiting = {name: x for name, x in waiting.items() if x in varying}
 

@@ -27,7 +27,9 @@ def choosers(
     varying = differing(work, rows, keys.listed, list(groups))
     if twice := keys.repeated(rows, *varying):
         within = " and ".join(f"{groups[x]} = {y}" for x, y in zip(varying, twice[1:], strict=True))
-        raise DuplicateKey(side, twice[0] + f", twice with {within}" * bool(within))
+        if within:
+            raise DuplicateKey(side, twice[0], f"It occurs twice with {within}.")
+        raise DuplicateKey(side, twice[0])
     if not varying:
         return []
 
@@ -61,7 +63,7 @@ def choosers(
         raise DuplicateKey(
             side,
             key,
-            f" Its rows differ in {called(best)}, but those groups have too few keys in common to "
+            f"Its rows differ in {called(best)}, but those groups have too few keys in common to "
             "be models. Remove the duplicates, or choose among them with --where.",
         )
     return list(best)

@@ -16,6 +16,10 @@ from hitmiss.sql.dialects import DUCKDB
 
 # A row's place in its table, from 0.
 POSITION = "hm_position"
+_OFF_BY_ONE = (
+    " If a file has no header, give --no-header, and name the column of any that has one. A blank "
+    "line at a file's end is not a row."
+)
 
 
 def in_order(side: Side, scan: Scan) -> Table:
@@ -38,10 +42,8 @@ def check_lengths(sides: Mapping[str, Side], sizes: Mapping[str, int]) -> None:
     if len(set(sizes.values())) == 1:
         return
     lengths = " and ".join(f"{side} has {sizes[role]:,}" for role, side in sides.items())
-    hint = ""
-    if max(sizes.values()) - min(sizes.values()) == 1:
-        is_text = any(x.source.is_text for x in sides.values())
-        hint = " If a file has no header, give --no-header, and name any other's column." * is_text
+    is_close = max(sizes.values()) - min(sizes.values()) == 1
+    hint = _OFF_BY_ONE if is_close and any(x.source.is_text for x in sides.values()) else ""
     raise HitmissError(f"Tables paired by position need as many rows each, but {lengths}.{hint}")
 
 

@@ -21,12 +21,18 @@ from hitmiss.sources.text import nested
 
 def joined_rows(joined: Source, request: Request, reader: Reader) -> Table:
     """Keys are taken to be unique, which costs nothing to check, until one turns out not to be."""
+    tables, long = reader.tables(), LongJoin(reader, request, joined.schema)
+    if request.model:  # a leaderboard sorts out the models itself
+        return _Join(joined, request, reader, tables).table()
+    has_chosen = tables.rows != reader.rows  # which the filter does if keys repeat
+    if has_chosen and long.may_be_one_model():
+        return _Join(joined, request, reader, long.tables() or tables).table()
     try:
-        return _Join(joined, request, reader, reader.tables()).table()
+        return _Join(joined, request, reader, tables).table()
     except DuplicateKey:
-        if request.model or not (long := LongJoin(reader, request, joined.schema).tables()):
+        if not (by_model := long.tables()):
             raise
-    return _Join(joined, request, reader, long).table()
+    return _Join(joined, request, reader, by_model).table()
 
 
 class _Join:
