@@ -209,3 +209,28 @@ def test_any_frame_that_narwhals_knows(engine):
 
 def test_no_rows():
     assert hm.evaluate(truth=[], prediction=[]).summary["rows"].item() == 0
+
+
+@pytest.mark.parametrize(
+    "kind", [np.array, np.asfortranarray, np.ndarray.tolist, list, Tensor, pd.DataFrame, pl.Series]
+)
+def test_rows_of_probabilities(kind):
+    random = np.random.default_rng(0)
+    y, proba = random.integers(0, 3, 50), random.dirichlet(np.ones(3), 50)
+    found = hm.evaluate(truth=y, score=kind(proba)).summary
+    assert found["accuracy"].item() == pytest.approx(metrics.accuracy_score(y, proba.argmax(1)))
+    expected = metrics.roc_auc_score(y, proba, multi_class="ovr")
+    assert found["roc_auc_macro"].item() == pytest.approx(expected)
+
+
+def test_the_classes_of_rows_of_probabilities():
+    names, proba = np.array(["b", "a"]), np.c_[1 - W / 3, W / 3]
+    expected = pytest.approx(metrics.roc_auc_score(H, W))
+    for scores in (
+        {"truth": names[H], "score": proba, "classes": names},
+        {"truth": H, "score": np.log(proba + 1e-9), "classes": names, "logits": True},
+        {"truth": names[H], "score": pd.DataFrame(proba, columns=names)},
+    ):
+        assert hm.evaluate(**scores, positive="a").summary["roc_auc"].item() == expected
+    with pytest.raises(hm.HitmissError, match="length"):
+        hm.evaluate(truth=[0, 1], score=[[0.1, 0.9], [0.2, 0.3, 0.5]])

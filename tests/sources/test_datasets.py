@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import softmax
 from sklearn import metrics
 
 import hitmiss as hm
-from tests import oracle
+from tests import oracle, test_docs
 
 pytestmark = [pytest.mark.service, pytest.mark.filterwarnings("ignore")]
 NAMES = ["neg", "neutral", "happy"]
@@ -71,6 +72,8 @@ def test_classes_go_by_name_in_their_order(dataset):
     assert found["recall"].item() == pytest.approx(metrics.recall_score(y == 2, p == 2))
     expected = metrics.f1_score(y, p, labels=[0, 2], average="macro")
     assert found["f1_macro"].item() == pytest.approx(expected)
+    found = hm.evaluate(dataset, metrics="kappa_linear").summary["kappa_linear"].item()
+    assert found == pytest.approx(metrics.cohen_kappa_score(y, p, weights="linear"))
     with pytest.raises(hm.HitmissError, match="neg"):
         hm.evaluate(dataset, positive=2)
 
@@ -113,3 +116,49 @@ def test_what_is_refused(datasets, dataset):
             hm.evaluate(source)
     kept = datasets.Dataset.from_list(list(stream), stream.features)
     oracle.assert_same(hm.evaluate(kept).summary, hm.evaluate(dataset).summary)
+
+
+def test_a_list_of_scores_is_in_the_order_of_the_names(make):
+    dataset = make(label=Y, logits=LOGITS, odds=LOGITS[:, 2]).shuffle(seed=0)
+    proba = softmax(LOGITS[Y >= 0], axis=1)
+    expected = pytest.approx(metrics.roc_auc_score(Y[Y >= 0], proba, multi_class="ovr"))
+    for found in (
+        hm.evaluate(dataset, score="logits", logits=True),
+        hm.evaluate(truth=dataset["label"], score=dataset["logits"], logits=True),
+    ):
+        assert found.summary["roc_auc_macro"].item() == expected
+        assert set(found.per_class["label"]) == set(NAMES)
+    found = hm.evaluate(dataset, score="odds", positive="happy", metrics="roc_auc").summary
+    assert found["roc_auc"].item() == pytest.approx(
+        metrics.roc_auc_score(Y[Y >= 0] == 2, LOGITS[Y >= 0, 2])
+    )
+
+
+def test_lists_of_scores_are_compared_by_name(make):
+    dataset = make(label=Y, a=LOGITS, b=LOGITS[::-1])
+    options = {"positive": "happy", "metric": "roc_auc"}
+    expected = hm.leaderboard(
+        {"y": Y[Y >= 0], "a": LOGITS[Y >= 0, 2], "b": LOGITS[::-1][Y >= 0, 2]},
+        "y",
+        ["a", "b"],
+        metric="roc_auc",
+        positive=2,
+    )
+    models = {name: dataset[name] for name in "ab"}
+    oracle.assert_same(hm.leaderboard(dataset, "label", ["a", "b"], **options), expected)
+    found = hm.leaderboard(truth=dataset["label"], predictions=models, **options)
+    oracle.assert_same(found, expected)
+    found = hm.compare(
+        truth=dataset["label"],
+        baseline_score=LOGITS,
+        candidate_score=LOGITS[::-1],
+        positive="happy",
+        metrics="roc_auc",
+    )
+    assert found["baseline"].item() == pytest.approx(expected.filter(model="a")["roc_auc"].item())
+
+
+def test_the_example_in_the_manual(datasets, capsys):
+    [(code, shown)] = test_docs.examples(test_docs.ROOT / "docs/inputs.md", "py")
+    exec(code, {"hm": hm})
+    test_docs.assert_printed(shown, capsys.readouterr().out)

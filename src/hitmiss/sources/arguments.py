@@ -8,12 +8,14 @@ from typing import Any
 import polars as pl
 
 from hitmiss.errors import HitmissError
+from hitmiss.options import several
 from hitmiss.sources.arrays import as_series, columns_of, is_array, side_by_side
 from hitmiss.sources.kinds import datasets
 
 _LABELS = ("truth", "prediction", "baseline", "candidate")
 _SINGLE = (*_LABELS, "baseline_score", "candidate_score", "weight", "cluster")
 _ANSWERS = ("prediction", "predictions", "score", "baseline", "baseline_score")
+_MAY_BE_LISTS = ("score", "baseline_score", "candidate_score", "predictions")
 # These take several columns. One with no name of its own is called this.
 _SEVERAL = {"by": "group", "predictions": "model"}
 
@@ -23,7 +25,8 @@ def gathered(source: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     if source is not None:
         _refuse_arrays(given)
         if datasets.is_dataset(source) and given.get("classes") is None:
-            names = datasets.default_classes(source, given["truth"], given.get("score"))
+            scores = [x for role in _MAY_BE_LISTS for x in several(given.get(role))]
+            names = datasets.default_classes(source, given["truth"], scores)
             given = given | {"classes": names} if names else given
         return source, given
     roles = {role for role, x in given.items() if x is not None}
@@ -46,14 +49,17 @@ def gathered(source: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     for role in _SEVERAL:
         if role in roles:
             named[role] = table.add_several(role, given[role])
-    return side_by_side(list(table.columns.values())), named
+    rows = side_by_side(list(table.columns.values()))
+    if named.get("classes") is None and any(x.is_nested() for x in rows.dtypes):
+        named["classes"] = table.names
+    return rows, named
 
 
 class _Table:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.columns: dict[str, pl.Series] = {}
         self._given = given
-        self._names = datasets.names_of(given["truth"])
+        self.names = datasets.names_of(given["truth"])
 
     def add(self, role: str, name: str, values: Any) -> str:
         if isinstance(values, str | pl.Expr):
@@ -67,14 +73,14 @@ class _Table:
             )
         is_wide = len(getattr(values, "columns", ())) > 1
         series = None if is_wide else as_series(name, datasets.unwrapped(values))
-        if series is None or (series.dtype.is_nested() and role != "score"):
+        if series is None or (series.dtype.is_nested() and role not in _MAY_BE_LISTS):
             raise HitmissError(
                 f'Column "{name}" has several values in a row, and must have one. For one-hot '
                 "labels, pass y.argmax(axis=1). A score for each class goes in `score`."
             )
         is_label = role in _LABELS or (role == "predictions" and not series.dtype.is_float())
         self.columns[name] = (
-            datasets.named(series, self._names) if self._names and is_label else series
+            datasets.named(series, self.names) if self.names and is_label else series
         )
         return name
 
@@ -87,9 +93,7 @@ class _Table:
             scores = [as_series(str(name), x) for name, x in frame.items()]
             values = side_by_side(scores).select(pl.concat_arr(pl.all())).to_series()
             classes = list(frame) if classes is None and len(frame) > 1 else classes
-        if self.columns[self.add("score", "score", values)].dtype.is_nested() and classes is None:
-            classes = self._names
-        return {"score": "score"} | ({} if classes is None else {"classes": classes})
+        return {"score": self.add("score", "score", values), "classes": classes}
 
     def add_several(self, role: str, values: Any) -> list[str]:
         named = values if isinstance(values, Mapping) else columns_of(values)

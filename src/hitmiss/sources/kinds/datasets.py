@@ -48,14 +48,13 @@ def _open(work: Workspace, dataset: Any, request: Request) -> Source:
     return Columns(work, features, values, len(dataset))
 
 
-def default_classes(dataset: Any, truth: Any, score: Any) -> list[str] | None:
-    """The truth's names, if `score` is a list column."""
-    if not (hasattr(dataset, "features") and isinstance(score, str)):
-        return None
-    features = dataset.features or {}
-    scores, truths = _columns(features, "score", score), _columns(features, "truth", truth)
-    is_list = scores and hasattr(features[scores[0]], "feature")
-    return _names(features[truths[0]]) if is_list and truths else None
+def default_classes(dataset: Any, truth: object, scores: list[object]) -> list[str] | None:
+    """The truth's names, if one of the `scores` is a list column."""
+    features = getattr(dataset, "features", None) or {}
+    columns = (name for x in scores for name in _columns(features, "score", x))
+    has_list = any(hasattr(features[name], "feature") for name in columns)
+    truths = _columns(features, "truth", truth)
+    return _names(features[truths[0]]) if has_list and truths else None
 
 
 def named(labels: pl.Series, names: list[str] | None) -> pl.Series:
