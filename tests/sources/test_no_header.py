@@ -35,9 +35,16 @@ def test_columns_are_numbered(write, separator):
         hm.evaluate(path, "column_2", "column_3")
 
 
-def test_which_of_two_columns_is_the_truth_is_not_guessed(write):
+def test_a_quote_among_tagged_words_is_a_word(write):
+    path = write('He O O\nsaid O O\n\n" O O\nEU ORG O\n" O O\n')
+    found = hm.evaluate(path, "column_2", "column_3", header=False).summary
+    assert found.select("rows", "unlabelled", "accuracy").row(0) == (5, 0, 0.8)
+
+
+@pytest.mark.parametrize("content", ["a,a\na,b\n", "1 a\n2 b\n3 a\n"])
+def test_which_of_two_columns_is_the_truth_is_not_guessed(write, content):
     with pytest.raises(hm.HitmissError, match="column_1, column_2"):
-        hm.evaluate(write("a,a\na,b\n"), header=False)
+        hm.evaluate(write(content), header=False)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +52,7 @@ def test_which_of_two_columns_is_the_truth_is_not_guessed(write):
     [
         ("very good\nvery bad\nvery good", "t.txt", {"very bad": 1, "very good": 2}, 0),
         ("Paris, France\nRome, Italy\n", "t.txt", {"Paris, France": 1, "Rome, Italy": 1}, 0),
+        ("1 star\n5 stars\n1 star\n", "t.txt", {"1 star": 2, "5 stars": 1}, 0),
         ("a,b\nc\nd;e\n", "t.csv", {"a,b": 1, "c": 1, "d;e": 1}, 0),
         ('"a,b"\n""\n"c\nd"\n""\n', "t.csv", {"a,b": 1, "c\nd": 1}, 2),
         ('"a\n"b" c\n"d ""e"""\n', "t.txt", {'"a': 1, '"b" c': 1, 'd "e"': 1}, 0),

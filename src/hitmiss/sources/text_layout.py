@@ -9,6 +9,7 @@ import csv
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from hitmiss.errors import HitmissError
@@ -41,7 +42,7 @@ class Layout(NamedTuple):
 def without_header(lines: Sequence[str], wanted: Collection[str], *, has_keys: bool) -> Layout:
     """Columns are numbered. There is one, unless all lines split alike or more are asked for."""
     has_more = has_keys or any(NUMBERED.fullmatch(x) and x[-2:] != "_1" for x in wanted)
-    if has_more:
+    if has_more or _are_numbered_rows(_rows(lines, " ")):
         separator = _shared(lines, _SEPARATORS + " ", share=0.5)
     else:
         separator = _shared([_INNER_COMMA.sub(" ", line) for line in lines], _SEPARATORS)
@@ -109,13 +110,19 @@ def has_lone_cells(lines: Sequence[str], layout: Layout) -> bool:
     return any(len(row) == 1 for row in _rows(lines[layout.skip :], layout.separator))
 
 
+def _are_numbered_rows(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether each starts with a number of its own, unlike labels such as "5 stars"."""
+    firsts = {row[0] for row in rows if len(row) > 1 and _NUMBER.fullmatch(row[0])}
+    return len(firsts) == len(rows) > 2
+
+
 def _headed(lines: Sequence[str], skip: int, separator: str) -> Layout:
     names, *rows = _rows([line.replace('\\"', "'") for line in lines[skip:]], separator)
-    names = ["", *names] if _has_row_names(names, rows) else names
+    names = ["", *names] if _has_row_names(names, rows, separator) else names
     return Layout(skip, True, separator if len(names) > 1 else WHOLE_LINE, tuple(names))
 
 
-def _has_row_names(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+def _has_row_names(names: Sequence[str], rows: Sequence[Sequence[str]], separator: str) -> bool:
     """Whether each row starts with a name of its own that the header leaves out, as from R."""
 
     def is_unique(i: int) -> bool:
@@ -126,7 +133,17 @@ def _has_row_names(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
         return False
     # Or else the header's own key is first, and the cell too many comes from a stray separator.
     is_shifted = is_unique(1) or not _KEY.fullmatch(names[0])
-    return is_unique(0) and is_shifted and any(row[-1] for row in rows)
+    is_row_name = is_unique(0) and is_shifted and any(row[-1] for row in rows)
+    return is_row_name and not (separator == "," and _has_split_decimals(rows))
+
+
+def _has_split_decimals(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether two columns of digits, the second mostly different, look like 0,25 and 0,731."""
+    _, *columns = zip(*rows, strict=True)
+    return any(
+        all(map(str.isdigit, (*whole, *part))) and len({x for x in part if x[1:]}) >= len(part) / 4
+        for whole, part in pairwise(columns)
+    )
 
 
 def _is_spaced(lines: Sequence[str], wanted: Collection[str]) -> bool:

@@ -36,8 +36,9 @@ _STRAY_QUOTE = (
 )
 # A comma that cannot be between thousands, in a cell of a comma-separated file.
 _QUOTED_DECIMAL = re.compile(r'"-?(0,\d+|\d[\d.\s]*,(\d\d?|\d{4,}))"')
-# In a .txt file of one column a line is a row, and a quote is text unless the line is quoted whole.
-_UNQUOTED = """if(regexp_full_match(c0, '"([^"]|"")*"'), replace(c0[2:-2], '""', '"'), c0)"""
+_QUOTED_WORDS = re.compile(r'(?<!\S)"[^"\s][^"\n]*"(?!\S)')
+# Where a line is always a row, a quote is text, unless the cell is quoted whole.
+_UNQUOTED = """if(regexp_full_match({0}, '"([^"]|"")*"'), replace({0}[2:-2], '""', '"'), {0})"""
 
 
 @reads_files("csv", "tsv", "tab", "txt")
@@ -90,8 +91,9 @@ class Csv(TextFile):
         # In the only column, a blank line is a missing value, and keeps later rows in their places.
         self.may_have_empty_rows = not is_one_column
         super().__init__(without_blank_end(work, path) if is_one_column else path)
-        self._quote = "" if is_one_column and is_txt else '"'
         text = "".join(lines[layout.skip :])
+        is_words = layout.separator == " " and not _QUOTED_WORDS.search(text)
+        self._quote = "" if is_words or (is_one_column and is_txt) else '"'
         is_escaped = '\\"' in text and sniff("Escape", text, layout.separator) == "\\"
         self._escape = self._quote and ("\\" if is_escaped else '"')
         self.schema = dict.fromkeys(filter(None, layout.names), pl.String())
@@ -109,7 +111,7 @@ class Csv(TextFile):
         options = (
             f"auto_detect = false, header = {has_header}, skip = {skip}, columns = {{{types}}}, "
         ) + ", ".join(f"{name} = {DUCKDB.literal(mark)}" for name, mark in marks.items())
-        values = cells if self._quote else [_UNQUOTED]
+        values = cells if self._quote else list(map(_UNQUOTED.format, cells))
         items = ", ".join(f"{values[names.index(f.name)]} AS {x}" for x, f in fields.items())
         drops_empty = whole_rows and self.may_have_empty_rows
         filled = f"trim(concat({', '.join(cells)})) <> ''" if drops_empty else "true"

@@ -48,6 +48,14 @@ class JsonLines(TextFile):
         # With no objects to take keys from, DuckDB makes up this column.
         if list(self.schema) == ["json"] and not work.duckdb.sql(f"FROM {scan} LIMIT 1").fetchall():
             raise HitmissError(f"The file is empty: it has no rows. {IF_EMPTY}")
+        if (
+            all(map(_is_whole_column, self.schema.values()))
+            and not work.duckdb.sql(f"FROM {scan} LIMIT 1 OFFSET 1").fetchall()
+        ):
+            raise HitmissError(
+                "The file holds whole columns, not an object for each row. Load it with "
+                "pandas.read_json, and pass that frame or save it as Parquet or CSV."
+            )
         self.layout = str(self.schema)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
@@ -79,6 +87,11 @@ class JsonLines(TextFile):
         given = {"pointer": pointer or "$", "name": name, "usual": f'"{name}":'}
         found = work.duckdb.execute(query, given).fetchall()
         return found[0][0] if found else None
+
+
+def _is_whole_column(dtype: pl.DataType) -> bool:
+    """As a dict of lists is saved, or a pandas frame by default."""
+    return dtype.fields[0].name.isdigit() if isinstance(dtype, pl.Struct) else dtype.is_nested()
 
 
 def _as_text(schema: Mapping[str, Any]) -> Schema:
