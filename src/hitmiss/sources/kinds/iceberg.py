@@ -33,6 +33,8 @@ def _at(work: Workspace, paths: list[str], request: Request) -> Source:
         for name in reversed(names)
         if os.environ.get(name)
     }
+    if "s3.endpoint" in settings:  # or PyIceberg would ask Amazon where another's bucket is
+        settings.setdefault("s3.region", "us-east-1")
     with asking(_KIND):
         tables = extra("pyiceberg.table", "iceberg")
         path = path if path.endswith(ICEBERG_METADATA) else _current(path, settings)
