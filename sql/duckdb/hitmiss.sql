@@ -629,15 +629,6 @@ CREATE OR REPLACE TEMP MACRO hm__is_threshold(x) AS hm__require(NOT isnan(hm__do
 CREATE OR REPLACE TEMP MACRO hm__edge(threshold, is_single) AS
   CASE WHEN is_single THEN coalesce(TRY_CAST(threshold AS FLOAT), threshold) ELSE threshold END;
 
--- A prediction: `positive` where score >= threshold, else `negative`. A missing score abstains.
-CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true, negative := NULL) AS
-  CASE hm__score(score) >= hm__edge(CASE WHEN hm__is_threshold(threshold) THEN hm__double(threshold) END, typeof(score) = 'FLOAT')
-    WHEN true THEN CASE WHEN hm__require(positive <> negative, 'Give `negative`, the class to predict below the threshold, other than `positive`.') THEN positive END
-    WHEN false THEN coalesce(negative, CASE WHEN typeof(positive) = 'BOOLEAN'
-      THEN cast_to_type(NOT TRY_CAST(positive AS BOOLEAN), positive)
-      ELSE error('Give `negative`, the class to predict below the threshold, other than `positive`.') END)
-  END;
-
 -- The probability that a logit stands for.
 CREATE OR REPLACE TEMP MACRO hm_sigmoid(logit) AS 1 / (1 + exp(-hm__score(logit)));
 
@@ -679,6 +670,51 @@ CREATE OR REPLACE TEMP MACRO hm__by_name(truth, classes VARCHAR[], truth_name) A
 END, (truth, classes, truth_name) AS truth;
 
 CREATE OR REPLACE TEMP MACRO hm__truth(truth, classes "NULL") AS truth, (truth, classes) AS hm__by_name(truth, classes, alias(truth));
+
+CREATE OR REPLACE TEMP MACRO hm__as_list(score DOUBLE[]) AS score, (score) AS [score];
+
+-- True, or an error that says why a row's list does not suit its classes. A list of one score may be the `positive` class's.
+CREATE OR REPLACE TEMP MACRO hm__fits(truth, scores, classes "NULL", labels, positive, truth_name) AS true, (truth, scores, classes, labels, positive, truth_name) AS CASE
+  WHEN typeof(scores) NOT LIKE '%]' THEN error('`classes` names the positions in a list of scores, but the score is no list.')
+  WHEN NOT (hm__one_each(hm__as_list(scores), classes) AND hm__alike(truth, classes[1], truth_name)) THEN false
+  WHEN NOT list_contains(classes, hm__label(truth)) AND (positive IS NULL OR len(classes) > 1)
+    THEN error(if(labels IS NULL, format('Column "{}" holds a class that has no place in the list of scores, whose classes are {}. Name the class of each position, in order, as in classes=["cat", "dog"] or --classes cat,dog.', truth_name, classes), format('Column "{}" holds a class that has no score column. Give one for every class.', truth_name)))
+  ELSE true
+END;
+
+-- One class's score. A list of one score is that class's.
+CREATE OR REPLACE TEMP MACRO hm__score_of(score, classes "NULL", positive) AS hm__score(score), (score, classes, positive) AS hm__score(hm__as_list(score)[CASE
+  WHEN classes IS NULL OR len(classes) = 1 THEN 1
+  ELSE coalesce(list_position(classes, positive), error(format('There is no class "{}" in the list of scores, whose classes are {}. Name them in `classes`.', positive, classes)))
+END]);
+
+CREATE OR REPLACE TEMP MACRO hm__own_classes(score DOUBLE[], classes "NULL") AS range(len(score)), (score, classes) AS classes;
+
+CREATE OR REPLACE TEMP MACRO hm__from_list(score, positive, classes, logits) AS
+  CASE WHEN hm__fits(NULL, score, classes, NULL, positive, '') THEN hm__score_of(hm__probabilities(score, logits), hm__own_classes(score, classes), positive) END;
+
+-- A plain score has a form of its own, which takes less time to plan.
+CREATE OR REPLACE TEMP MACRO hm__one_score(score, positive, classes "NULL", logits "NULL") AS hm__score(score),
+  (score DOUBLE[], positive, classes "NULL", logits "NULL") AS hm__from_list(score, positive, NULL, NULL),
+  (score, positive, classes, logits) AS hm__from_list(score, positive, classes, logits);
+
+-- Whether the lists of a group's rows, if they are lists, suit their classes.
+CREATE OR REPLACE TEMP MACRO hm__all_fit(truth, score DOUBLE[], classes, positive) AS
+    hm__are_positions(classes) AND hm__require(min(len(score)) = max(len(score)), 'The lists of scores are of uneven length, or not as long as `classes`: give one score for each class. A row with no scores takes a null in place of a list.')
+    AND bool_and(hm__fits(hm__truth(truth, classes), score, hm__own_classes(score, classes), NULL, positive, alias(truth))),
+  (truth, score, classes, positive) AS true;
+
+CREATE OR REPLACE TEMP MACRO hm__is_single(score, logits) AS starts_with(typeof(score), 'FLOAT') AND logits IS NOT true;
+
+-- A prediction: `positive` where score >= threshold, else `negative`. A missing score abstains.
+CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true, negative := NULL, classes := NULL, logits := NULL) AS
+  CASE hm__one_score(score, positive, classes, logits)
+    >= hm__edge(CASE WHEN hm__is_threshold(threshold) THEN hm__double(threshold) END, hm__is_single(score, logits))
+    WHEN true THEN CASE WHEN hm__require(positive <> negative, 'Give `negative`, the class to predict below the threshold, other than `positive`.') THEN positive END
+    WHEN false THEN coalesce(negative, CASE WHEN typeof(positive) = 'BOOLEAN'
+      THEN cast_to_type(NOT TRY_CAST(positive AS BOOLEAN), positive)
+      ELSE error('Give `negative`, the class to predict below the threshold, other than `positive`.') END)
+  END;
 
 CREATE OR REPLACE TEMP MACRO hm__highest(scores) AS list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'));
 
@@ -798,8 +834,9 @@ CREATE OR REPLACE TEMP MACRO hm__roc_auc(actual, score, weight "NULL") AS [
   ][1];
 
 -- Chance that a positive row outscores a negative one, a tie counting as half. It holds the group's rows: for big groups use hm_score_summary.
-CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL) AS
-  hm__checked(hm__roc_auc(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
+CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
+  CASE WHEN hm__all_fit(truth, score, classes, positive) THEN hm__roc_auc(hm__label(hm__truth(truth, classes)) = positive, hm__one_score(score, positive, classes, logits), weight) END,
+  hm__truth(truth, classes), NULL, weight, [positive]);
 
 CREATE OR REPLACE TEMP MACRO hm__average_precision_term(positives, negatives, tp, fp, all_negatives) AS
   coalesce(positives * (tp / NULLIF(tp + fp, 0)), 0);
@@ -830,8 +867,9 @@ CREATE OR REPLACE TEMP MACRO hm__average_precision(actual, score, weight "NULL")
   ][1];
 
 -- Mean, over the positive rows, of the precision at that row's score. It holds the group's rows: for big groups use hm_score_summary.
-CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL) AS
-  hm__checked(hm__average_precision(hm__label(truth) = positive, hm__score(score), weight), truth, NULL, weight, [positive]);
+CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
+  CASE WHEN hm__all_fit(truth, score, classes, positive) THEN hm__average_precision(hm__label(hm__truth(truth, classes)) = positive, hm__one_score(score, positive, classes, logits), weight) END,
+  hm__truth(truth, classes), NULL, weight, [positive]);
 
 CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
   CASE WHEN (score < 0 OR score > 1) THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE score END;
@@ -840,21 +878,21 @@ CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
 CREATE OR REPLACE TEMP MACRO hm__log_loss(actual, probability) AS
   -1 * LN(GREATEST(actual * probability + (1 - actual) * (1 - probability), 2.220446049250313e-16));
 
-CREATE OR REPLACE TEMP MACRO hm_log_loss(truth, score, positive, weight := NULL) AS hm__checked(
-  CASE WHEN hm__amount(hm__label(truth) IS NOT NULL AND hm__score(score) IS NULL, NULL) = 0 THEN
-    sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__log_loss(CAST(truth = positive AS INTEGER), hm__probability(hm__score(score), alias(score))) END)
+CREATE OR REPLACE TEMP MACRO hm_log_loss(truth, score, positive, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
+  CASE WHEN hm__all_fit(truth, score, classes, positive) AND hm__amount(hm__label(truth) IS NOT NULL AND hm__one_score(score, positive, classes, logits) IS NULL, NULL) = 0 THEN
+    sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__log_loss(CAST(hm__label(hm__truth(truth, classes)) = positive AS INTEGER), hm__probability(hm__one_score(score, positive, classes, logits), alias(score))) END)
       / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
-  END, truth, NULL, weight, [positive]);
+  END, hm__truth(truth, classes), NULL, weight, [positive]);
 
 -- Mean squared gap between the probability and what happened. NULL if a score is missing.
 CREATE OR REPLACE TEMP MACRO hm__brier(actual, probability) AS
   (actual - probability) * (actual - probability);
 
-CREATE OR REPLACE TEMP MACRO hm_brier(truth, score, positive, weight := NULL) AS hm__checked(
-  CASE WHEN hm__amount(hm__label(truth) IS NOT NULL AND hm__score(score) IS NULL, NULL) = 0 THEN
-    sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__brier(CAST(truth = positive AS INTEGER), hm__probability(hm__score(score), alias(score))) END)
+CREATE OR REPLACE TEMP MACRO hm_brier(truth, score, positive, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
+  CASE WHEN hm__all_fit(truth, score, classes, positive) AND hm__amount(hm__label(truth) IS NOT NULL AND hm__one_score(score, positive, classes, logits) IS NULL, NULL) = 0 THEN
+    sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__brier(CAST(hm__label(hm__truth(truth, classes)) = positive AS INTEGER), hm__probability(hm__one_score(score, positive, classes, logits), alias(score))) END)
       / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
-  END, truth, NULL, weight, [positive]);
+  END, hm__truth(truth, classes), NULL, weight, [positive]);
 
 
 -- ===== Table macros =====
@@ -915,29 +953,12 @@ CREATE OR REPLACE TEMP MACRO hm__matrix_pairs(source, truth_column, prediction_c
 -- The classes of a list's positions. To find them from its length, DuckDB has to hold the rows.
 CREATE OR REPLACE TEMP MACRO hm__list_classes(score DOUBLE[], classes "NULL") AS range(coalesce(max(len(score)) OVER (), 2)), (score, classes) AS classes;
 
-CREATE OR REPLACE TEMP MACRO hm__as_list(score DOUBLE[]) AS score, (score) AS [score];
-
--- True, or an error that says why a row's list does not suit its classes. A list of one score may be the `positive` class's.
-CREATE OR REPLACE TEMP MACRO hm__fits(truth, scores, classes "NULL", labels, positive, truth_name) AS true, (truth, scores, classes, labels, positive, truth_name) AS CASE
-  WHEN typeof(scores) NOT LIKE '%]' THEN error('`classes` names the positions in a list of scores, but the score is no list.')
-  WHEN NOT (hm__one_each(hm__as_list(scores), classes) AND hm__alike(truth, classes[1], truth_name)) THEN false
-  WHEN NOT list_contains(classes, hm__label(truth)) AND (positive IS NULL OR len(classes) > 1)
-    THEN error(if(labels IS NULL, format('Column "{}" holds a class that has no place in the list of scores, whose classes are {}. Name the class of each position, in order, as in classes=["cat", "dog"] or --classes cat,dog.', truth_name, classes), format('Column "{}" holds a class that has no score column. Give one for every class.', truth_name)))
-  ELSE true
-END;
-
 CREATE OR REPLACE TEMP MACRO hm__each_class(classes "NULL") AS [CAST(error('One score needs `positive`: the class that high scores point to. Or give a list.') AS BIGINT)], (classes) AS classes;
-
--- One class's score. A list of one score is that class's.
-CREATE OR REPLACE TEMP MACRO hm__score_of(score, classes "NULL", positive) AS hm__score(score), (score, classes, positive) AS hm__score(hm__as_list(score)[CASE
-  WHEN classes IS NULL OR len(classes) = 1 THEN 1
-  ELSE coalesce(list_position(classes, positive), error(format('There is no class "{}" in the list of scores, whose classes are {}. Name them in `classes`.', positive, classes)))
-END]);
 
 CREATE OR REPLACE TEMP MACRO hm__score_rows(source, truth, score, "by", weight, positive, labels, classes, logits, is_valid) AS TABLE
   SELECT
     hm__group(key_1) AS key_1, hm__label(hm_truth) AS "truth", hm__probabilities(hm_score, logits) AS scores, hm_classes AS list_classes,
-    hm_amount AS amount, starts_with(typeof(hm_score), 'FLOAT') AND logits IS NOT true AS is_single
+    hm_amount AS amount, hm__is_single(hm_score, logits) AS is_single
   FROM (
     SELECT
       "by" AS key_1, hm__truth(truth, classes) AS hm_truth, score AS hm_score, hm__weight(weight) AS hm_amount,

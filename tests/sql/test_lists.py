@@ -89,6 +89,21 @@ def test_the_same_as_aggregate_macros(duck):
     names, table = doors.literal(NAMES), duck.load(FRAME)
     top = FRAME.select(hm.top_k_accuracy("y", COLUMNS, k=2)).item()
     best = FRAME.select(hm.accuracy("y", hm.argmax(COLUMNS))).item()
+    one = FRAME.drop_nulls().select(
+        hm.roc_auc("y", "p2", positive="pos"),
+        hm.brier("y", "q", positive="pos"),
+        hm.log_loss("ids", "p1", positive=1),
+        (pl.col("p2") >= 0.4).sum(),
+    )
+    calls = {
+        f"hm_roc_auc(ids, logits, 'pos', classes := {names}, logits := true)": one[0, 0],
+        "hm_brier(y, z2, 'pos', logits := true)": one[0, 1],
+        "hm_log_loss(ids, probs, 1)": one[0, 2],
+        f"count_if(hm_at_threshold(probs, 0.4, 'pos', 'neg', {names}) = 'pos')": one[0, 3],
+    }
+    for call, expected in calls.items():
+        found = duck.query(f"SELECT {call} FROM {table} WHERE y NOTNULL AND q NOTNULL").item()
+        assert found == pytest.approx(expected), call
     calls = {
         "hm_top_k_accuracy(ids, probs, k := 2)": top,
         f"hm_top_k_accuracy(ids, logits, k := 2, classes := {names}, logits := true)": top,
@@ -159,6 +174,9 @@ def test_a_list_that_does_not_suit_its_classes(verbs, frame, classes, message, p
         ("FROM hm_score_summary('{}', y, s)", "uneven length"),
         ("FROM hm_calibration('{}', y, s, positive := 1)", "uneven length"),
         ("SELECT hm_top_k_accuracy(y, s, k := 1) FROM {}", "uneven length"),
+        ("SELECT hm_roc_auc(y, s, 1) FROM {}", "uneven length"),
+        ("SELECT hm_brier(y + 1, s[:2], 1) FROM {}", "no place"),
+        ("SELECT hm_brier(y, s[1], 1, classes := [0, 1]) FROM {}", "is no list"),
         ("FROM hm_score_summary('{}', y, s[1])", "needs `positive`"),
         ("FROM hm_score_summary('{}', y, s[1], 1, classes := [0, 1])", "is no list"),
         ("FROM hm_score_summary('{}', y, s[:2], 7)", 'no class "7"'),
