@@ -9,6 +9,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import hitmiss as hm
+
 from tests.conftest import ROOT
 
 FOLDER = Path(os.environ.get("HITMISS_PUBLISHED", ROOT.parent / "shared/published"))
@@ -71,3 +73,10 @@ def test_auc_figures(verbs):
         assert found[metric].item() == expected, (file, metric)
         checked += 1
     assert checked == 4
+
+
+def test_hand_and_till():
+    frame = pl.read_parquet(FOLDER / "hpc_cv.parquet").filter(pl.col("Resample") >= "Fold06")
+    options = {"truth": "obs", "score": ["VF", "F", "M", "L"], "metrics": "roc_auc_ovo"}
+    for found in (hm.score_summary(frame, **options), hm.evaluate(frame, **options).summary):
+        assert found["roc_auc_ovo"].item() == pytest.approx(0.827387699597311, abs=1e-14)

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from hitmiss.frames.expressions import expression
-from hitmiss.metrics import METRICS, OF_SCORES, Metric, needing
+from hitmiss.metrics import METRICS, Metric, needing
 from hitmiss.metrics.algebra import Counts
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import MetricOptions
@@ -97,6 +97,9 @@ Some mistakes are worse than others. These take `order` or `costs`.
 
 ## For scores
 
+[Scores](scores.md#a-score-for-each-class) has their multiclass forms. `roc_auc_ovo` is only in
+`score_summary` and batch jobs.
+
 | Name | Meaning | Range | Better |
 |---|---|---|---|
 {scores}
@@ -109,8 +112,9 @@ A formula that you [declare](own-metrics.md) works wherever a built-in name does
 
 def files() -> dict[str, str]:
     """Each generated file's path in the repository, and its text."""
-    names = "".join(f'    "{name}",\n' for name in sorted(METRICS))
-    functions = "".join(map(_function, METRICS.values()))
+    offered = {name: x for name, x in METRICS.items() if x.needs != "balanced"}
+    names = "".join(f'    "{name}",\n' for name in sorted(offered))
+    functions = "".join(map(_function, offered.values()))
     return {
         "src/hitmiss/frames/functions.py": _FUNCTIONS.format(names=names) + functions,
         "sql/duckdb/hitmiss.sql": macros.library(),
@@ -193,7 +197,7 @@ def _page() -> str:
         overall="\n".join(map(row, needing(METRICS.values(), "classes"))),
         pairs="\n".join(map(row, needing(METRICS.values(), "pairs"))),
         scores="\n".join(
-            row(x) for m in needing(METRICS.values(), *OF_SCORES) for x in (m, m.binning_error) if x
+            row(x) for m in METRICS.values() if m.is_of_scores for x in (m, m.binning_error) if x
         ),
     )
 

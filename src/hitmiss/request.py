@@ -27,6 +27,7 @@ from hitmiss.fields import (
     quoted,
     split_unit,
 )
+from hitmiss.metrics import METRICS, needing
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
@@ -60,6 +61,7 @@ from hitmiss.score_options import (
     list_places,
     needs_positive,
     score_columns,
+    score_outputs,
     two_classes,
 )
 
@@ -144,6 +146,8 @@ class Request:
     max_distinct: Annotated[int, _reading("Refuse a label or group with more values.")] = 1_000_000
 
     metrics: Annotated[Metrics | None, _metric("Such as accuracy, recall or f1_macro.")] = None
+    # What gates will ask for. A metric of scores cannot be added once the rows have been read.
+    gated: Sequence[str] = ()
     metric: Annotated[MetricLike | None, _metric("What to rank by: accuracy by default.")] = None
     labels: Annotated[
         Labels | None, _metric("The classes to list and average, or truth for those that are true.")
@@ -249,7 +253,7 @@ class Request:
         if ranked.bound or ranked.metric.is_count:
             raise HitmissError(f"{ranked.name} has no interval or test to rank by. Name a metric.")
         if ranked.metric.is_of_scores:
-            if ranked.average:
+            if not ranked.is_of_one_class:
                 raise HitmissError(f"{ranked.name} needs a score for each class. A model has one.")
             needs_positive(self.positive)
         elif ranked.is_of_one_class and self.positive is None:
@@ -449,7 +453,10 @@ class Request:
     @cached_property
     def score_metrics(self) -> list[Output] | None:
         """Those of `metrics` that are metrics of scores."""
-        return None if self.metrics is None else [x for x in self._outputs if x.metric.is_of_scores]
+        if self.metrics is not None:
+            return [x for x in self._outputs if x.metric.is_of_scores]
+        rare = [Output(x) for x in needing(METRICS.values(), "balanced") if x.name in self.gated]
+        return [*score_outputs(None, self.bins), *rare] if rare else None
 
     @cached_property
     def of_labels(self) -> MetricOptions:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
@@ -39,13 +40,13 @@ def score_outputs(metrics: Metrics | None, bins: int | None) -> tuple[Output, ..
     """What a table of scores shows. A binned ranking metric comes with its worst-case error."""
 
     def fits(metric: Metric) -> bool:
-        is_ranked = metric.needs == "ranking"
+        is_ranked = metric.needs != "losses"
         return metric.is_of_scores and not (bins and is_ranked and not metric.binning_error)
 
     available = list(filter(fits, METRICS.values()))
     errors = [metric.binning_error for metric in available if metric.binning_error]
-    outputs = []
-    for output in outputs_named(available if metrics is None else metrics, "support"):
+    usual, outputs = [x for x in available if not x.overall], []
+    for output in outputs_named(usual if metrics is None else metrics, "support"):
         if not (bins if output.metric in errors else fits(output.metric)):
             kind = "binned metric" if bins else "score metric"
             raise unknown(kind, output.name, (metric.name for metric in available))
@@ -295,6 +296,7 @@ class ScoreOptions(NamedTuple):
     `per_class` says that there is a score column for each class. `sampled` says that there are
     weights, and that a row does not stand for that many rows. `bounds` were asked for by name.
     `has_spreads` asks for the sums that the bounds of the `spread_metrics` need.
+    `parts` has, for each metric of all classes together, what is measured of each class for it.
     """
 
     outputs: tuple[Output, ...] = ()
@@ -308,6 +310,7 @@ class ScoreOptions(NamedTuple):
     bounds: tuple[Output, ...] = ()
     has_spreads: bool = False
     order: tuple[Label, ...] | None = None
+    parts: Mapping[Metric, Metric] = {}
 
     @classmethod
     def of(
@@ -336,6 +339,17 @@ class ScoreOptions(NamedTuple):
             bounds=bounds,
         )
 
+    def with_parts(self, classes: int) -> ScoreOptions:
+        """For a summary over so many classes, in which a bare name may mean them all together."""
+        parts = {}
+        for whole in (x.metric for x in self.outputs if self.per_class and not x.average):
+            if whole.overall:
+                parts[whole] = whole._replace(name=f"{whole.name}_part")
+            elif whole.multiclass:
+                formula = partial(whole.multiclass, classes=classes)
+                parts[whole] = whole._replace(name=f"{whole.name}_part", formula=formula)
+        return self._replace(parts=parts)
+
     @property
     def has_auc_interval(self) -> bool:
         return bool(self.confidence) and METRICS[AUC] in self.metrics
@@ -343,8 +357,8 @@ class ScoreOptions(NamedTuple):
     @property
     def bounded(self) -> list[Metric]:
         """The metrics that `confidence` gives bounds in a batch job."""
-        errors = [x.binning_error for x in self.metrics]
-        return [x for x in self.metrics if self.confidence and x not in errors]
+        others = [*(x.binning_error for x in self.metrics), *self.parts.values()]
+        return [x for x in self.metrics if self.confidence and x not in others]
 
     @property
     def spread_metrics(self) -> list[Metric]:
@@ -370,7 +384,9 @@ class ScoreOptions(NamedTuple):
 
     @property
     def metrics(self) -> list[Metric]:
-        return list(dict.fromkeys(output.metric for output in self.outputs))
+        """Those to measure of each class."""
+        asked = (output.metric for output in self.outputs if not output.metric.overall)
+        return list(dict.fromkeys([*asked, *self.parts.values()]))
 
     @property
     def exact_metrics(self) -> list[Metric]:
@@ -384,20 +400,23 @@ class ScoreOptions(NamedTuple):
     def names(self) -> list[str]:
         """The columns of one class against the rest."""
         for output in self.outputs:
-            if output.average:
+            if not output.is_of_one_class:
                 raise HitmissError(
                     f"{output.name} is an average over classes. Ask a summary for it, with a "
                     "score column for each class."
                 )
-        return [name for output in self.outputs for name in self.columns_of(output.metric)]
+        return [name for metric in self.metrics for name in self.columns_of(metric)]
 
     def averages(self) -> list[Output]:
         """The columns of a summary over classes, in which a bare name means every average."""
+        for output in self.outputs:
+            if output.metric.overall and output.metric not in self.parts:
+                raise HitmissError(f"{output.name} is only in the verbs and in batch jobs.")
         means = (
             output._replace(average=average)
             for average in SCORE_AVERAGES
             for output in self.outputs
-            if output.average in (None, average)
+            if output.average in (None, average) and not output.metric.overall
         )
         return list(dict.fromkeys(means))
 

@@ -120,7 +120,10 @@ def test_pairs_need_numbers_and_only_when_asked(installed):
     assert doors.table_macro(installed)("summary", words, "y", "p")["accuracy"].item() == 0.5
 
 
-@pytest.mark.parametrize("metric", hm.METRICS.values(), ids=list(hm.METRICS))
+EXPRESSED = {name: x for name, x in hm.METRICS.items() if x.needs != "balanced"}
+
+
+@pytest.mark.parametrize("metric", EXPRESSED.values(), ids=list(EXPRESSED))
 def test_a_metric_keeps_to_its_range_and_its_direction(metric):
     frame = FRAME.drop_nulls().with_columns(y=pl.col("y") == -4, p=pl.col("p") == -4)
     options = {} if metric.overall else {"positive": True}

@@ -519,7 +519,7 @@ def test_labels_choose_the_classes_whose_scores_are_averaged(source):
 def test_an_average_of_scores_is_a_name(verbs):
     frame, metrics = per_class_scores(14), ["roc_auc_macro", "brier"]
     found = verbs("score_summary", frame, "y", CLASSES, metrics=metrics)
-    assert found.columns[3:] == ["roc_auc_macro", "brier_macro", "brier_weighted"]
+    assert found.columns[3:] == ["brier", "roc_auc_macro", "brier_macro", "brier_weighted"]
     assert_same(found, hm.score_summary(frame, "y", CLASSES).select(found.columns))
     with pytest.raises(Exception, match="average over classes"):
         verbs("score_summary", frame, "y", "s0", positive="a", metrics=metrics)

@@ -9,7 +9,7 @@ import polars as pl
 
 from hitmiss.frames.ops import joined
 from hitmiss.frames.score_reader import ScoreReader
-from hitmiss.metrics import METRICS, Metric
+from hitmiss.metrics import METRICS, Metric, needing
 from hitmiss.metrics.arrays import Array
 from hitmiss.metrics.delong import AUC, AUC_INTERVAL
 from hitmiss.metrics.outputs import every_output
@@ -45,6 +45,13 @@ def from_rows(
     clustered = sample.cluster is not None
     lanes = _bounds({x.name: x for x in options.bounded}, of_lanes, options, clustered=clustered)
     groups = _bounds({x.name: x.metric for x in averages}, of_groups, options, clustered=clustered)
+    for whole, part in options.parts.items():
+        if whole.needs == "losses":
+            spread = spreads.of_loss_parts(sample, part, of_lanes[whole.name], len(is_listed))
+            # A row that is wrong is so about two classes.
+            twice = whole._replace(range=(whole.range[0], 2 * whole.range[1]))
+            metric = {whole.name: twice if len(is_listed) > 2 else whole}
+            groups |= _bounds(metric, {whole.name: spread}, options, clustered=clustered)
     if options.k and options.confidence:
         hits = spreads.of_hits(sample)
         ends = score_bounds.of_hits(hits, options.confidence, is_plain=sample.is_plain)
@@ -76,12 +83,15 @@ class Bounds:
 
     def __init__(self, options: ScoreOptions, keys: list[str], reason: list[str]) -> None:
         self._keys, self._reason, self._lacking = keys, reason, list[str]()
-        self._metrics = {x.name: x.metric for x in every_output(options.bounded)}
+        self._unbounded = needing(options.parts, "balanced")
+        shown = every_output([*options.bounded, *self._unbounded])
+        self._metrics = {x.name: x.metric for x in shown}
         self._metrics[f"top_{options.k}_accuracy"] = METRICS["accuracy"]
 
     @property
     def notes(self) -> list[str]:
-        return self._reason or _too_few(self._lacking)
+        unbounded = (f"{x.name} has no interval, so its bounds are null." for x in self._unbounded)
+        return [*(self._reason or _too_few(self._lacking)), *unbounded]
 
     def added(self, table: pl.DataFrame, bounds: pl.DataFrame | None) -> pl.DataFrame:
         """The AUC's interval in `table` stands, unless there are clusters."""
@@ -102,7 +112,9 @@ class Bounds:
                 table = table.with_columns(**nulls)
                 *error, low, high = map(pl.col, ends)
                 columns += [*error, low.clip(upper_bound=value), high.clip(lower_bound=value)]
-                self._lacking += [metric.name] * _lacks(table, name, metric)
+                self._lacking += [metric.name] * (
+                    _lacks(table, name, metric) and metric not in self._unbounded
+                )
         return table.select(columns)
 
 

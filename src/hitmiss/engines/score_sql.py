@@ -26,6 +26,7 @@ class InSql(NamedTuple):
     roles: Roles
     rows: int
     read: Callable[[pl.LazyFrame], ScoreReader]
+    are_whole: bool = True
 
     @property
     def extent(self) -> tuple[float, float]:

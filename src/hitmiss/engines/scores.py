@@ -41,6 +41,10 @@ if TYPE_CHECKING:
     from hitmiss.frames.score_reader import ScoreReader
 
 _CURVE_BINS = 100
+_NOT_WHOLE = (
+    "Some rows' scores do not add up to 1. The multiclass log_loss and brier take them as they "
+    "are, and so can flatter the model."
+)
 
 
 class ScoreTables(NamedTuple):
@@ -62,6 +66,10 @@ class Ranker(Protocol):
     @property
     def extent(self) -> tuple[float, float]:
         """The lowest and highest score of the labelled rows."""
+
+    @property
+    def are_whole(self) -> bool:
+        """Whether each row's scores of the classes add up to 1, as far as is known."""
 
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """The verbs' tables, which start with the groups."""
@@ -96,7 +104,12 @@ def read_again(
 
     if plan.ranking == "in the warehouse" and (request.paired_scores or not spellings):
         table, classes = source.table(plan.taken.scan), _with_classes(roles, request, named)
-        return InSql(table, classes, int(tally.cells["rows"].sum()), read)
+        ranker = InSql(table, classes, int(tally.cells["rows"].sum()), read)
+        if not (balanced := _balanced(request)):
+            return ranker
+        if isinstance(reader := ranker.with_rows(), str):
+            raise OverLimit(f"{balanced[0].name} needs every row, but {reader}.")
+        return reader
     return read(_rows(source, plan, values))
 
 
@@ -121,6 +134,8 @@ def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTabl
         )
     if options.confidence:
         found = _with_bounds(found, ranker, options._replace(k=request.top_k), tally, classes)
+    if needing(options.parts, "losses") and not ranker.are_whole:
+        found = found._replace(notes=[*found.notes, _NOT_WHOLE])
     return _with_positive(found, options, keys, classes.positive)
 
 
@@ -163,6 +178,11 @@ def _compared(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
     return ScoreTables(options.metrics, _keyed(summary, tally), notes=notes)
 
 
+def _balanced(request: Request) -> list[Metric]:
+    """The metrics that SQL does not give."""
+    return needing((x.metric for x in request.score_metrics or ()), "balanced")
+
+
 def _refusal(reason: str) -> OverLimit:
     return OverLimit(f"Clusters and paired tests of scores need every row, but {reason}.")
 
@@ -183,16 +203,22 @@ def _of_summary(request: Request, low: float = 0, high: float = 1) -> ScoreOptio
         weight_kind=request.weight_kind,
     )
     options = options._replace(has_spreads=not options.per_class and request.cluster is None)
-    if request.metrics is not None or are_probabilities(low, high):
+    if request.metrics is None and not are_probabilities(low, high):
+        ranked = (x for x in options.outputs if x.metric.needs != "losses")
+        options = options._replace(outputs=tuple(ranked))
+    options = options.with_parts(len(request.scores))
+    if request.positive is None:
         return options
-    return options._replace(outputs=tuple(x for x in options.outputs if x.metric.needs != "losses"))
+    # A bare loss is then that class's own.
+    return options._replace(parts={k: x for k, x in options.parts.items() if k.overall})
 
 
 def _asked(request: Request, low: float = 0, high: float = 1) -> Asked:
     """The tables to make of scores from `low` to `high`. Probabilities have the most."""
     summary = _of_summary(request, low, high)
     if summary.per_class:
-        asked = {"score_per_class": summary._replace(outputs=tuple(map(Output, summary.metrics)))}
+        each = (Output(x.metric) for x in summary.outputs if not x.metric.overall)
+        asked = {"score_per_class": summary._replace(outputs=tuple(each))}
         top = {"top_k_accuracy": ScoreOptions(k=request.top_k, per_class=True)}
         return asked | top if request.top_k else asked
     span = [low + (high - low) * i / _CURVE_BINS for i in range(_CURVE_BINS + 1)]
@@ -215,30 +241,34 @@ def _of_each_class(
     tables: dict[str, pl.DataFrame], options: ScoreOptions, keys: list[str], named: MetricOptions
 ) -> ScoreTables:
     per_class = tables["score_per_class"]
-    classes = _among(per_class, named.labels) if named.labels else per_class
-    totals = classes.lazy().with_columns(**dict.fromkeys(ROW_COLUMNS, 0))
-    summary = score_tables.averages(totals, keys, options).drop(ROW_COLUMNS).collect()
+    is_listed = _is_among(per_class, named.labels) if named.labels else True
+    totals = per_class.with_columns(**dict.fromkeys(ROW_COLUMNS, 0), hm_listed=is_listed).lazy()
+    means = score_tables.averages(totals, keys, options, pl.col("hm_listed"))
+    summary = means.drop(ROW_COLUMNS).collect()
     if "top_k_accuracy" in tables:
         summary = joined(summary, tables["top_k_accuracy"], keys)
-    return ScoreTables(options.metrics, summary, per_class.drop("support", "abstained"))
+    per_class = per_class.drop("support", "abstained", *(x.name for x in options.parts.values()))
+    return ScoreTables([x.metric for x in options.outputs], summary, per_class)
 
 
 def _with_positive(
     found: ScoreTables, options: ScoreOptions, keys: list[str], positive: Label | None
 ) -> ScoreTables:
     """A summary over classes also shows the positive class's own values, before top-k accuracy."""
-    bare = [x.name for x in options.outputs if not x.average]
+    bare = [x.name for x in options.outputs if x.is_of_one_class]
     if found.per_class is None or positive is None or not bare:
         return found
     names = {f"{name}{end}" for name in bare for end in ("", "_se", "_low", "_high")}
     columns = pl.col([name for name in found.per_class.columns if name in names])
-    own = aggregate(_among(found.per_class, [positive]).lazy(), keys, columns.first())
+    own = aggregate(
+        found.per_class.filter(_is_among(found.per_class, [positive])).lazy(), keys, columns.first()
+    )
     summary, top = joined(found.summary, own.collect(), keys), r"^top_\d+_accuracy.*$"
     return found._replace(summary=summary.select(pl.exclude(top), top))
 
 
-def _among(per_class: pl.DataFrame, labels: Sequence[Label]) -> pl.DataFrame:
-    return per_class.filter(pl.Series([x in labels for x in per_class["label"]], dtype=pl.Boolean))
+def _is_among(per_class: pl.DataFrame, labels: Sequence[Label]) -> pl.Series:
+    return pl.Series([x in labels for x in per_class["label"]], dtype=pl.Boolean)
 
 
 def _with_classes(roles: Roles, request: Request, named: Callable[[Label], Label]) -> Roles:
@@ -286,7 +316,7 @@ def _read(
     if options.confidence and (is_paired or is_fetched or not options.has_spreads):
         refusal = _refusal if is_paired or roles.cluster else None
         keeping = Keeping(roles.cluster is not None, request.top_k, refusal)
-    asked = {} if is_paired or is_fetched else _asked(request)
+    asked = {} if is_paired or (is_fetched and not _balanced(request)) else _asked(request)
     reader = ScoreReader(source.work.enter_context(Scratch()), scored, asked, keeping)
     reader.read(also, in_memory=is_fetched or isinstance(source, InMemory))
     return reader

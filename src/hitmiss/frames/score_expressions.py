@@ -32,6 +32,10 @@ def score_expression(
     *,
     logits: bool = False,
 ) -> pl.Expr:
+    if metric.overall:
+        raise errors.HitmissError(
+            f"For {metric.name}, which is of all classes, use hm.score_summary."
+        )
     chosen = needs_positive(positive)
     listed, name = checked_classes(classes), described(score)
 

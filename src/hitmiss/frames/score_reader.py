@@ -17,16 +17,20 @@ from hitmiss.frames.score_tables import finished, schema_of
 from hitmiss.metrics import needing
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking import runs
+from hitmiss.ranking.balanced import Balanced
 from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.kept import KeptRows, too_many
 from hitmiss.ranking.row_influence import RowSample
-from hitmiss.ranking.rows import Rows
+from hitmiss.ranking.rows import Rows, lanes_of
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.sorter import Sorter
-from hitmiss.ranking.steps import narrowed, narrowest
+from hitmiss.ranking.steps import narrowed
 from hitmiss.ranking.tables import Columns, Tables
 from hitmiss.ranking.threads import Workers
 from hitmiss.score_options import Asked, are_probabilities
+
+# How far from 1 a row's probabilities may add up, if they were written with few decimals.
+_ROUNDING = 0.02
 
 
 class Keeping(NamedTuple):
@@ -41,6 +45,7 @@ class ScoreReader:
     """Lanes run through the classes of the first group, then those of the next.
 
     It sorts the scores if a table is `asked` for, and keeps the rows whole if it is `keeping` them.
+    `are_whole` says whether each row's scores of the classes have added up to 1.
     """
 
     def __init__(
@@ -54,6 +59,8 @@ class ScoreReader:
         self._top_k = asked["top_k_accuracy"].k if "top_k_accuracy" in asked else None
         self._sorts, self._keeping, self.kept = bool(asked), keeping, KeptRows(scratch)
         self._clusters, self.classes = None, source.classes.to_list()
+        balanced = [x for options in asked.values() for x in needing(options.metrics, "balanced")]
+        self._balanced, self.are_whole = Balanced(scratch, balanced, len(self.classes)), True
         if keeping:
             self._top_k = keeping.top_k
         if keeping and keeping.has_clusters:
@@ -101,11 +108,13 @@ class ScoreReader:
         if "calibration" in asked or any(losses):
             self.check_probabilities()
         self._tables = tables = Tables(self._sorter, asked, len(self._groups) * len(self.classes))
-        ranks = self._groups.ranks()
-        return {
-            verb: finished(self._keyed(tables.of(verb), ranks), self._source, verb, options)
-            for verb, options in asked.items()
-        }
+        ranks, found = self._groups.ranks(), {}
+        for verb, options in asked.items():
+            columns = tables.of(verb)
+            if options.parts:
+                columns |= self._balanced.of_lanes(columns["support"])
+            found[verb] = finished(self._keyed(columns, ranks), self._source, verb, options)
+        return found
 
     def with_rows(self) -> ScoreReader | str:
         return too_many() if self.kept.is_full else self
@@ -141,13 +150,14 @@ class ScoreReader:
         group, names = self._groups.of(batch), self._source.scores
         if batch["label"].has_nulls():
             is_labelled = batch["label"].is_not_null()
-            self._sorter.add_totals(self._lanes(group[~is_labelled.to_numpy()]), unlabelled=None)
+            lanes = lanes_of(group[~is_labelled.to_numpy()], len(names))
+            self._sorter.add_totals(lanes, unlabelled=None)
             batch, group = batch.filter(is_labelled), group[is_labelled.to_numpy()]
         place = batch["place"].to_numpy()
         weight = batch["weight"].to_numpy() if self._source.weighted else None
         if self._keeping:
             self._keep(batch, self._keeping, group=group, place=narrowed(place), weight=weight)
-        if not self._sorts:
+        if not self._sorts or batch.is_empty():
             return None
         if self._top_k:
             hits = batch["hit"].to_numpy() * (1.0 if weight is None else weight)
@@ -155,11 +165,11 @@ class ScoreReader:
         if len(names) == 1:
             score = batch[names[0]].to_numpy()
         else:
-            score = batch[names].to_numpy(order="fortran").ravel("F")
-            weight = None if weight is None else np.tile(weight, len(names))
-        actual = (place == narrowed(np.arange(len(names)))[:, None]).ravel()
-        score = score.astype(np.float64, copy=False)
-        return Rows(self._lanes(group), score, actual, weight, self._sorter.sampled)
+            table = batch[names].to_numpy(order="fortran")
+            self.are_whole &= not (abs(table.sum(1, np.float64) - 1) > _ROUNDING).any()
+            score = table.ravel("F")
+        self._balanced.add(group, place, score, weight)
+        return Rows.of_classes(group, place, score, weight, self._sorter.sampled)
 
     def _keep(self, batch: pl.DataFrame, how: Keeping, **columns: Array | None) -> None:
         if self.kept.is_full or batch.is_empty():
@@ -174,14 +184,6 @@ class ScoreReader:
         self.kept.add(len(batch), **columns, **scores)
         if self.kept.is_full and how.refusal:
             raise how.refusal(too_many())
-
-    def _lanes(self, group: Array) -> Array:
-        """For each class in turn, the lane of each row."""
-        if (classes := len(self._source.scores)) == 1:
-            return group
-        dtype = narrowest(len(self._groups) * classes)
-        lanes: Array = group.astype(dtype) * classes + np.arange(classes, dtype=dtype)[:, None]
-        return lanes.ravel()
 
     def _keyed(
         self, columns: Columns, ranks: Array, *, has_labels: bool = False

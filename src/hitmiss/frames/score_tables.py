@@ -14,7 +14,7 @@ from hitmiss.frames.ops import OPS, aggregate
 from hitmiss.frames.scales import is_ordered, sort_keys
 from hitmiss.frames.score_rows import ScoreRows
 from hitmiss.metrics.delong import AUC_INTERVAL
-from hitmiss.metrics.outputs import Output, class_average
+from hitmiss.metrics.outputs import Output, class_average, of_all_classes
 from hitmiss.options import ROW_COLUMNS, key_names
 from hitmiss.score_options import CALIBRATION, ScoreOptions
 
@@ -39,7 +39,9 @@ def finished(
         outputs = ["label", "support", "abstained", *options.names()]
         listed, dtype = table.lazy().filter(pl.col("rows") > 0), rows.classes.dtype
         if options.order:
-            listed = listed.filter(is_ordered(pl.col("label"), dtype, options.order))
+            listed = listed.filter(
+                is_ordered(pl.when(_support > 0).then("label"), dtype, options.order)
+            )
         with plain_errors():
             return tidy(listed, by, outputs, sort_keys("label", dtype, options.order)).collect()
     if verb == "score_summary" and options.per_class:
@@ -49,10 +51,17 @@ def finished(
     return renamed(table, by)
 
 
-def averages(classes: pl.LazyFrame, by: list[str], options: ScoreOptions) -> pl.LazyFrame:
+def averages(
+    classes: pl.LazyFrame, by: list[str], options: ScoreOptions, is_listed: pl.Expr | bool = True
+) -> pl.LazyFrame:
+    """The metrics of all classes together, and then the means over those that are listed."""
     support = _support.cast(pl.Float64)
     means = {
-        x.name: class_average(x, pl.col(x.metric.name), support, pl.Expr.sum, OPS)
+        whole.name: of_all_classes(part, pl.col(part.name), support, pl.Expr.sum, OPS)
+        for whole, part in options.parts.items()
+    }
+    means |= {
+        x.name: class_average(x, pl.col(x.metric.name), support * is_listed, pl.Expr.sum, OPS)
         for x in options.averages()
     }
     counts = (pl.col(name).max().fill_null(0) for name in ROW_COLUMNS)

@@ -11,7 +11,7 @@ from hitmiss.forks import check_not_forked
 from hitmiss.frames.any_frame import on_any_frame
 from hitmiss.frames.columns import Frame
 from hitmiss.frames.labels import check_weight_kind
-from hitmiss.frames.score_rows import ScoreColumns
+from hitmiss.frames.score_rows import ScoreColumns, ScoreRows
 from hitmiss.frames.score_tables import schema_of
 from hitmiss.options import Label, MetricOptions, Metrics, WeightKind
 from hitmiss.score_options import ScoreOptions, checked_classes
@@ -35,10 +35,11 @@ def score_summary(
 ) -> Frame:
     """A row per group with `roc_auc`, `average_precision`, `log_loss` and `brier`.
 
-    `score` is one column, with `positive`, or a score for each class, which gives the macro and
-    weighted means of `score_per_class`. Exact ranking metrics sort the scores, on disk if need
-    be. `bins` keeps none, and reports how far off its AUC can be in `roc_auc_error`. With
-    `positive`, `confidence` adds `roc_auc_se` (DeLong's), `roc_auc_low` and `roc_auc_high`.
+    `score` is one column, with `positive`, or a score for each class, which gives the multiclass
+    `log_loss` and `brier`, the macro and weighted means of `score_per_class` and, if `metrics`
+    names it, `roc_auc_ovo`. Exact ranking metrics sort the scores, on disk if need be. `bins` keeps
+    none, and reports how far off its AUC can be in `roc_auc_error`. With `positive`, `confidence`
+    adds `roc_auc_se` (DeLong's), `roc_auc_low` and `roc_auc_high`.
 
     >>> df = pl.DataFrame({"y": [0, 1, 0, 1], "s": [0.1, 0.4, 0.5, 0.9]})
     >>> hm.score_summary(df, "y", "s", positive=1, metrics="roc_auc").to_dicts()
@@ -102,17 +103,22 @@ def score_table(frame: Frame, columns: ScoreColumns, verb: str, options: ScoreOp
     """Lazy for a LazyFrame, collected for a DataFrame."""
     columns = columns._replace(classes=checked_classes(columns.classes))
 
+    def planned(*, may_read: bool) -> tuple[ScoreRows, ScoreOptions]:
+        rows = columns.rows(frame, may_read=may_read)
+        return rows, options.with_parts(len(rows.scores)) if verb == "score_summary" else options
+
     def read() -> pl.DataFrame:
         from hitmiss.frames.score_reader import ScoreReader
         from hitmiss.ranking.scratch import Scratch
 
-        rows = columns.rows(frame)
+        rows, asked = planned(may_read=True)
         with Scratch() as scratch:
-            reader = ScoreReader(scratch, rows, {verb: options})
+            reader = ScoreReader(scratch, rows, {verb: asked})
             reader.read(None, in_memory=isinstance(frame, pl.DataFrame) and not rows.are_made)
-            return reader.tables({verb: options})[verb]
+            return reader.tables({verb: asked})[verb]
 
     if isinstance(frame, pl.LazyFrame):
-        return pl.defer(read, schema=schema_of(columns.rows(frame, may_read=False), verb, options))
+        rows, asked = planned(may_read=False)
+        return pl.defer(read, schema=schema_of(rows, verb, asked))
     check_not_forked()
     return read()

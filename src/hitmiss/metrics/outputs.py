@@ -39,7 +39,7 @@ class Output(NamedTuple):
 
 def averages_of(metric: Metric) -> tuple[Average, ...]:
     """The averages that a metric has. Counts can only be summed."""
-    if metric.is_of_scores:
+    if metric.is_of_scores and not metric.overall:
         return SCORE_AVERAGES
     return () if metric.overall else ("micro",) if metric.is_count else AVERAGES
 
@@ -150,3 +150,11 @@ def class_average(output: Output, score: N, support: N, total: Callable[[N], N],
     share = support if output.average == "weighted" else present
     is_defined = 1 - ops.least(total(present * (1 - ops.known(score))), 1)
     return ops.ratio(total(score * share), is_defined * total(share))
+
+
+def of_all_classes(part: Metric, value: N, support: N, total: Callable[[N], N], ops: Ops[N]) -> N:
+    """A metric of scores from each class's `part`: a sum of losses, or a mean of rankings."""
+    if part.needs == "balanced":
+        return class_average(Output(part, "macro"), value, support, total, ops)
+    is_defined = 1 - ops.least(total(1 - ops.known(value)), 1)
+    return ops.ratio(total(value), is_defined * ops.least(total(ops.known(value)), 1))

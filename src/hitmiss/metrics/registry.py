@@ -10,8 +10,10 @@ from hitmiss.errors import unknown
 
 Formula = Callable[..., Any]
 # What a formula receives: one class's `Counts`, all `Classes`, all `Pairs`, a `Step` of the ranked
-# scores, or a row's `Outcome`, of which it gives the loss.
-Needs = Literal["class", "classes", "pairs", "ranking", "losses"]
+# scores, or a row's `Outcome`, of which it gives the loss. A "balanced" metric is the mean over the
+# classes of a ranking metric, with the rows weighted so that every class weighs the same.
+Needs = Literal["class", "classes", "pairs", "ranking", "losses", "balanced"]
+# Those of one score column.
 OF_SCORES: tuple[Needs, ...] = ("ranking", "losses")
 
 
@@ -28,6 +30,7 @@ class Metric(NamedTuple):
 
     A ranking metric can be had from binned scores if a metric gives its `binning_error`. A metric
     of pairs that is `priced` takes their `cost`, and any other takes their places on a scale.
+    A loss has a form for all classes together if `multiclass` gives each class's part in it.
     """
 
     name: str
@@ -40,15 +43,16 @@ class Metric(NamedTuple):
     priced: bool = False
     is_count: bool = False
     binning_error: Metric | None = None
+    multiclass: Formula | None = None
 
     @property
     def is_of_scores(self) -> bool:
-        return self.needs in OF_SCORES
+        return self.needs in (*OF_SCORES, "balanced")
 
     @property
     def overall(self) -> bool:
         """Whether it is about all classes together, and so has no value per class."""
-        return self.needs in ("classes", "pairs")
+        return self.needs in ("classes", "pairs", "balanced")
 
     @property
     def is_ordinal(self) -> bool:
@@ -93,14 +97,18 @@ def metric(formula: Formula | None = None, /, *, overall: bool = False, **traits
 
 
 def built_in(
-    *, is_count: bool = False, binning_error: Metric | None = None, **traits: Unpack[Traits]
+    *,
+    is_count: bool = False,
+    binning_error: Metric | None = None,
+    multiclass: Formula | None = None,
+    **traits: Unpack[Traits],
 ) -> Callable[[Formula], Metric]:
     """Declare a metric in the registry. Unless it says otherwise, it runs from 0 to 1."""
     traits.setdefault("range", (0, math.inf if is_count else 1))
 
     def register(formula: Formula) -> Metric:
         declared = metric(**traits)(formula)._replace(
-            is_count=is_count, binning_error=binning_error
+            is_count=is_count, binning_error=binning_error, multiclass=multiclass
         )
         return METRICS.setdefault(declared.name, declared)
 

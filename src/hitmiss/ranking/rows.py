@@ -8,7 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from hitmiss.metrics.arrays import Array
-from hitmiss.ranking.steps import SQUARES, Steps, in_order
+from hitmiss.ranking.steps import SQUARES, Steps, in_order, narrowed, narrowest
+
+
+def lanes_of(group: Array, classes: int) -> Array:
+    """For each class in turn, the lane of each row."""
+    if classes == 1:
+        return group
+    dtype = narrowest((int(group.max(initial=0)) + 1) * classes)
+    lanes: Array = group.astype(dtype) * classes + np.arange(classes, dtype=dtype)[:, None]
+    return lanes.ravel()
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,17 @@ class Rows:
     actual: Array
     weight: Array | None
     sampled: bool = False
+
+    @classmethod
+    def of_classes(
+        cls, group: Array, place: Array, score: Array, weight: Array | None, sampled: bool = False
+    ) -> Rows:
+        """Each row once for each class. `score` has the first class's scores, then the next's."""
+        classes = len(score) // len(place)
+        actual = (place == narrowed(np.arange(classes))[:, None]).ravel()
+        weight = weight if weight is None or classes == 1 else np.tile(weight, classes)
+        score = score.astype(np.float64, copy=False)
+        return cls(lanes_of(group, classes), score, actual, weight, sampled)
 
     def __getitem__(self, which: Array) -> Rows:
         weight = None if self.weight is None else self.weight[which]

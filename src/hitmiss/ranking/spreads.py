@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitmiss.metrics import Metric, needing
+from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.metrics.outputs import Output
 from hitmiss.ranking.influence import Spread, is_auc
@@ -59,6 +60,18 @@ def of_hits(sample: RowSample) -> Spread:
     influences, none = np.zeros(len(sample.kept)), np.zeros(sample.groups)
     spread = add_mean(sample, sample.kept.column("hit"), influences, none, none + 1)
     return _measured(spread, sample, influences)
+
+
+def of_loss_parts(sample: RowSample, part: Metric, of_lanes: Spread, classes: int) -> Spread:
+    """That of a multiclass loss, given each class's `part` and the spreads of its own loss."""
+    losses, influences = np.zeros((2, len(sample.kept)))
+    for place in range(classes):
+        score = sample.kept.column(f"score_{place}", np.float64)
+        for at in sample.pieces():
+            outcome = Outcome((sample.place[at] == place).astype(np.float64), score[at])
+            losses[at] += part.formula(outcome, OPS) + 0 * score[at]
+    least, most = (x.reshape(-1, classes).mean(1) for x in (of_lanes.least, of_lanes.most))
+    return _measured(add_mean(sample, losses, influences, least, most), sample, influences)
 
 
 def of_pair(sample: RowSample, metrics: Sequence[Metric]) -> dict[str, Difference]:
