@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 
 import hitmiss as hm
-
 from tests.conftest import ROOT
 
 FOLDER = Path(os.environ.get("HITMISS_PUBLISHED", ROOT.parent / "shared/published"))

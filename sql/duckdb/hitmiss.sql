@@ -719,9 +719,10 @@ CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true,
 CREATE OR REPLACE TEMP MACRO hm__highest(scores) AS list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'));
 
 -- A prediction: the class with the highest score. A tie goes to the one listed first. They are 0, 1, ... by default.
-CREATE OR REPLACE TEMP MACRO hm_argmax(scores, labels := NULL, classes := NULL, logits := NULL) AS
-  CASE WHEN hm__one_each(scores, hm__given(labels, classes)) THEN
-    hm__classes(hm__given(labels, classes), len(scores))[hm__highest(hm__probabilities(scores, logits))]
+CREATE OR REPLACE TEMP MACRO hm_argmax(scores, labels) AS CASE WHEN hm__one_each(scores, labels) THEN labels[hm__highest(scores)] END,
+  (scores, logits BOOLEAN := false, classes := NULL) AS
+  CASE WHEN hm__one_each(scores, classes) AND (NOT logits OR hm_softmax(scores) IS NOT NULL) THEN
+    hm__classes(classes, len(scores))[hm__highest(scores)]
   END;
 
 CREATE OR REPLACE TEMP MACRO hm__place(truth, labels, truth_name) AS
@@ -1840,7 +1841,9 @@ CREATE OR REPLACE TEMP MACRO hm__bare(name) AS regexp_replace(name, '_(macro|wei
 
 -- The metrics that `metrics` needs, whichever average of them it names.
 CREATE OR REPLACE TEMP MACRO hm__score_metrics(metrics, bins) AS hm__once(
-  CASE WHEN bins IS NULL THEN hm__known(coalesce([hm__bare(x) FOR x IN metrics], hm__score_defaults()), hm__exact_metrics(), 'score metric')
+  CASE
+    WHEN list_contains(metrics, 'roc_auc_ovo') THEN error('roc_auc_ovo is only in the verbs and in batch jobs, not in SQL.')
+    WHEN bins IS NULL THEN hm__known(coalesce([hm__bare(x) FOR x IN metrics], hm__score_defaults()), hm__exact_metrics(), 'score metric')
     ELSE flatten([
       if(name IN hm__with_binning_error(), [name, name || '_error'], [name])
       FOR name IN hm__known(coalesce([hm__bare(x) FOR x IN metrics], hm__binned_defaults()), hm__binned_metrics(), 'binned metric')
@@ -2357,7 +2360,7 @@ CREATE OR REPLACE TEMP MACRO hm_score_per_class(source, truth_column, score_colu
   )
   FROM hm__tidy(source, "by", hm__sorting('label', "order"), ['label', 'support', 'abstained'] || hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence));
 
--- The macro and weighted means of hm_score_per_class.
+-- The multiclass losses, and the macro and weighted means of each class's.
 CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_column, labels := NULL, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, classes := NULL, logits := NULL) AS TABLE
   WITH hm_all AS (
     WITH checked AS NOT MATERIALIZED (
@@ -2388,6 +2391,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         key_1, label, step,
         SUM(CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END) AS log_loss_sum,
         SUM(CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END) AS brier_sum,
+        SUM(CASE WHEN score IS NOT NULL THEN amount * (actual * (-1 * LN(GREATEST(score, 2.220446049250313e-16)))) END) AS log_loss_part_sum,
+        SUM(CASE WHEN score IS NOT NULL THEN amount * (1 * ((actual - score) * (actual - score))) END) AS brier_part_sum,
+        SUM(CASE WHEN score IS NOT NULL THEN amount * (actual * (-1 * LN(GREATEST(score, 2.220446049250313e-16)))) END) AS log_loss_part_of_two_sum,
+        SUM(CASE WHEN score IS NOT NULL THEN amount * (0.5e0 * ((actual - score) * (actual - score))) END) AS brier_part_of_two_sum,
         hm__positives(actual, amount) AS positives,
         hm__negatives(actual, amount) AS negatives,
         COUNT(actual) AS n, COUNT(*) AS size
@@ -2399,6 +2406,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         key_1, label, step,
         CASE WHEN score IS NOT NULL THEN amount * (-1 * LN(GREATEST(actual * score + (1 - actual) * (1 - score), 2.220446049250313e-16))) END AS log_loss_sum,
         CASE WHEN score IS NOT NULL THEN amount * ((actual - score) * (actual - score)) END AS brier_sum,
+        CASE WHEN score IS NOT NULL THEN amount * (actual * (-1 * LN(GREATEST(score, 2.220446049250313e-16)))) END AS log_loss_part_sum,
+        CASE WHEN score IS NOT NULL THEN amount * (1 * ((actual - score) * (actual - score))) END AS brier_part_sum,
+        CASE WHEN score IS NOT NULL THEN amount * (actual * (-1 * LN(GREATEST(score, 2.220446049250313e-16)))) END AS log_loss_part_of_two_sum,
+        CASE WHEN score IS NOT NULL THEN amount * (0.5e0 * ((actual - score) * (actual - score))) END AS brier_part_of_two_sum,
         coalesce(actual, 0) AS positives, coalesce(1 - actual, 0) AS negatives, positives + negatives AS n, 1 AS size
       FROM placed, (FROM route WHERE are_distinct)
     ),
@@ -2412,6 +2423,10 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
         COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) AS unanswered,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss,
         CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_part_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss_part,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_part_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier_part,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(log_loss_part_of_two_sum) / NULLIF(SUM(positives + negatives), 0) END AS log_loss_part_of_two,
+        CASE WHEN COALESCE(SUM(CASE WHEN step IS NULL THEN n END), 0) = 0 THEN SUM(brier_part_of_two_sum) / NULLIF(SUM(positives + negatives), 0) END AS brier_part_of_two,
         SUM(positives) AS positive_total,
         SUM(negatives) AS negative_total,
         SUM(positives) AS members
@@ -2487,6 +2502,8 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
       CAST(COALESCE(MAX(labelled), 0) AS BIGINT) AS "rows",
       CAST(COALESCE(MAX(ignored), 0) AS BIGINT) AS "unlabelled",
       CAST(COALESCE(MAX(unanswered), 0) AS BIGINT) AS "abstained",
+      if(count(*) = 2, SUM(log_loss_part_of_two) / NULLIF((1 - LEAST(SUM(1 - CASE WHEN log_loss_part_of_two IS NULL THEN 0 ELSE 1 END), 1)) * LEAST(SUM(CASE WHEN log_loss_part_of_two IS NULL THEN 0 ELSE 1 END), 1), 0), SUM(log_loss_part) / NULLIF((1 - LEAST(SUM(1 - CASE WHEN log_loss_part IS NULL THEN 0 ELSE 1 END), 1)) * LEAST(SUM(CASE WHEN log_loss_part IS NULL THEN 0 ELSE 1 END), 1), 0)) AS "log_loss",
+      if(count(*) = 2, SUM(brier_part_of_two) / NULLIF((1 - LEAST(SUM(1 - CASE WHEN brier_part_of_two IS NULL THEN 0 ELSE 1 END), 1)) * LEAST(SUM(CASE WHEN brier_part_of_two IS NULL THEN 0 ELSE 1 END), 1), 0), SUM(brier_part) / NULLIF((1 - LEAST(SUM(1 - CASE WHEN brier_part IS NULL THEN 0 ELSE 1 END), 1)) * LEAST(SUM(CASE WHEN brier_part IS NULL THEN 0 ELSE 1 END), 1), 0)) AS "brier",
       SUM(roc_auc * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN roc_auc IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "roc_auc_macro",
       SUM(roc_auc_error * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN roc_auc_error IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "roc_auc_error_macro",
       SUM(average_precision * CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END) / NULLIF((1 - LEAST(SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END * (1 - CASE WHEN average_precision IS NULL THEN 0 ELSE 1 END)), 1)) * SUM(CASE WHEN CAST(members AS DOUBLE) / NULLIF(CAST(members AS DOUBLE), 0) IS NULL THEN 0 ELSE 1 END), 0) AS "average_precision_macro",
@@ -2501,9 +2518,9 @@ CREATE OR REPLACE TEMP MACRO hm_score_averages(source, truth_column, score_colum
     GROUP BY key_1
   ),
   hm_result AS (
-    FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)], '", "') || '" FROM hm_all')
+    FROM query('SELECT key_1, "' || hm__join(['rows', 'unlabelled', 'abstained'] || [x FOR x IN hm__score_metrics([x FOR x IN metrics IF x = hm__bare(x)], bins) IF x IN ['log_loss', 'brier']] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)], '", "') || '" FROM hm_all')
   )
-  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)]);
+  FROM hm__tidy_summary(source, "by", ['rows', 'unlabelled', 'abstained'] || [x FOR x IN hm__score_metrics([x FOR x IN metrics IF x = hm__bare(x)], bins) IF x IN ['log_loss', 'brier']] || [x || '_macro' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_macro')], bins)] || [x || '_weighted' FOR x IN hm__score_metrics([x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_weighted')], bins)]);
 
 -- A row per group with roc_auc, average_precision, log_loss and brier. Without `positive`, it is hm_score_averages.
 CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column, positive := NULL, "by" := NULL, weight := NULL, metrics := NULL, bins := NULL, confidence := NULL, weight_kind := NULL, classes := NULL, logits := NULL) AS TABLE

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, softmax
+from sklearn import metrics as sk
 
 import hitmiss as hm
 from tests import doors
@@ -64,6 +65,27 @@ def test_one_score_from_a_list_or_a_logit(verbs, verb, options):
     assert_same(found, getattr(hm, verb)(FRAME, "y", "p2", **options))
     found = verbs(verb, FRAME, "y", "z2", logits=True, **options)
     assert_same(found, getattr(hm, verb)(FRAME, "y", "q", **options))
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_bare_loss_is_that_of_all_classes(verbs, count):
+    frame = FRAME.drop_nulls().filter(pl.col("ids") < count)
+    probs, y, w = softmax(np.stack(frame["logits"])[:, :count], 1), frame["ids"], frame["w"]
+    options = {"classes": list(range(count)), "weight": "w", "metrics": ["brier", "log_loss"]}
+    frame = frame.with_columns(probs=pl.Series(probs.tolist()))
+    found = verbs("score_summary", frame, "ids", "probs", **options)
+    expected = {
+        "brier": sk.brier_score_loss(y, probs, sample_weight=w),
+        "log_loss": sk.log_loss(y, probs, sample_weight=w),
+    }
+    assert found.columns[3:6] == [*expected, "brier_macro"]
+    assert_rows(found, [expected])
+
+
+@pytest.mark.parametrize("door", [doors.select, doors.table_macro])
+def test_hand_and_tills_auc_is_refused(duck, door):
+    with pytest.raises(Exception, match="roc_auc_ovo is only in the verbs and in batch jobs"):
+        door(duck)("score_summary", FRAME, "y", COLUMNS, metrics=["roc_auc", "roc_auc_ovo"])
 
 
 def test_classes_come_in_order(verbs):

@@ -87,6 +87,9 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
             "of scores, give `classes`: the class of each position, as SQL cannot see its length."
         )
     request, d = Request(**options), dialect_named(dialect)
+    for asked in request.score_metrics or ():
+        if not score_queries.is_in_sql(asked.metric):
+            raise score_queries.not_in_sql(asked.metric)
     if request.weight_kind and request.weight is None:
         raise broken("weight_kind")
     roles = Roles(

@@ -16,7 +16,7 @@ from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import OPS, text
 from hitmiss.sql.query import environment
-from hitmiss.sql.score_queries import NOT_PROBABILITY
+from hitmiss.sql.score_queries import NOT_PROBABILITY, is_in_sql, not_in_sql
 
 if TYPE_CHECKING:
     import duckdb
@@ -40,8 +40,8 @@ def install(connection: duckdb.DuckDBPyConnection, *, metrics: Metrics | None = 
     [(0.5,)]
     """
     own = [output_named(metric).metric for metric in several(metrics)]
-    if lacking := [metric.name for metric in own if not _is_in_sql(metric)]:
-        raise errors.HitmissError(f"{lacking[0]} is only in the verbs and in batch jobs.")
+    if lacking := [metric for metric in own if not is_in_sql(metric)]:
+        raise not_in_sql(lacking[0])
     every = tuple(dict.fromkeys([*METRICS.values(), *own]))
     MetricOptions(
         metrics=tuple(map(Output, every))
@@ -61,7 +61,8 @@ def library() -> str:
 
 
 def _library(metrics: tuple[Metric, ...]) -> str:
-    metrics = tuple(filter(_is_in_sql, metrics))
+    lacking = {x.name: D.literal(str(not_in_sql(x))) for x in metrics if not is_in_sql(x)}
+    metrics = tuple(filter(is_in_sql, metrics))
     faults = {
         role: {
             "nested": _message(errors.not_labels, f"{role}_name"),
@@ -86,6 +87,7 @@ def _library(metrics: tuple[Metric, ...]) -> str:
     context = aggregate_macros.context(metrics) | {
         "rules": {"d": dict(D.fragments), "weight": True, "faults": faults | messages},
         "broken": {rule: D.literal(str(errors.broken(rule))) for rule in errors.RULES},
+        "lacking": lacking,
         "max_thresholds": errors.MAX_THRESHOLDS,
         "quantiles": quantiles(),
         "not_probability": NOT_PROBABILITY,
@@ -93,10 +95,6 @@ def _library(metrics: tuple[Metric, ...]) -> str:
         **table_macros.context(metrics),
     }
     return environment().get_template("duckdb.sql.jinja").render(m=context).strip() + "\n"
-
-
-def _is_in_sql(metric: Metric) -> bool:
-    return not (metric.is_of_scores and metric.overall)
 
 
 def quantiles() -> dict[float, str]:

@@ -10,7 +10,7 @@ from hitmiss.fields import quoted
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.metrics.cuts import Bin, Cut, cost
-from hitmiss.metrics.outputs import Calculator, Output, class_average
+from hitmiss.metrics.outputs import Calculator, Output, class_average, of_all_classes
 from hitmiss.options import ROW_COLUMNS, MetricOptions, normal_quantile
 from hitmiss.score_options import CALIBRATION, Goal, Grid, ScoreOptions, curve_columns
 from hitmiss.sql import auc_interval
@@ -26,7 +26,7 @@ _ROW_TOTALS = dict(zip(ROW_COLUMNS, ("labelled", "ignored", "unanswered"), stric
 
 
 def score_summary(query: Query, options: ScoreOptions) -> str:
-    d = query.dialect
+    d, options = query.dialect, options.with_parts(len(query.roles.scores))
     columns = averaged_columns(d, options) if options.per_class else binary_columns(d, options)
     return query.finish("scores", "score_summary", _summary_context(query, options), columns)
 
@@ -139,12 +139,24 @@ def one_vs_rest_columns(d: Dialect, options: ScoreOptions, count: Cast) -> dict[
 def averaged_columns(d: Dialect, options: ScoreOptions) -> dict[str, str]:
     columns = {name: d("bigint", f"COALESCE(MAX({x}), 0)") for name, x in _ROW_TOTALS.items()}
     members = Sql(d("double", "members"))
+    for whole, part in options.parts.items():
+        columns[whole.name] = str(of_all_classes(part, Sql(part.name), members, _total, OPS))
     for output in options.averages():
-        mean = class_average(
-            output, Sql(output.metric.name), members, lambda x: Sql(f"SUM({x})"), OPS
-        )
+        mean = class_average(output, Sql(output.metric.name), members, _total, OPS)
         columns[output.name] = str(mean)
     return columns
+
+
+def _total(x: Sql) -> Sql:
+    return Sql(f"SUM({x})")
+
+
+def is_in_sql(metric: Metric) -> bool:
+    return not (metric.is_of_scores and metric.overall)
+
+
+def not_in_sql(metric: Metric) -> errors.HitmissError:
+    return errors.HitmissError(f"{metric.name} is only in the verbs and in batch jobs, not in SQL.")
 
 
 def at_cut(column: Output, calculator: Calculator[Sql]) -> str:

@@ -340,6 +340,18 @@ def _auc_interval(sums: Mapping[str, str]) -> Context:
     }
 
 
+def _over_classes(options: ScoreOptions) -> tuple[Context, dict[str, str]]:
+    """The sums and the columns of a summary over classes. A loss may differ if there are two."""
+    many, two = (options._replace(per_class=True).with_parts(count) for count in (3, 2))
+    renamed = {whole: x._replace(name=f"{x.name}_of_two") for whole, x in two.parts.items()}
+    two = two._replace(parts=renamed)
+    sums = score_queries.metric_context([*many.metrics, *renamed.values()])
+    columns, of_two = (score_queries.averaged_columns(D, x) for x in (many, two))
+    for name in (whole.name for whole in renamed):
+        columns[name] = f"if(count(*) = 2, {of_two[name]}, {columns[name]})"
+    return {key: sums[key] for key in ("sums", "losses")}, columns
+
+
 def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Context) -> list[Context]:
     ranked = [x for m in needing(metrics, "ranking") for x in (m, m.binning_error) if x]
     losses = needing(metrics, "losses")
@@ -365,7 +377,9 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
 
     options = f"{_SHARED}, metrics := NULL, bins := NULL"
     per_class = score_queries.one_vs_rest_columns(D, bounded, lambda x: f"hm__count({x}, {x})")
-    averages = score_queries.averaged_columns(D, every)
+    parts, averages = _over_classes(every)
+    wholes = _list(x.name for x in losses if x.multiclass)
+    bare = "hm__score_metrics([x FOR x IN metrics IF x = hm__bare(x)], bins)"
     plain = "hm__with_auc_interval(hm__of_one_class(metrics, bins), confidence)"
     having = "[x FOR x IN metrics IF x IN (hm__bare(x), hm__bare(x) || '_{}')]"
     each = f"hm__score_metrics({having}, bins)"
@@ -394,12 +408,12 @@ def _score_tables(metrics: Sequence[Metric], binary: Context, each_class: Contex
             "has_order": True,
             "condition": 'hm__is_order("order") AND hm__in_order(label, NULL, "order", NULL)',
         },
-        _table("scores", "score_summary", of(each_class), averages)
+        _table("scores", "score_summary", of(each_class, **parts), averages)
         | {
             "name": "score_averages",
-            "meaning": "The macro and weighted means of hm_score_per_class.",
+            "meaning": "The multiclass losses, and the macro and weighted means of each class's.",
             "parameters": f"score_column, labels := NULL, {options}, {_LIST}",
-            "names": f"{_list(ROW_COLUMNS)} || {means}",
+            "names": f"{_list(ROW_COLUMNS)} || [x FOR x IN {bare} IF x IN {wholes}] || {means}",
             "is_summary": True,
         },
     ]
