@@ -10,6 +10,7 @@ import polars as pl
 from hitmiss.fields import Field, Scan
 from hitmiss.sources.kinds.frames import InMemory
 from hitmiss.sources.kinds.parquet import ParquetFiles
+from hitmiss.sources.kinds.snapshots import Snapshot
 from hitmiss.sources.paths import is_url
 from hitmiss.sources.source import Source
 from hitmiss.sources.typed_files import TypedFiles
@@ -18,6 +19,7 @@ from hitmiss.sources.typed_files import TypedFiles
 def needs_copy(source: Source, where: str | None) -> bool:
     """Whether each read would parse, filter, compute or fetch the rows again."""
     is_at_hand = isinstance(source, InMemory | TypedFiles) and not any(map(is_url, source.files))
+    is_at_hand |= isinstance(source, Snapshot) and source.is_plain
     return source.home != "warehouse" and bool(where or not is_at_hand)
 
 
