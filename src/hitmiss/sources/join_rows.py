@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from hitmiss.fields import Field
+from hitmiss.fields import Field, quoted
 from hitmiss.frames.labels import label_type
 from hitmiss.request import Request
 from hitmiss.sources import truths
@@ -149,25 +149,28 @@ class _Join:
 
     def _owed(self, rows: Table, truth: Field, value: str) -> str:
         """SQL for the truth that is scored. Two models are scored on the same rows."""
-        has = {role: self._has(role) for role in self._models}
         if self._request.unanswered == "ignore":
-            return f"CASE WHEN {' AND '.join(has.values())} THEN {value} END"
+            return f"CASE WHEN {' AND '.join(map(self._has, self._models))} THEN {value} END"
         if self._request.unanswered is None and not self._request.model:
-            [dtype] = rows.run(f"SELECT {value} FROM {rows.source} LIMIT 0").dtypes
-            named = {
-                f'"{truth.name}"': truths.comparable(value, dtype, as_text=self._joined.is_text)
-            }
-            [known] = truths.spelled_alike(self._joined, rows, named, self._request)
-            lacks = ", ".join(f"count_if(NOT {x})" for x in has.values())
-            query = f"""
-                SELECT {MODEL if self._tables.models else "NULL"}, count(*), {lacks}
-                FROM {rows.source} WHERE {known} NOTNULL GROUP BY 1 ORDER BY 1
-            """
-            for model, owed, *lacking in self._work.duckdb.execute(query).fetchall():
-                whose = f" for {self._tables.models[model]}" if model else ""
-                for role, count in zip(has, lacking, strict=True):
-                    check_answered(count, owed, f"in {self._sides[role]}{whose}")
+            self._check_answered(rows, truth, value)
         return value
+
+    def _check_answered(self, rows: Table, truth: Field, value: str) -> None:
+        db, number = self._work.duckdb, MODEL if self._tables.models else "NULL"
+        lacks = ", ".join(f"count_if(NOT {self._has(x)})" for x in self._models)
+        counts = f"SELECT {number}, count(*), {lacks} FROM {rows.source}"
+        # Unless half of some one value lack a row, it does not matter which values are labels.
+        halves = f"GROUP BY 1, {value} HAVING 2 * greatest({lacks}) >= count(*)"
+        if not db.execute(f"{counts} WHERE {value} NOTNULL {halves} LIMIT 1").fetchall():
+            return
+        [dtype] = rows.run(f"SELECT {value} FROM {rows.source} LIMIT 0").dtypes
+        raw = truths.comparable(value, dtype, as_text=self._joined.is_text)
+        [label] = truths.spelled_alike(self._joined, rows, {quoted(truth): raw}, self._request)
+        query = f"{counts} WHERE {label} NOTNULL GROUP BY 1 ORDER BY 1"
+        for model, owed, *lacking in db.execute(query).fetchall():
+            whose = f" for {self._tables.models[model]}" if model else ""
+            for role, count in zip(self._models, lacking, strict=True):
+                check_answered(count, owed, f"in {self._sides[role]}{whose}")
 
     def _named(self, truth: Field) -> list[str]:
         return [f'"{truth.name}" of the {role} table' for role in self._models]
