@@ -65,7 +65,9 @@ def with_plain_scores(
     if not roles.scores or isinstance(source, WithScores):
         return source, roles, request
     lone = () if has_class_scores(request.score) else roles.scores.values()
-    widths = {x: list_length(source, x, roles.scan(where)) for x in lone if holds_lists(source, x)}
+    is_meant = request.has_class_scores or bool(request.class_names)
+    lists = [x for x in lone if holds_lists(source, x, if_empty=is_meant)]
+    widths = {x: list_length(source, x, roles.scan(where)) for x in lists}
     roles, request, recipes = request.unpacked(roles, widths)
     if request.class_names:
         request = _with_names(source, roles, request, request.class_names)

@@ -100,14 +100,19 @@ class WithScores(Source):
         return tuple(dict.fromkeys(x for stored in each for x in stored))
 
 
-def holds_lists(source: Source, field: Field) -> bool:
+def holds_lists(source: Source, field: Field, *, if_empty: bool) -> bool:
     """Where a column has no type, its first value tells."""
-    if is_list(dtype := known_type(source, field)) or not _is_written(source, field):
+    dtype, (holder, own) = type_of(field, source.schema), _holder(source, field)
+    column = holder.dialect.identifier(*own.path)
+    if dtype == pl.Unknown and source.home == "warehouse":
+        test = source.dialect("flag", source.dialect("is_nested", column))
+    elif _is_written(source, field) and not is_list(dtype):
+        column = unless_missing(f"trim({column})", holder.nulls)
+        test = f"regexp_matches({column}, '{_OPENING}')"
+    else:
         return is_list(dtype)
-    holder, own = _holder(source, field)
-    cell = unless_missing(f"trim({DUCKDB.identifier(*own.path)})", holder.nulls)
-    found = _first(holder.table(Scan((own,), whole_rows=False)), cell)
-    return found.cast(pl.String).str.contains(_OPENING).any()
+    found = _first(holder.table(Scan((own,), whole_rows=False)), column, test)
+    return bool(int(found[0])) if len(found) else if_empty
 
 
 def known_type(source: Source, field: Field) -> pl.DataType:
@@ -124,7 +129,7 @@ def list_length(source: Source, field: Field, scan: Scan) -> int | None:
         return dtype.size
     if _is_written(source, field):
         # As the job will ask for them, so that a join is made only once.
-        lists = {x for x in scan.numbers if x == field or holds_lists(source, x)}
+        lists = {x for x in scan.numbers if x == field or holds_lists(source, x, if_empty=False)}
         scan = scan._replace(numbers=tuple(x for x in scan.numbers if x not in lists))
         values = _parsed(field, source.nulls)
     elif source.home == "polars" and not scan.where:
@@ -135,8 +140,11 @@ def list_length(source: Source, field: Field, scan: Scan) -> int | None:
     return int(found[0]) if len(found) else None
 
 
-def _first(table: Table, value: str) -> pl.Series:
-    query = f"SELECT {value} AS hm_first FROM {table.source} WHERE {value} IS NOT NULL LIMIT 1"
+def _first(table: Table, value: str, shown: str = "") -> pl.Series:
+    """The first `value` that is not null, or what is `shown` for that row."""
+    query = (
+        f"SELECT {shown or value} AS hm_first FROM {table.source} WHERE {value} IS NOT NULL LIMIT 1"
+    )
     return table.run(query).to_series()
 
 
