@@ -130,7 +130,11 @@ class _Finder:
         taken = [field.name for field in (*fields.values(), *scores.values()) if field]
         taken += request.pairing
         truth = fields["truth"] or self._only("truth", request) or self._usual("truth", taken)
-        if self._join and "truth" in self._join.sides and truth == fields.get("prediction"):
+        if (
+            self._join
+            and "truth" in self._join.sides
+            and truth in (fields.get("prediction"), *scores.values())
+        ):
             truth = self._join.pinned("truth", truth.name)  # each table has its own of that name
         if scores:  # so a prediction is optional, and no column that has another role is one
             read = (name for x in self.computed.values() for name in x.meta.root_names())
