@@ -141,6 +141,18 @@ def test_the_filter_chooses_the_length(engine):
     assert_same(found, hm.evaluate(ROWS, "ids", score="probs"))
 
 
+def test_positions_are_named_before_they_are_relabelled():
+    how = {"score": "probs", "classes": NAMES, "relabel": {"neu": None}}
+    assert_same(hm.evaluate(ROWS, "ids", **how), hm.evaluate(ROWS, "y", **how))
+
+
+def test_cells_with_no_scores(tmp_path):
+    (path := tmp_path / "t.tsv").write_text("y\ts\n1\tnan\n0\t[0.7, None]\n1\t{0.2,0.8}\n1\t\n")
+    assert hm.evaluate(path, score="s", positive=1).summary["abstained"].item() == 3
+    path.write_text("y\ts\n1\t\n")
+    assert hm.evaluate(path, score="s", classes=[0, 1]).summary["abstained"].item() == 1
+
+
 def test_a_cell_that_is_no_list_of_numbers(tmp_path):
     path = written(ROWS, tmp_path / "t.csv", lambda x: "[0.1 ... 0.9]")
     with pytest.raises(hm.HitmissError, match=r'holds "\.\.\.", .* cut short'):
@@ -222,7 +234,7 @@ def test_extreme_logits(source):
     assert found["brier"].to_list() == [pytest.approx(0.25 / 5), None]
 
 
-def test_compare_and_leaderboard_take_logits_and_lists(tmp_path):
+def test_compare_and_leaderboard_take_logits_and_compare_lists():
     frame = BINARY.with_columns(
         a=expit(BINARY["z_spam"].to_numpy()),
         b=expit(BINARY["z_ham"].to_numpy()),
@@ -236,8 +248,11 @@ def test_compare_and_leaderboard_take_logits_and_lists(tmp_path):
         sides = ((given, how | options), (plain, how))
         pairs = (hm.compare(frame, baseline_score=a, candidate_score=b, **x) for (a, b), x in sides)
         assert_frame_equal(*pairs)
-        boards = (hm.leaderboard(frame, predictions=m, metric="log_loss", **x) for m, x in sides)
-        assert_frame_equal(*(x.drop("model") for x in boards))
+    sides = ((["z_spam", "z_ham"], {"logits": True}), (["a", "b"], {}))
+    boards = (hm.leaderboard(frame, predictions=m, metric="log_loss", **how, **x) for m, x in sides)
+    assert_frame_equal(*(x.drop("model") for x in boards))
+    with pytest.raises(hm.HitmissError, match="must be numbers"):
+        hm.leaderboard(frame, predictions=["probs", "other"], metric="log_loss", **how)
 
 
 @VERBS

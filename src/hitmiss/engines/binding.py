@@ -88,9 +88,9 @@ def _with_names(
             raise HitmissError(unlisted_class(quoted(roles.truth), classes))
     if not (has_numbers and are_names(classes)):
         return request
-    return replace(
-        request, relabel={**dict(enumerate(map(str, classes))), **(request.relabel or {})}
-    )
+    own = request.relabel or {}
+    names = {place: own.get(x, str(x)) for place, x in enumerate(classes)}
+    return replace(request, relabel={**names, **own})
 
 
 def check_classes(tally: Tally, roles: Roles, request: Request) -> None:
@@ -260,7 +260,8 @@ def _check_types(roles: Roles, schema: Schema, request: Request) -> None:
     labels = [roles.truth, *roles.predictions.values()]
     for together in [[x] for x in labels] if request.relabel or request.class_names else [labels]:
         rules.label_type(typed(*together))
-    lists = typed(*roles.scores.values()) if not has_class_scores(request.score) else {}
+    may_be_lists = not has_class_scores(request.score) and request.metric is None
+    lists = typed(*roles.scores.values()) if may_be_lists else {}
     for name, dtype in typed(*scan.numbers).items():
         rules.check_number(item_type(dtype) if name in lists else dtype, name, "weights and scores")
     for name, dtype in typed(*scan.times).items():

@@ -19,6 +19,7 @@ from hitmiss.sql.dialects import DUCKDB
 
 # What NumPy and PyTorch print around their numbers.
 _WRAPPERS = r"np\.float\d+|array|tensor|dtype=[\w.]+"
+_MISSING = ("null", "NULL", "None", "NA", "nan", "NaN")
 _ITEM = r'[^\s,\[\](){}"]+'
 _OPENING = r"^\s*(array|tensor)?[\[({]"
 
@@ -107,7 +108,7 @@ def holds_lists(source: Source, field: Field, *, if_empty: bool) -> bool:
     if dtype == pl.Unknown and source.home == "warehouse":
         test = source.dialect("flag", source.dialect("is_nested", column))
     elif _is_written(source, field) and not is_list(dtype):
-        column = unless_missing(f"trim({column})", holder.nulls)
+        column = unless_missing(f"trim({column})", [*holder.nulls, *_MISSING])
         test = f"regexp_matches({column}, '{_OPENING}')"
     else:
         return is_list(dtype)
@@ -164,12 +165,12 @@ def _is_written(source: Source, field: Field) -> bool:
 
 def _parsed(field: Field, nulls: Sequence[str]) -> str:
     """SQL for the numbers of a cell such as [0.1, 0.9] or, as NumPy prints it, [0.1 0.9]."""
-    cell = unless_missing(f"trim({DUCKDB.identifier(*field.path)})", nulls)
+    cell = unless_missing(f"trim({DUCKDB.identifier(*field.path)})", [*nulls, *_MISSING])
     items = f"regexp_extract_all(regexp_replace({cell}, '{_WRAPPERS}', '', 'g'), '{_ITEM}')"
     holds = DUCKDB.literal(f'A list in column {quoted(field)} holds "')
     hint = "CASE WHEN x = '...' THEN ' It was cut short when it was printed.' ELSE '' END"
     fault = f"error({holds} || x || '\", which is not a number.' || {hint})"
-    missing = unless_missing("x", [*nulls, "null", "None", "NULL", "NA"])
+    missing = unless_missing("x", [*nulls, *_MISSING])
     number = (
         f"coalesce(TRY_CAST({missing} AS DOUBLE), CASE WHEN {missing} NOTNULL THEN {fault} END)"
     )
