@@ -6,6 +6,7 @@ import polars as pl
 import hitmiss as hm
 from tests.benchmarks.data import Shape
 from tests.benchmarks.harness import heading, ms, race, row, times
+from tests.servers import spark_session
 
 SHAPES = (Shape(1000), Shape(10_000_000), Shape(10_000_000, labels="string"))
 
@@ -44,3 +45,17 @@ def other_frames(shapes=SHAPES):
                 }
             )
             row(shape, name, ms(took["ours"]), ms(took["own"]), times(took["own"] / took["ours"]))
+
+
+def in_spark(shape=SHAPES[1]):
+    heading("A Spark frame", "Table", "`summary`, ms", "Its own count of pairs, ms", "Speed")
+    with spark_session() as session:
+        frame = session.read.parquet(str(shape.parquet()))
+        took, _ = race(
+            {
+                "ours": lambda: hm.summary(frame, *frame.columns).collect(),
+                "own": lambda: frame.groupBy(frame.columns).count().collect(),
+            },
+            budget=20,
+        )
+    row(shape, ms(took["ours"]), ms(took["own"]), times(took["own"] / took["ours"]))
