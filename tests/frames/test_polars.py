@@ -117,7 +117,7 @@ def test_groups_can_be_expressions_and_keep_their_type():
         (lambda: hm.summary(FRAME, "y", "s"), '^Column "s" holds fractions'),
         (lambda: hm.summary(FRAME, "y", "p", zero_division="warn"), "no zero_division"),
         (lambda: hm.summary(FRAME, "y", "p", metrics=[lambda c, ops: c.tp]), "needs a def"),
-        (lambda: hm.summary(FRAME.to_pandas(), "y", "p"), "use hm.evaluate"),
+        (lambda: hm.summary(FRAME.to_dicts(), "y", "p"), "use hm.evaluate"),
         (lambda: hm.at_threshold("s", 0.5, positive="spam"), "Give `negative`"),
         (lambda: hm.evaluate(FRAME, "y", "p", wehre="h = 1"), 'Did you mean "where"'),
     ],

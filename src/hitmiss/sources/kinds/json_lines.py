@@ -54,7 +54,8 @@ class JsonLines(TextFile):
         ):
             raise HitmissError(
                 "The file holds whole columns, not an object for each row. Load it with "
-                "pandas.read_json, and pass that frame or save it as Parquet or CSV."
+                "pandas.read_json, and pass that frame or save it as Parquet or CSV. Multilabel "
+                "lists are out of scope."
             )
         self.layout = str(self.schema)
 
