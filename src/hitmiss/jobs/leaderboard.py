@@ -43,6 +43,7 @@ _LACKING = (
     "No row for {:,} of the keys. That counts as abstaining, which lowers accuracy but can raise "
     "precision or AUC."
 )
+_IGNORED = "No row for {:,} of the keys. They are scored for no model, and count as unlabelled."
 _OWN_COLUMNS = ("model", "rank", "p_value", "p_adjusted", "tied_with_best")
 
 
@@ -117,8 +118,9 @@ class _Contest:
         if plan.pairing:
             long = LongTable(source, scan, columns[0], request)
             self.models, self._source = long.columns, long.wide()
+            note = _IGNORED if request.unanswered == "ignore" else _LACKING
             for name, keys in long.lacking().items():
-                self._notes.setdefault(_LACKING.format(keys), []).append(name)
+                self._notes.setdefault(note.format(keys), []).append(name)
         else:
             self.models = _named(columns, several(request.models))
             self._source = source
