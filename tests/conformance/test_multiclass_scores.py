@@ -118,7 +118,7 @@ def test_gates(cli, tmp_path):
     FRAME.write_parquet(tmp_path / "t.parquet")
     command = ["report", "t.parquet", "--format=json", *doors.flags({"score": SCORES})]
     gates = ("log_loss<2", "brier<1", "log_loss_high<2", "roc_auc_ovo>0.6", "roc_auc_ovo>0.999")
-    runs = [cli(*command, "--require", gate, "--metrics", ",".join(ALL)) for gate in gates]
+    runs = [cli(*command, "--require", gate) for gate in gates]
     assert [x.exit_code for x in runs] == [0, 0, 0, 0, 1], [x.stderr for x in runs]
     assert "roc_auc_ovo" in json.loads(runs[3].stdout)["summary"][0]
     with pytest.raises(hm.HitmissError, match="metrics"):

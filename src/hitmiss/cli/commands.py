@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -102,7 +102,7 @@ def report(
     for_people = None if kind not in ("json", "csv") else "few"
     matrix = True if any(gate.bound for gate in gates) else for_people
     needed = {"confidence": DEFAULT_CONFIDENCE} if any(map(_is_of_score_interval, gates)) else {}
-    request = _request({"matrix": matrix} | needed | given, overall=overall)
+    request = _request({"matrix": matrix} | needed | given, overall=overall, gates=gates)
     if explain:
         return _explain(lambda: jobs.explain(files, request), require)
     result = patiently(lambda: jobs.evaluate(files, request, Doubts.refuse))
@@ -184,10 +184,11 @@ def sql(
     print(select(verb, table, dialect, flags.options(given, literal)))
 
 
-def _request(given: Given, *, overall: bool = False) -> Request:
+def _request(given: Given, *, overall: bool = False, gates: Sequence[Gate] = ()) -> Request:
     if overall and "by" in given:
         raise HitmissError("Give --overall or --by, not both.")
-    return Request(**flags.options(given | {"by": []} if overall else given))
+    options = flags.options(given | {"by": []} if overall else given)
+    return Request(**options, gated=[gate.metric for gate in gates])
 
 
 def _is_of_score_interval(gate: Gate) -> bool:
