@@ -19,7 +19,7 @@ from hitmiss.options import Label, several
 from hitmiss.request import Request
 from hitmiss.score_options import are_names, has_class_scores
 from hitmiss.sources.computed import with_expressions
-from hitmiss.sources.join import Joined
+from hitmiss.sources.joins import Joined
 from hitmiss.sources.naming import (
     Schema,
     conventional,

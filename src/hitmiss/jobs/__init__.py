@@ -19,7 +19,7 @@ from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
 from hitmiss.sources.failures import reading
-from hitmiss.sources.join import presence
+from hitmiss.sources.joins import presence
 from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.source import Source
 from hitmiss.tally.counts import Tally, merge

@@ -12,7 +12,7 @@ from hitmiss.forks import check_not_forked
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.failures import culprit, reading
-from hitmiss.sources.join import Joined
+from hitmiss.sources.joins import Joined
 from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.kinds.delimited import check_header
 from hitmiss.sources.opening import open_source

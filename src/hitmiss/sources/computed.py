@@ -8,7 +8,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
-from hitmiss.sources.join import Joined
+from hitmiss.sources.joins import Joined
 from hitmiss.sources.kinds.frames import Frame
 from hitmiss.sources.naming import find
 from hitmiss.sources.source import Source

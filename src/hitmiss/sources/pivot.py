@@ -12,9 +12,9 @@ from hitmiss.fields import Field, Scan, quoted
 from hitmiss.request import MOST_MODELS, Request, Unanswered, check_model_count
 from hitmiss.sources import truths
 from hitmiss.sources.copies import Copy
-from hitmiss.sources.join import Joined, presence
-from hitmiss.sources.join_checks import check_answered
-from hitmiss.sources.join_keys import Key, Keys
+from hitmiss.sources.joins import Joined, presence
+from hitmiss.sources.joins.checks import check_answered
+from hitmiss.sources.joins.keys import Key, Keys
 from hitmiss.sources.naming import find, type_of
 from hitmiss.sources.source import Source, duckdb_table, restored
 from hitmiss.sources.text import nested

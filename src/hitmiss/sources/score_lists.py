@@ -10,7 +10,7 @@ import polars as pl
 from hitmiss.fields import Field, Recipe, Scan, quoted
 from hitmiss.frames import score_columns
 from hitmiss.frames.score_columns import is_list, item_type
-from hitmiss.sources.join import Joined
+from hitmiss.sources.joins import Joined
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Batches, Source, Table
 from hitmiss.sources.text import nested

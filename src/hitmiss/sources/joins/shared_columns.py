@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hitmiss.fields import Field
 from hitmiss.frames.labels import is_number, is_text
-from hitmiss.sources.join_keys import Key
+from hitmiss.sources.joins.keys import Key
 from hitmiss.sources.source import Table
 from hitmiss.sql.dialects import DUCKDB
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from hitmiss.fields import Bucket, Field
 from hitmiss.options import several
 from hitmiss.request import Request
-from hitmiss.sources.join_filters import drop_losers, passing
-from hitmiss.sources.join_keys import Keys
-from hitmiss.sources.join_models import choosers, differing
-from hitmiss.sources.join_reading import Lookup, Reader, Tables
+from hitmiss.sources.joins.filters import drop_losers, passing
+from hitmiss.sources.joins.keys import Keys
+from hitmiss.sources.joins.models import choosers, differing
+from hitmiss.sources.joins.reader import Lookup, Reader, Tables
 from hitmiss.sources.naming import Schema, find, find_group
 from hitmiss.sources.source import duckdb_table
 from hitmiss.sources.truths import group_alike

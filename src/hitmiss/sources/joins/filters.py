@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from hitmiss.sources.join_keys import Keys
+from hitmiss.sources.joins.keys import Keys
 from hitmiss.sources.workspace import Workspace
 
 

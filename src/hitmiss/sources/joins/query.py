@@ -8,13 +8,13 @@ from hitmiss.fields import Field, quoted
 from hitmiss.frames.labels import label_type
 from hitmiss.request import Request
 from hitmiss.sources import truths
-from hitmiss.sources.join_checks import DuplicateKey, Matches, check_answered
-from hitmiss.sources.join_columns import are_alike, first_known, kept_apart, reconciled
-from hitmiss.sources.join_keys import Key
-from hitmiss.sources.join_long import MODEL, LongJoin
-from hitmiss.sources.join_order import check_lengths
-from hitmiss.sources.join_reading import Reader, Tables
-from hitmiss.sources.join_sides import presence
+from hitmiss.sources.joins.by_position import check_lengths
+from hitmiss.sources.joins.checks import DuplicateKey, Matches, check_answered
+from hitmiss.sources.joins.keys import Key
+from hitmiss.sources.joins.long_tables import MODEL, LongJoin
+from hitmiss.sources.joins.reader import Reader, Tables
+from hitmiss.sources.joins.shared_columns import are_alike, first_known, kept_apart, reconciled
+from hitmiss.sources.joins.sides import presence
 from hitmiss.sources.source import Source, Table, duckdb_table
 from hitmiss.sources.text import nested
 

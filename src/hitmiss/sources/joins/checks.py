@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from hitmiss.errors import HitmissError
-from hitmiss.sources.join_keys import Keys
-from hitmiss.sources.join_sides import Side
+from hitmiss.sources.joins.keys import Keys
+from hitmiss.sources.joins.sides import Side
 from hitmiss.sources.workspace import Workspace
 
 _BY_MODEL = (

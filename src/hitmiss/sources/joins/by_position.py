@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Scan
 from hitmiss.frames.columns import column
-from hitmiss.sources.join_sides import Side
+from hitmiss.sources.joins.sides import Side
 from hitmiss.sources.partitions import partitions
 from hitmiss.sources.source import Source, Table, duckdb_table
 from hitmiss.sql.dialects import DUCKDB

@@ -9,7 +9,7 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Scan
 from hitmiss.frames.labels import is_text
-from hitmiss.sources.join_keys import Key
+from hitmiss.sources.joins.keys import Key
 from hitmiss.sources.naming import find, type_of
 from hitmiss.sources.source import Source
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from hitmiss.fields import Field, Scan
 from hitmiss.sources.conditions import Condition
-from hitmiss.sources.join_filters import drop_losers
-from hitmiss.sources.join_keys import Key, Keys
-from hitmiss.sources.join_order import POSITION, in_order
-from hitmiss.sources.join_sides import Owners, Side
+from hitmiss.sources.joins.by_position import POSITION, in_order
+from hitmiss.sources.joins.filters import drop_losers
+from hitmiss.sources.joins.keys import Key, Keys
+from hitmiss.sources.joins.sides import Owners, Side
 from hitmiss.sources.source import duckdb_table
 from hitmiss.sources.text import nested
 from hitmiss.sql.dialects import DUCKDB

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from hitmiss.errors import HitmissError
-from hitmiss.sources.join_checks import DuplicateKey
-from hitmiss.sources.join_keys import Keys
-from hitmiss.sources.join_sides import Side
+from hitmiss.sources.joins.checks import DuplicateKey
+from hitmiss.sources.joins.keys import Keys
+from hitmiss.sources.joins.sides import Side
 from hitmiss.sources.workspace import Workspace
 
 # Models answer the same keys. Groups that share fewer than this only have duplicates in common.

@@ -13,7 +13,7 @@ from hitmiss.fields import Field, Scan
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.conditions import Condition
-from hitmiss.sources.join_sides import Owners, Side, presence
+from hitmiss.sources.joins.sides import Owners, Side, presence
 from hitmiss.sources.naming import Schema, lookup, matching, type_of
 from hitmiss.sources.source import Source, Table
 from hitmiss.sources.workspace import threads
@@ -100,8 +100,8 @@ class Joined(Source):
 
     def open_table(self, scan: Scan) -> Table:
         """The tables are joined once, into a scratch table that later scans and checks read."""
-        from hitmiss.sources.join_reading import Reader
-        from hitmiss.sources.join_rows import joined_rows
+        from hitmiss.sources.joins.query import joined_rows
+        from hitmiss.sources.joins.reader import Reader
 
         wanted = set(scan.fields) - set(map(presence, self.sides))
         for earlier, table in self._tables.items():
