@@ -68,7 +68,7 @@ CREATE OR REPLACE TEMP MACRO hm__is_truth
   (labels VARCHAR) AS labels IS NOT NULL AND hm__require(labels = 'truth', 'labels must be a list of classes, or ''truth''.'),
   (labels) AS false;
 
-CREATE OR REPLACE TEMP MACRO hm__listed(labels VARCHAR) AS CASE WHEN hm__is_truth(labels) THEN NULL END, (labels) AS labels;
+CREATE OR REPLACE TEMP MACRO hm__listed(labels VARCHAR) AS NULL, (labels) AS labels;
 
 CREATE OR REPLACE TEMP MACRO hm__is_order("order" "NULL") AS true,
   ("order") AS hm__require(len("order") > 0 AND len("order") = list_unique("order"), 'order must name each class once, all as text or all as numbers.') AND coalesce(hm__are_classes("order"), true);
@@ -84,9 +84,9 @@ CREATE OR REPLACE TEMP MACRO hm__beta(beta) AS
 
 -- `value`, once the classes that were `named`, and every row of the group, have been checked.
 CREATE OR REPLACE TEMP MACRO hm__checked(value, truth, prediction, weight, named) AS
-  CASE WHEN hm__are_classes(named) AND hm__is_column(any_value(truth), any_value(alias(truth))) AND coalesce(count_if(NOT (
+  CASE WHEN if(hm__is_truth(named), true, hm__are_classes(hm__listed(named))) AND hm__is_column(any_value(truth), any_value(alias(truth))) AND coalesce(count_if(NOT (
     hm__sound(truth, prediction, hm__weight(weight), alias(truth), alias(prediction))
-    AND hm__alike(truth, named[1], alias(truth))
+    AND hm__alike(truth, hm__listed(named)[1], alias(truth))
   )), 0) = 0 THEN value END;
 
 CREATE OR REPLACE TEMP MACRO hm__alike(truth, named, truth_name) AS
@@ -126,11 +126,19 @@ CREATE OR REPLACE TEMP MACRO hm__z(confidence) AS
 
 -- ===== Scales and prices =====
 
+-- Where a label is among some classes. Unlike list_position, it compiles for text against numbers, and finds nothing.
+CREATE OR REPLACE TEMP MACRO hm__find(classes, x) AS CASE
+  WHEN regexp_matches(typeof(x), '^(VARCHAR|ENUM|BLOB)') <> regexp_matches(typeof(classes[1]), '^(VARCHAR|ENUM|BLOB)') THEN NULL
+  WHEN regexp_matches(typeof(x), '^(VARCHAR|ENUM|BLOB)') THEN list_position(CAST(classes AS TEXT[]), CAST(x AS TEXT))
+  ELSE list_position(TRY_CAST(classes AS HUGEINT[]), TRY_CAST(x AS HUGEINT))
+END;
+
 -- True, or an error that names the class that `order` lacks.
 CREATE OR REPLACE TEMP MACRO hm__in_order(truth, prediction, "order", labels) AS CASE
   WHEN "order" IS NULL OR truth IS NULL THEN true
-  WHEN NOT list_contains("order", truth) THEN error(format('The class "{}" is not in `order`. List every class or, if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.', truth))
-  WHEN NOT list_contains("order", prediction) AND NOT hm__is_truth(labels) THEN error(format('The class "{}" is not in `order`. List every class or, if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.', prediction))
+  WHEN NOT hm__alike(truth, "order"[1], 'truth') THEN false
+  WHEN hm__find("order", truth) IS NULL THEN error(format('The class "{}" is not in `order`. List every class or, if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.', truth))
+  WHEN prediction IS NOT NULL AND hm__find("order", prediction) IS NULL AND NOT hm__is_truth(labels) THEN error(format('The class "{}" is not in `order`. List every class or, if it is a stray prediction, give labels="truth" (--labels truth) to count it as a miss.', prediction))
   ELSE true
 END;
 
@@ -139,7 +147,7 @@ CREATE OR REPLACE TEMP MACRO hm__has_scale(truth, prediction, "order") AS
 
 -- A class's position in `order` or in its ENUM, or else its value. A stray has none.
 CREATE OR REPLACE TEMP MACRO hm__scale_place(x, "order") AS
-  CASE WHEN "order" IS NULL THEN CASE WHEN typeof(x) LIKE 'ENUM%' THEN list_position(regexp_extract_all(typeof(x), $$'(?:[^']|'')*'$$), $$'$$ || replace(CAST(x AS TEXT), $$'$$, $$''$$) || $$'$$) - 1 ELSE TRY_CAST(x AS DOUBLE) END ELSE list_position("order", x) - 1 END;
+  CASE WHEN "order" IS NULL THEN CASE WHEN typeof(x) LIKE 'ENUM%' THEN list_position(regexp_extract_all(typeof(x), $$'(?:[^']|'')*'$$), $$'$$ || replace(CAST(x AS TEXT), $$'$$, $$''$$) || $$'$$) - 1 ELSE TRY_CAST(x AS DOUBLE) END ELSE hm__find("order", x) - 1 END;
 
 CREATE OR REPLACE TEMP MACRO hm__scale_last_place(x, "order") AS coalesce(len("order") - 1, NULLIF(len(regexp_extract_all(typeof(x), $$'(?:[^']|'')*'$$)), 0) - 1);
 
@@ -410,7 +418,7 @@ CREATE OR REPLACE TEMP MACRO hm_precision
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of a class's members that were found.
 CREATE OR REPLACE TEMP MACRO hm_recall
@@ -430,7 +438,7 @@ CREATE OR REPLACE TEMP MACRO hm_recall
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Harmonic mean of precision and recall.
 CREATE OR REPLACE TEMP MACRO hm_f1
@@ -450,7 +458,7 @@ CREATE OR REPLACE TEMP MACRO hm_f1
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Harmonic mean of precision and recall, with recall mattering beta times as much.
 CREATE OR REPLACE TEMP MACRO hm_fbeta
@@ -470,7 +478,7 @@ CREATE OR REPLACE TEMP MACRO hm_fbeta
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the other classes' rows that were kept out of a class.
 CREATE OR REPLACE TEMP MACRO hm_specificity
@@ -490,7 +498,7 @@ CREATE OR REPLACE TEMP MACRO hm_specificity
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Negative predictive value: share of the rows kept out of a class that belong elsewhere.
 CREATE OR REPLACE TEMP MACRO hm_npv
@@ -510,7 +518,7 @@ CREATE OR REPLACE TEMP MACRO hm_npv
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the other classes' rows that were given to a class.
 CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
@@ -530,7 +538,7 @@ CREATE OR REPLACE TEMP MACRO hm_false_positive_rate
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of a class's members that were missed.
 CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
@@ -550,7 +558,7 @@ CREATE OR REPLACE TEMP MACRO hm_false_negative_rate
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Overlap of a class's members and the rows given to it, as a share of their union.
 CREATE OR REPLACE TEMP MACRO hm_jaccard
@@ -570,52 +578,52 @@ CREATE OR REPLACE TEMP MACRO hm_jaccard
       ELSE error('average must be ''macro'', ''micro'' or ''weighted''.')
     END
     FOR classes IN [hm__class_list(truth, prediction, weight, hm__averaged(truth, labels))]
-  ][1], truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  ][1], truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the scored rows that were predicted correctly.
 CREATE OR REPLACE TEMP MACRO hm_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   hm__accuracy([{tp: hm__amount(hm__label(truth) = hm__label(prediction), weight), fn: hm__amount(hm__label(truth) IS NOT NULL, weight) - hm__amount(hm__label(truth) = hm__label(prediction), weight)}], 1),
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Mean recall of the classes that occur in the truth.
 CREATE OR REPLACE TEMP MACRO hm_balanced_accuracy(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__balanced_accuracy(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Matthews correlation between truth and prediction, from -1 to 1.
 CREATE OR REPLACE TEMP MACRO hm_mcc(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__mcc(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Cohen's kappa: agreement beyond what the class frequencies give by chance, up to 1.
 CREATE OR REPLACE TEMP MACRO hm_kappa(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   [hm__kappa(classes, 1) FOR classes IN [hm__class_list(truth, prediction, weight, NULL)]][1],
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Cohen's kappa for ordered classes, in which a mistake counts as much as it is far off.
 CREATE OR REPLACE TEMP MACRO hm_kappa_linear(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
   hm__if_on_scale([(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 1) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0)) - coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0)) / NULLIF(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 1) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0)), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Cohen's kappa for ordered classes, in which a mistake counts as the square of its gap.
 CREATE OR REPLACE TEMP MACRO hm_kappa_quadratic(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
   hm__if_on_scale([(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 2) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * (_p.gap * _p.gap) FOR _p IN _pairs]), 0)) - coalesce(list_sum([_p.amount * (_p.gap * _p.gap) FOR _p IN _pairs]), 0)) / NULLIF(GREATEST(COALESCE(hm__crossed_gaps(_pairs, 2) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.truth IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0), 0), 0.5e0 * coalesce(list_sum([_p.amount * (_p.gap * _p.gap) FOR _p IN _pairs]), 0)), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Mean number of steps between the true class and the predicted one.
 CREATE OR REPLACE TEMP MACRO hm_mean_absolute_error(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
   hm__if_on_scale([coalesce(list_sum([_p.amount * _p.gap FOR _p IN _pairs]), 0) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN _p.gap IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Share of the scored rows that were predicted at most one step off.
 CREATE OR REPLACE TEMP MACRO hm_within_one(truth, prediction, weight := NULL, labels := NULL, zero_division := NULL, "order" := NULL) AS hm__checked(hm__shown(
   hm__if_on_scale([coalesce(list_sum([_p.amount * (CASE WHEN _p.prediction IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - _p.gap, 0), 1)) FOR _p IN _pairs]), 0) / NULLIF(coalesce(list_sum([_p.amount * CASE WHEN CASE WHEN _p.prediction IS NULL THEN 0 ELSE 1 END * LEAST(GREATEST(2 - _p.gap, 0), 1) IS NULL THEN 0 ELSE 1 END FOR _p IN _pairs]), 0), 0) FOR _pairs IN [hm__pair_list(truth, prediction, weight, "order")]][1], truth, prediction, "order", labels),
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 -- Mean price of a row's truth and prediction, as `costs` lists them.
 CREATE OR REPLACE TEMP MACRO hm_mean_cost(truth, prediction, costs, weight := NULL, labels := NULL, zero_division := NULL) AS hm__checked(hm__shown(
   CASE WHEN hm__require(costs IS NOT NULL, 'mean_cost needs `costs`: the price of each (truth, prediction) pair.') AND hm__are_prices(costs) THEN coalesce(sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__pair_price(hm__label(truth), hm__label(prediction), costs) END), 0) / NULLIF(coalesce(sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * CASE WHEN hm__pair_price(hm__label(truth), hm__label(prediction), costs) IS NULL THEN 0 ELSE 1 END END), 0), 0) END,
-  truth, zero_division), truth, prediction, weight, hm__listed(labels));
+  truth, zero_division), truth, prediction, weight, labels);
 
 
 -- ===== Scores =====
@@ -676,8 +684,8 @@ CREATE OR REPLACE TEMP MACRO hm__as_list(score DOUBLE[]) AS score, (score) AS [s
 -- True, or an error that says why a row's list does not suit its classes. A list of one score may be the `positive` class's.
 CREATE OR REPLACE TEMP MACRO hm__fits(truth, scores, classes "NULL", labels, positive, truth_name) AS true, (truth, scores, classes, labels, positive, truth_name) AS CASE
   WHEN typeof(scores) NOT LIKE '%]' THEN error('`classes` names the positions in a list of scores, but the score is no list.')
-  WHEN NOT (hm__one_each(hm__as_list(scores), classes) AND hm__alike(truth, classes[1], truth_name)) THEN false
-  WHEN NOT list_contains(classes, hm__label(truth)) AND (positive IS NULL OR len(classes) > 1)
+  WHEN NOT (hm__one_each(hm__as_list(scores), classes) AND hm__alike(truth, labels[1], truth_name)) THEN false
+  WHEN hm__label(truth) IS NOT NULL AND classes IS NOT NULL AND hm__find(classes, truth) IS NULL AND (positive IS NULL OR len(classes) > 1)
     THEN error(if(labels IS NULL, format('Column "{}" holds a class that has no place in the list of scores, whose classes are {}. Name the class of each position, in order, as in classes=["cat", "dog"] or --classes cat,dog.', truth_name, classes), format('Column "{}" holds a class that has no score column. Give one for every class.', truth_name)))
   ELSE true
 END;
@@ -685,7 +693,7 @@ END;
 -- One class's score. A list of one score is that class's.
 CREATE OR REPLACE TEMP MACRO hm__score_of(score, classes "NULL", positive) AS hm__score(score), (score, classes, positive) AS hm__score(hm__as_list(score)[CASE
   WHEN classes IS NULL OR len(classes) = 1 THEN 1
-  ELSE coalesce(list_position(classes, positive), error(format('There is no class "{}" in the list of scores, whose classes are {}. Name them in `classes`.', positive, classes)))
+  ELSE coalesce(hm__find(classes, positive), error(format('There is no class "{}" in the list of scores, whose classes are {}. Name them in `classes`.', positive, classes)))
 END]);
 
 CREATE OR REPLACE TEMP MACRO hm__own_classes(score DOUBLE[], classes "NULL") AS range(len(score)), (score, classes) AS classes;
@@ -1009,7 +1017,7 @@ CREATE OR REPLACE TEMP MACRO hm__spread(ordering, names) AS TABLE
 
 -- How to sort by a column of labels. An order has to be in the CTE `hm_order`.
 CREATE OR REPLACE TEMP MACRO hm__sorting(name, "order") AS
-  replace(if("order" IS NULL, '', ', list_position((FROM hm_order), ?) ASC NULLS LAST') || ', ? ASC NULLS LAST', '?', name);
+  replace(if("order" IS NULL, '', ', hm__find((FROM hm_order), ?) ASC NULLS LAST') || ', ? ASC NULLS LAST', '?', name);
 
 CREATE OR REPLACE TEMP MACRO hm__tidy(source, "by", ordering, names) AS TABLE
   WITH hm_named AS (FROM hm__named('hm_result', source, "by"))

@@ -40,8 +40,8 @@ _PORTABLE = {
     "bigint": "CAST({0} AS BIGINT)",
     "text": "CAST({0} AS TEXT)",
     "as_number": "TRY_CAST(CAST({0} AS TEXT) AS DOUBLE)",  # compiles for a value of any type
-    "place": "CASE WHEN LOWER(CAST({0} AS TEXT)) = 'true' THEN 1 "
-    "WHEN LOWER(CAST({0} AS TEXT)) = 'false' THEN 0 ELSE CAST(CAST({0} AS TEXT) AS DOUBLE) END",
+    "place": "CASE CAST({0} AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0 "
+    "ELSE CAST(CAST({0} AS TEXT) AS DOUBLE) END",
     "flag": "CASE WHEN {0} THEN 1 WHEN NOT ({0}) THEN 0 END",
     "count_if": "COUNT(CASE WHEN {0} THEN 1 END)",
     "infinity": "CAST('Infinity' AS DOUBLE)",

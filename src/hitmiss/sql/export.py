@@ -14,6 +14,7 @@ from hitmiss.score_options import (
     BUDGETS,
     Grid,
     ScoreOptions,
+    are_names,
     has_class_scores,
     own_names,
     score_columns,
@@ -23,7 +24,7 @@ from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_score, as_sql
-from hitmiss.sql.score_columns import with_scores
+from hitmiss.sql.score_columns import by_name, with_scores
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
 _CLASSES = {"labels", "order"}
@@ -100,7 +101,11 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     )
     lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
     roles, request, recipes = request.unpacked(roles, lists, is_for_one=is_of_scores)
-    query = Query(d, with_scores(d, d.table(table), recipes), roles, request.class_names or ())
+    classes, named = request.class_names or (), {}
+    if are_names(classes):
+        named = {"hm_truth": by_name(d, roles.truth, classes)}
+        roles = roles._replace(truth=Field(("hm_truth",), roles.truth.name))
+    query = Query(d, with_scores(d, d.table(table), recipes, named), roles, classes)
     if is_of_scores:
         return score_queries.TABLES[verb](query, _score_options(verb, request))
 

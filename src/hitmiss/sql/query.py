@@ -13,7 +13,6 @@ import jinja2
 from hitmiss import errors
 from hitmiss.fields import IMPROBABLE, ArgMax, Bucket, Field, Passes, Roles, Value, quoted
 from hitmiss.options import Label, MetricOptions, check_group_names
-from hitmiss.score_options import are_names
 from hitmiss.sql.dialects import Dialect
 
 Context = dict[str, Any]
@@ -98,7 +97,7 @@ class Query(NamedTuple):
             "by": [d.identifier(group.name) for group in self.roles.by],
             "inputs": {
                 **{key: as_sql(d, group) for key, group in zip(keys, self.roles.by, strict=True)},
-                "truth": _by_name(d, as_sql(d, self.roles.truth), self.list_classes),
+                "truth": as_sql(d, self.roles.truth),
                 **inputs,
             },
             "weight": self.roles.weight and as_sql(d, self.roles.weight),
@@ -115,17 +114,6 @@ class Query(NamedTuple):
         named = {self.dialect.identifier(name): value for name, value in columns.items()}
         body = render(template, verb, {**context, "columns": named})
         return f"{body}\n{self.dialect('ending')}".strip()
-
-
-def _by_name(d: Dialect, truth: str, classes: Sequence[Label]) -> str:
-    """Where `classes` are names, a truth that is a number is a position among them."""
-    if not are_names(classes):
-        return truth
-    is_text, place = d("is_text", truth) or d("no_scale", truth), d("place", truth)
-    names = " ".join(f"WHEN {i} THEN {d.literal(x)}" for i, x in enumerate(classes))
-    unlisted = d.literal(f"beyond {max(map(str, classes), key=len)}")
-    named = f"WHEN {d('not_nan', place)} THEN CASE {place} {names} ELSE {unlisted} END"
-    return f"CASE WHEN {is_text} THEN {d('text', truth)} {named} END"
 
 
 def label_faults(dialect: Dialect, column: str) -> dict[str, str]:
