@@ -1811,7 +1811,10 @@ CREATE OR REPLACE TEMP MACRO hm__goal(metric, min_precision, min_recall, fp_cost
     WHEN least(fp_cost, fn_cost) < 0 OR NOT isfinite(CAST(fp_cost + fn_cost AS DOUBLE))
       THEN error('fp_cost and fn_cost must be finite, and 0 or more.')
     WHEN fp_cost IS NULL AND fn_cost IS NULL
-      THEN coalesce(metric, CASE WHEN caps <> '' THEN 'recall' WHEN min_recall IS NOT NULL THEN 'precision' WHEN min_precision IS NOT NULL THEN 'recall' ELSE 'f1' END)
+      THEN coalesce(metric, CASE
+        WHEN min_recall IS NOT NULL AND caps = '' THEN 'precision' WHEN coalesce(min_precision, min_recall) IS NOT NULL THEN 'recall'
+        WHEN caps <> '' THEN 'tp' ELSE 'f1'
+      END)
     WHEN metric IS NOT NULL OR fp_cost IS NULL OR fn_cost IS NULL
       THEN error('For the least cost give both fp_cost and fn_cost, and no metric.')
   END;

@@ -268,7 +268,9 @@ class Goal(NamedTuple):
         # Among equally precise thresholds, the lowest finds the most.
         prefer_lowest = min_recall is not None and not caps
         if fp_cost is None and fn_cost is None:
-            default = "precision" if prefer_lowest else "recall" if floors or caps else "f1"
+            # Within a budget, tp ranks thresholds as recall does, and is defined with no positives.
+            default = "recall" if floors else "tp" if caps else "f1"
+            default = "precision" if prefer_lowest else default
             return cls(label_output(metric or default), floors, None, prefer_lowest, caps)
         if metric is not None or fp_cost is None or fn_cost is None:
             raise broken("both_costs")

@@ -81,6 +81,12 @@ def test_with_no_negatives_any_false_positive_rate_is_met(verbs):
     assert_rows(found, [{"threshold": 0.1, "recall": 1.0}])
 
 
+def test_with_no_positives_nothing_is_flagged(ranker):
+    frame = TIED.with_columns(g=pl.col("s") == 0.7)
+    found = ranker("best_threshold", frame, "y", "s", positive=1, by="g", max_flagged=2)
+    assert found.select("threshold", "fp").rows() == [(0.9, 0), (math.inf, 0)]
+
+
 @pytest.mark.parametrize(
     "budget",
     [{"max_flagged": -1}, {"max_flagged": math.inf}, {"max_flagged_share": 5}, {"max_fpr": -0.1}],
