@@ -107,6 +107,14 @@ def test_the_highest_score_and_the_top_k(database):
     assert_same(select("summary", FRAME, "ids", "probs", classes=[0, 1, 2], **cut), expected)
 
 
+def test_below_a_threshold_is_the_other_of_two_classes(database):
+    frame = pl.DataFrame({"y": list("abb"), "s": [[0.4, 0.6], [0.5, 0.5], [0.8, 0.2]]})
+    found = doors.select(database)(
+        "confusion_matrix", frame, "y", "s", classes=["a", "b"], positive="b"
+    )
+    assert found.rows() == [("a", "b", 1), ("b", "a", 1), ("b", "b", 1)]
+
+
 def test_the_same_as_aggregate_macros(duck):
     names, table = doors.literal(NAMES), duck.load(FRAME)
     top = FRAME.select(hm.top_k_accuracy("y", COLUMNS, k=2)).item()

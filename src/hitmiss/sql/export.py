@@ -169,7 +169,9 @@ def _prediction(query: Query, request: Request) -> Predicted:
     if not query.roles.scores:
         return Predicted(as_sql(d, given := _field(request.prediction)), given.name)
     [score] = query.roles.scores.values()
-    cut, classes = request.cut(score), two_classes(request.positive, request.negative)
+    others = [x for x in query.list_classes if x != request.positive]
+    negative = others[0] if request.negative is None and len(others) == 1 else request.negative
+    cut, classes = request.cut(score), two_classes(request.positive, negative)
     yes, no = map(d.literal, classes)
     passed = as_sql(d, cut._replace(is_assumed=False))
     sql = f"CASE {passed} WHEN TRUE THEN {yes} WHEN FALSE THEN {no} END"
@@ -178,6 +180,4 @@ def _prediction(query: Query, request: Request) -> Predicted:
         fault = f"({truth} IS NOT NULL AND {as_score(d, column)} NOT BETWEEN 0 AND 1)"
         fail = d("fail", d.literal(no_threshold(quoted(score))), column, fault)
         sql = f"CASE WHEN CASE WHEN {fault} THEN {fail} ELSE TRUE END THEN {sql} END"
-    return Predicted(
-        sql, score.name, classes if request.negative is None else (), str(broken("negative"))
-    )
+    return Predicted(sql, score.name, classes if negative is None else (), str(broken("negative")))
