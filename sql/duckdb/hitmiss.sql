@@ -317,7 +317,8 @@ CREATE OR REPLACE TEMP MACRO hm__averaged(truth, labels "NULL") AS NULL, (truth,
 -- The group's pairs, each with its amount. With weights, every row has to be held in a list.
 CREATE OR REPLACE TEMP MACRO hm__counted_pairs(truth, prediction, weight "NULL") AS
     [{pair: _e.key, amount: CAST(_e.value AS DOUBLE)} FOR _e IN map_entries(histogram({truth: truth, prediction: prediction}))],
-  (truth, prediction, weight) AS list({pair: {truth: truth, prediction: prediction}, amount: CAST(weight AS DOUBLE)});
+  (truth, prediction, weight) AS
+    [{pair: _e.key, amount: _e.tp} FOR _e IN hm__add_up(list(hm__entry({truth: truth, prediction: prediction}, weight, 0, 0, 0)))];
 
 -- The scored ones, with their places and their gap.
 CREATE OR REPLACE TEMP MACRO hm__pair_list(truth, prediction, weight, "order") AS [
