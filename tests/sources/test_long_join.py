@@ -67,6 +67,14 @@ def test_ignored_truths_leave_each_model_its_own_rows():
     assert_frame_equal(summary(LONG, by=["model", "region"], unanswered="ignore"), expected)
 
 
+def test_models_that_owe_nothing_may_barely_overlap():
+    rows = FULL.filter((MODEL.rank("dense") == ID % 3 + 1) | (ID == 0))
+    expected = hm.evaluate(rows, "y", "p", by="model").summary
+    assert_frame_equal(summary(rows.drop("y"), by="model", unanswered="ignore"), expected)
+    with pytest.raises(hm.HitmissError, match=r"too few keys in common.* --unanswered ignore"):
+        summary(rows.drop("y"), by="model", unanswered="miss")
+
+
 def test_a_truth_that_no_model_has_is_each_one_s_abstention():
     truths = pl.concat([TRUTHS, pl.DataFrame({"id": [N, None], "y": [1, 1]})])
     found = summary(LONG, truths, by=["model", "region"]).filter(pl.col("region").is_null())

@@ -21,7 +21,7 @@ def choosers(
     """The `groups`, columns of `rows`, that name the models. With unique keys there are none.
 
     `groups` has what each is called. Of the sets of columns that would do, the one that makes the
-    fewest models is taken. If no truth `is_owed`, a tie does not matter.
+    fewest models is taken. It must be beyond doubt only if every truth `is_owed`.
     """
     work, rows = side.source.work, f"(FROM {rows} WHERE {keys.known})"
     varying = differing(work, rows, keys.listed, list(groups))
@@ -47,12 +47,14 @@ def choosers(
         return " and ".join(f'"{groups[x]}"' for x in some)
 
     best = next(fitting(sorted(models, key=models.__getitem__)))
+    if not is_owed:
+        return list(best)
     rivals = [
         some
         for some, count in models.items()
         if count == models[best] < models[tuple(x for x in varying if x in best + some)]
     ]
-    if is_owed and (rival := next(fitting(rivals), None)):
+    if rival := next(fitting(rivals), None):
         raise HitmissError(
             f"In {side}, a key's rows differ both in {called(best)} and in {called(rival)}, so it "
             "is not clear which are the models, that each owe every truth. Group by one of them, "
@@ -64,7 +66,8 @@ def choosers(
             side,
             key,
             f"Its rows differ in {called(best)}, but those groups have too few keys in common to "
-            "be models. Remove the duplicates, or choose among them with --where.",
+            "be models. Remove the duplicates, choose among them with --where, or score each group "
+            "on its own rows with --unanswered ignore.",
         )
     return list(best)
 
