@@ -125,6 +125,28 @@ def test_scores_use_the_new_names(source, pets):
     found.require("recall[dog]>0.5")
 
 
+@pytest.mark.parametrize(
+    ("scores", "relabel"),
+    [
+        ({"score": {0: "a", 1: "b", 2: "c"}}, {2: 1}),
+        ({"score": "all"}, {2: 1}),
+        ({"score": "all"}, NAMES),
+        ({"score": "all", "positive": 1, "threshold": 0.5}, {2: 1}),
+        ({"score": "all", "classes": [*NAMES.values()]}, {"bird": "dog"}),
+    ],
+)
+def test_a_class_with_a_score_is_not_given_away(scores, relabel):
+    frame = pl.DataFrame(np.eye(3), schema=list("abc"))
+    frame = frame.with_columns(y=pl.int_range(3), all=pl.concat_list("a", "b", "c"))
+    with pytest.raises(hm.HitmissError, match="has a score, and scores are not renamed or merged"):
+        hm.evaluate(frame, "y", relabel=relabel, **scores)
+
+
+def test_ids_may_move_to_the_positions_of_their_scores():
+    found = hm.evaluate(truth=[1, 2, 3], score=np.eye(3), relabel={1: 0, 2: 1, 3: 2})
+    assert found.summary["accuracy"][0] == 1
+
+
 @pytest.mark.not_native
 def test_class_scores_use_the_new_names(source):
     frame = pl.DataFrame({"y": [0, 1, 1, 9], "a": [0.8, 0.3, 0.6, 0.5], "b": [0.2, 0.7, 0.4, 0.5]})

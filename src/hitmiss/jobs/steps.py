@@ -13,9 +13,10 @@ from hitmiss.engines.plan import Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
 from hitmiss.request import Request
-from hitmiss.score_options import own_names
+from hitmiss.score_options import has_class_scores, own_names
 from hitmiss.sources.source import Source
 from hitmiss.tally.counts import Tally
+from hitmiss.tally.renames import Respelling
 from hitmiss.tally.spelling import Spellings
 
 
@@ -35,6 +36,7 @@ class Outcome(NamedTuple):
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:
     source, roles, request = with_plain_scores(source, roles, where, request)
+    _check_scored_classes_stay(roles, request)
     plan, ranker = planner.make_plan(request, source, roles, where), None
     cells: RawCounts
     if plan.ranking == "as the rows are counted":
@@ -63,6 +65,20 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
 
         tally = at_best(source, plan, request, counted, ranked.best_threshold)
     return outcome._replace(tally=tally, ranked=ranked)
+
+
+def _check_scored_classes_stay(roles: Roles, request: Request) -> None:
+    """Refuse a score for a class that `relabel` has given to another, which it would not follow."""
+    if not request.relabel:
+        return
+    respelling = Respelling(False, (), bool(request.ignore_case), request.relabel)
+    for label in request.class_names or (roles.scores if has_class_scores(request.score) else ()):
+        if (new := respelling.successor(label)) is not None:
+            raise HitmissError(
+                f'`relabel` turns the class "{label}" into "{new}", but "{label}" has a score, and '
+                "scores are not renamed or merged. Name the scores' classes by their new names, "
+                "and add up those of classes that merge."
+            )
 
 
 def _check_own_names(tally: Tally, plan: Plan, request: Request) -> None:

@@ -43,6 +43,12 @@ class Respelling(NamedTuple):
         place = self._places(values.dtype).get(self._text(values)[0])
         return label if place is None else list((self.relabel or {}).values())[place]
 
+    def successor(self, label: Label) -> Label | None:
+        """What a class becomes, if no row is left with its name."""
+        new, names = self.new_name(label), [label, *(self.relabel or {}).values()]
+        own, *news = self._written(names, is_exact=False)
+        return None if new is label or own in news else new
+
     def _relabelled(
         self, raw: Mapping[str, pl.Series], names: Mapping[str, str]
     ) -> spelling.Spellings:
