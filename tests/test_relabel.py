@@ -142,6 +142,13 @@ def test_a_class_with_a_score_is_not_given_away(scores, relabel):
         hm.evaluate(frame, "y", relabel=relabel, **scores)
 
 
+@pytest.mark.parametrize("named", [{"positive": 1}, {"positive": "1"}, {"labels": [0, 1]}])
+def test_numbers_still_name_their_classes_beside_a_new_word(pets, named):
+    found = hm.evaluate(pets, "y", "p", relabel={2: "other"}, **named)
+    plain = {k: 1 if x == "1" else x for k, x in named.items()}
+    same(found, hm.evaluate(pets, "y", "p", **plain), "summary")
+
+
 def test_ids_may_move_to_the_positions_of_their_scores():
     found = hm.evaluate(truth=[1, 2, 3], score=np.eye(3), relabel={1: 0, 2: 1, 3: 2})
     assert found.summary["accuracy"][0] == 1

@@ -215,9 +215,12 @@ def are_numbers(text: pl.Series) -> bool:
 
 
 def were_typed(spellings: Spellings, roles: Collection[str]) -> bool:
-    """Whether the text of one of these columns turned out to be numbers."""
-    changes = (spellings[role] for role in roles if role in spellings)
-    return any(is_text(raw.dtype) and not is_text(read.dtype) for raw, read in changes)
+    """Whether one of these columns' text became numbers, or some of its numbers their own text."""
+    return any(
+        is_text(raw.dtype) or (as_read(raw) == read).any()
+        for raw, read in (spellings[role] for role in roles if role in spellings)
+        if is_text(raw.dtype) != is_text(read.dtype)
+    )
 
 
 def typed(spelled: pl.Series) -> pl.Series:
