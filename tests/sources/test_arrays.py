@@ -234,3 +234,9 @@ def test_the_classes_of_rows_of_probabilities():
         assert hm.evaluate(**scores, positive="a").summary["roc_auc"].item() == expected
     with pytest.raises(hm.HitmissError, match="length"):
         hm.evaluate(truth=[0, 1], score=[[0.1, 0.9], [0.2, 0.3, 0.5]])
+
+
+def test_a_frame_of_scores_keeps_its_names_whatever_the_order_of_classes():
+    scores = pd.DataFrame({"b": [0.2, 0.7, 0.9], "a": [0.8, 0.3, 0.1]})
+    found = hm.evaluate(truth=["a", "b", "b"], score=scores, classes=np.array(["a", "b"]))
+    assert found.summary.select("accuracy", "roc_auc_macro").row(0) == (1, 1)

@@ -90,9 +90,12 @@ class _Table:
             return {"score": {k: self.add("score", f"score_{k}", x) for k, x in values.items()}}
         classes = self._given.get("classes")
         if frame := columns_of(values):
-            scores = [as_series(str(name), x) for name, x in frame.items()]
+            own = list(frame) if len(frame) > 1 else None
+            classes = own if classes is None else list(classes)
+            # Where `classes` are its columns' names, each still means its own column.
+            names = classes if classes and set(classes) == set(frame) else frame
+            scores = [as_series(str(name), frame[name]) for name in names]
             values = side_by_side(scores).select(pl.concat_arr(pl.all())).to_series()
-            classes = list(frame) if classes is None and len(frame) > 1 else classes
         return {"score": self.add("score", "score", values), "classes": classes}
 
     def add_several(self, role: str, values: Any) -> list[str]:
