@@ -240,3 +240,11 @@ def test_a_frame_of_scores_keeps_its_names_whatever_the_order_of_classes():
     scores = pd.DataFrame({"b": [0.2, 0.7, 0.9], "a": [0.8, 0.3, 0.1]})
     found = hm.evaluate(truth=["a", "b", "b"], score=scores, classes=np.array(["a", "b"]))
     assert found.summary.select("accuracy", "roc_auc_macro").row(0) == (1, 1)
+
+
+@pytest.mark.parametrize("kind", [pd.array, pd.Index, pd.Series])
+def test_the_types_of_pandas_keep_their_values(kind):
+    ids = kind([2**53 + 1, None, 2**53], dtype="Int64")
+    months = kind(["2027-01", "2027-01", None], dtype="period[M]")
+    found = hm.evaluate(truth=ids, prediction=[2**53] * 3, by=months).summary
+    assert found.select("group", "rows", "accuracy").rows() == [("2027-01", 1, 0), (None, 1, 1)]

@@ -10,10 +10,12 @@ from typing import Any
 import polars as pl
 
 from hitmiss.errors import HitmissError
+from hitmiss.sources.registry import made_by
 from hitmiss.sources.workspace import threads
 
 # NumPy's text is converted this many rows at a time, if there are more.
 TEXT_ROWS = 1 << 17
+_is_pandas = made_by("pandas", "factorize")
 
 
 def is_array(values: object) -> bool:
@@ -64,6 +66,12 @@ def _converted(values: Any) -> pl.Series:
         if len(values.columns) != 1:
             raise TypeError("it is a table, or several columns have this name.")
         return _converted(*columns_of(values).values())
+    if _is_pandas(values):  # of an index or an array, NumPy would make floats or objects
+        import pandas as pd
+
+        values = pd.Series(values)
+        if isinstance(values.dtype, pd.PeriodDtype):  # or 2020-01 would be 600
+            values = values.astype("string")
     is_arrow = hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
     if is_arrow and not isinstance(getattr(values, "dtype", None), np.dtypes.ObjectDType):
         return pl.Series(values, nan_to_null=True)
