@@ -248,3 +248,15 @@ def test_the_types_of_pandas_keep_their_values(kind):
     months = kind(["2027-01", "2027-01", None], dtype="period[M]")
     found = hm.evaluate(truth=ids, prediction=[2**53] * 3, by=months).summary
     assert found.select("group", "rows", "accuracy").rows() == [("2027-01", 1, 0), (None, 1, 1)]
+
+
+def test_a_leaderboard_asks_for_one_column_of_probabilities():
+    with pytest.raises(hm.HitmissError, match=r'"new" has several values.*x\[:, 1\]'):
+        hm.leaderboard(truth=[0, 1], predictions={"new": np.eye(2)}, metric="roc_auc", positive=1)
+
+
+@pytest.mark.parametrize("role", ["score", "by"])
+def test_a_frame_with_one_name_twice(role):
+    frame = pd.DataFrame(np.eye(2), columns=["a", "a"])
+    with pytest.raises(hm.HitmissError, match='Two columns are called "a"'):
+        hm.evaluate(truth=[0, 1], prediction=[0, 1], **{role: frame})

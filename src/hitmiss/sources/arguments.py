@@ -9,15 +9,18 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.options import several
+from hitmiss.score_options import checked_classes
 from hitmiss.sources.arrays import as_series, columns_of, is_array, side_by_side
 from hitmiss.sources.kinds import datasets
 
 _LABELS = ("truth", "prediction", "baseline", "candidate")
 _SINGLE = (*_LABELS, "baseline_score", "candidate_score", "weight", "cluster")
 _ANSWERS = ("prediction", "predictions", "score", "baseline", "baseline_score")
-_MAY_BE_LISTS = ("score", "baseline_score", "candidate_score", "predictions")
+_MAY_BE_LISTS = ("score", "baseline_score", "candidate_score")
 # These take several columns. One with no name of its own is called this.
 _SEVERAL = {"by": "group", "predictions": "model"}
+_ONE_HOT = "For one-hot labels, pass y.argmax(axis=1). A score for each class goes in `score`."
+_ONE_COLUMN = "Pass one of its columns, such as x[:, 1]."
 
 
 def gathered(source: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -74,9 +77,9 @@ class _Table:
         is_wide = len(getattr(values, "columns", ())) > 1
         series = None if is_wide else as_series(name, datasets.unwrapped(values))
         if series is None or (series.dtype.is_nested() and role not in _MAY_BE_LISTS):
+            advice = _ONE_HOT if role in _LABELS else _ONE_COLUMN
             raise HitmissError(
-                f'Column "{name}" has several values in a row, and must have one. For one-hot '
-                "labels, pass y.argmax(axis=1). A score for each class goes in `score`."
+                f'Column "{name}" has several values in a row, and must have one. {advice}'
             )
         is_label = role in _LABELS or (role == "predictions" and not series.dtype.is_float())
         self.columns[name] = (
@@ -90,8 +93,7 @@ class _Table:
             return {"score": {k: self.add("score", f"score_{k}", x) for k, x in values.items()}}
         classes = self._given.get("classes")
         if frame := columns_of(values):
-            own = list(frame) if len(frame) > 1 else None
-            classes = own if classes is None else list(classes)
+            classes = checked_classes(classes) or (list(frame) if len(frame) > 1 else None)
             # Where `classes` are its columns' names, each still means its own column.
             names = classes if classes and set(classes) == set(frame) else frame
             scores = [as_series(str(name), frame[name]) for name in names]

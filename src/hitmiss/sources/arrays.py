@@ -11,6 +11,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.sources.registry import made_by
+from hitmiss.sources.source import named_twice, repeated
 from hitmiss.sources.workspace import threads
 
 # NumPy's text is converted this many rows at a time, if there are more.
@@ -44,6 +45,9 @@ def columns_of(frame: Any) -> dict[Any, Any]:
         return {}
     import narwhals as nw
 
+    names = getattr(frame, "column_names", frame.columns)
+    if twice := repeated(list(map(str, names))):
+        raise named_twice(min(twice))
     return {x.name: x.to_native() for x in nw.from_native(frame, eager_only=True).iter_columns()}
 
 
