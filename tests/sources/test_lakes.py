@@ -85,6 +85,14 @@ def test_delta_partitions_have_the_values_and_types_of_the_log(check, values):
     oracle.assert_same(found, hm.summary(rows.filter(h=1), "y", "p"))
 
 
+@pytest.mark.parametrize("plain", [True, False])
+def test_an_empty_delta_partition_is_null(check, plain):
+    rows = FRAME.with_columns(g=pl.Series(["a", "", None]).gather(FRAME["id"] % 3))
+    settings = {} if plain else {"delta.columnMapping.mode": "name"}
+    lakes.delta("t", rows, partition_by="g", configuration=settings)
+    check("t", rows.with_columns(pl.col("g").replace("", None)), plain=plain)
+
+
 def test_delta_partitioned_by_its_truth():
     lakes.delta("t", FRAME, partition_by="y")
     oracle.assert_same(hm.evaluate("t").summary, hm.summary(FRAME, "y", "p"))

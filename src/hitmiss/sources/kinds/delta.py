@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from hitmiss.errors import extra
+from hitmiss.frames.columns import column
 from hitmiss.request import Request
 from hitmiss.sources.kinds.snapshots import Snapshot, asking
 from hitmiss.sources.registry import made_by, reads, reads_tables
@@ -27,10 +28,17 @@ def _at(work: Workspace, paths: list[str], request: Request) -> Source:
 
 @reads(made_by("deltalake", "file_uris"))
 def _open(work: Workspace, table: Any, request: Request) -> Source:
+    def stream(names: list[str]) -> pl.LazyFrame:
+        """By the protocol an empty partition value is null, but deltalake's scan keeps it."""
+        keys = (x for x in about.partition_columns if x in names and schema[x] == pl.String)
+        rows = pl.scan_arrow_c_stream(table.scan(names))
+        return rows.with_columns(column(x).replace("", None) for x in keys)
+
     with asking(_KIND):
         name = f"{table.table_uri.removeprefix('file://').rstrip('/')}@v{table.version()}"
-        source = Snapshot(work, _KIND, name, pl.Schema(table.schema()), table.scan)
-        features, about = set(table.protocol().reader_features or ()), table.metadata()
+        schema, about = pl.Schema(table.schema()), table.metadata()
+        source = Snapshot(work, _KIND, name, schema, stream)
+        features = set(table.protocol().reader_features or ())
         is_mapped = about.configuration.get("delta.columnMapping.mode", "none") != "none"
         if is_mapped or features - _KNOWN:
             return source

@@ -43,8 +43,8 @@ def _at(work: Workspace, paths: list[str], request: Request) -> Source:
 
 @reads(made_by("pyiceberg", "current_snapshot"))
 def _open(work: Workspace, table: Any, request: Request) -> Source:
-    def stream(names: list[str]) -> object:
-        return scan.select(*names).to_arrow_batch_reader()
+    def stream(names: list[str]) -> pl.LazyFrame:
+        return pl.scan_arrow_c_stream(scan.select(*names).to_arrow_batch_reader())
 
     with asking(_KIND):
         scan, schema = table.scan(), pl.DataFrame(table.schema().as_arrow().empty_table()).schema

@@ -43,7 +43,7 @@ class Snapshot(Source):
         kind: str,
         name: str,
         schema: Schema,
-        stream: Callable[[list[str]], object],
+        stream: Callable[[list[str]], pl.LazyFrame],
     ) -> None:
         super().__init__(work, [name])
         self.kind, self._schema, self._stream = kind, schema, stream
@@ -108,6 +108,6 @@ class Snapshot(Source):
                 return copy
         path = self.work.path(".parquet")
         with asking(self.kind):
-            pl.scan_arrow_c_stream(self._stream(names)).sink_parquet(path, compression="lz4")
+            self._stream(names).sink_parquet(path, compression="lz4")
         self._copies.append(copy := ParquetFiles(self.work, [path]))
         return copy
