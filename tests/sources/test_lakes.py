@@ -270,3 +270,10 @@ def test_a_missing_file_or_library_is_named(stored, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(hm.HitmissError, match=r'pip install "hitmiss\[(delta|iceberg)\]"'):
         hm.evaluate(path)
+
+
+def test_table_is_refused_where_there_is_none_to_choose(catalog):
+    FRAME.write_parquet("t.parquet")
+    for source in (lakes.delta("t", FRAME), "t", lakes.iceberg(catalog, FRAME), "t.parquet", FRAME):
+        with pytest.raises(hm.HitmissError, match=r"table \(--table\) chooses among"):
+            hm.evaluate(source, table="other")

@@ -61,7 +61,13 @@ def _open(work: Workspace, given: Any, request: Request) -> Source:
             if isinstance(sides[role], SavedCounts):
                 raise HitmissError(f"The {role} table holds counts, which have no rows to join.")
         source = Joined(sides, request)
-    check_header(source.sides.values() if isinstance(source, Joined) else [source], request)
+    parts = list(source.sides.values()) if isinstance(source, Joined) else [source]
+    check_header(parts, request)
+    if request.table is not None and not any(x.takes_table for x in parts):
+        raise HitmissError(
+            "table (--table) chooses among the tables of a DuckDB file or a PostgreSQL URL, or "
+            "the sheets of a workbook. Name any other table as the source itself."
+        )
     if request.nulls and not (source.is_text or isinstance(source, SavedCounts)):
         raise HitmissError("nulls (--null) is for files without types. Here, only null is missing.")
     return source

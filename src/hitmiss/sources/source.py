@@ -70,6 +70,8 @@ class Source:
     may_have_empty_rows = False
     # Whether the rows have an order, which `read` or `open_table` gives them in.
     has_order = True
+    # Whether it is one of several that `table` chooses among.
+    takes_table = False
     nulls: Sequence[str] = ()
     # The names that several columns have, which matters only if one of them is needed.
     repeated: Collection[str] = ()

@@ -52,6 +52,7 @@ class Relation(Source):
 @reads_files("duckdb", "ddb", "db")
 class DuckDBFile(Source):
     kind, home = "DuckDB", "duckdb"
+    takes_table = True
     has_order = False
 
     def __init__(self, work: Workspace, files: list[str], request: Request) -> None:

@@ -23,7 +23,9 @@ def _open(work: Workspace, files: list[str], request: Request) -> Source:
     def as_csv(file: str) -> str:
         return _as_csv(work, file, request.table, request.named_columns)
 
-    return open_delimited(work, local(files, "xlsx"), request, as_csv)
+    source = open_delimited(work, local(files, "xlsx"), request, as_csv)
+    source.takes_table = True
+    return source
 
 
 def _as_csv(work: Workspace, path: str, sheet: str | None, wanted: Collection[str]) -> str:

@@ -95,7 +95,9 @@ def postgres(work: Workspace, url: str, request: Request) -> Warehouse:
     connection.read_only = True
     work.callback(connection.close)
     work.cancel = connection.cancel
-    return connected(work, connection, table, "postgres")
+    source = connected(work, connection, table, "postgres")
+    source.takes_table = True
+    return source
 
 
 @reads(made_by("pyspark", "sparkSession"))
