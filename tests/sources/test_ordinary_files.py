@@ -210,3 +210,20 @@ def test_the_advice_for_arff_works(read):
 def test_such_files_do_not_spoil_a_folder(read, tmp_path):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(Loud()))
     assert read(R_CSV).summary.equals(hm.evaluate(tmp_path).summary)
+
+
+@pytest.mark.parametrize("names", [{}, {"truth": "y", "prediction": "p"}])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "top",
+    [
+        '"row\nnumber",y,p',
+        'Results\n\n"row\n\nnumber",y,p',
+        '"A title\nof ""two"" lines",,\nn,y,p',
+        '"A title\nof two lines"\nn,y,p',
+        'On a 5" screen\nn,y,p',
+    ],
+)
+def test_a_line_break_in_a_header_or_title_loses_no_row(read, top, end, names):
+    content = f'{top}\n1,a,a\n2,a,b\n"3",b,b\n'.replace("\n", end)
+    assert read(content, **names).per_class["support"].to_list() == [2, 1]

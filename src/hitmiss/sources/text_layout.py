@@ -27,6 +27,8 @@ _NUMBER = re.compile(r"[+-]?\d[\d.,]*(e[+-]?\d+)?")
 # As in "Paris, France" and in 0,25.
 _INNER_COMMA = re.compile(r", |^-?\d,(?=\d\d+\s*$)")
 _FIRST_ROW_NAME = re.compile(f'"1"([{_SEPARATORS} ])')
+_QUOTED_CELL = rf'(?<![^\r\n{_SEPARATORS}])"(?:[^"]|"")*+"(?![^\r\n{_SEPARATORS}])'
+_RECORD = re.compile(rf"(?s)(?=.)(?:{_QUOTED_CELL}|[^\r\n])*+\r?\n?")
 _KEY = re.compile(r"(?i).*id|index|row|no?")
 
 
@@ -37,6 +39,11 @@ class Layout(NamedTuple):
     has_header: bool
     separator: str
     names: tuple[str, ...]
+
+
+def records(lines: Sequence[str]) -> list[str]:
+    """The lines as DuckDB counts them, for which a line break in a quoted cell ends none."""
+    return _RECORD.findall("".join(lines))
 
 
 def without_header(lines: Sequence[str], wanted: Collection[str], *, has_keys: bool) -> Layout:

@@ -84,6 +84,7 @@ class Csv(TextFile):
         lines = first_lines(path, 2 * HEADER_ROWS)
         if not any(line.strip() for line in lines):
             raise HitmissError(f"The file is empty: it has no header, and no rows. {IF_EMPTY}")
+        lines = text_layout.records(lines)
         self._layout = layout = _layout(path, lines, request, sniff, is_txt=is_txt)
         is_one_column = layout.separator == WHOLE_LINE
         if layout.separator == " " and sum("  " in line for line in lines) > len(lines) / 2:
