@@ -227,3 +227,9 @@ def test_such_files_do_not_spoil_a_folder(read, tmp_path):
 def test_a_line_break_in_a_header_or_title_loses_no_row(read, top, end, names):
     content = f'{top}\n1,a,a\n2,a,b\n"3",b,b\n'.replace("\n", end)
     assert read(content, **names).per_class["support"].to_list() == [2, 1]
+
+
+@pytest.mark.parametrize("content", [" 1  1\n10 10\n10 11\n", "1 1\n10 10\n10  1\n"])
+def test_cells_of_which_only_some_are_padded(read, content):
+    found = read(content, header=False, truth="column_1", prediction="column_2")
+    assert found.summary["accuracy"].item() == 2 / 3

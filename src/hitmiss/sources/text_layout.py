@@ -117,6 +117,12 @@ def has_lone_cells(lines: Sequence[str], layout: Layout) -> bool:
     return any(len(row) == 1 for row in _rows(lines[layout.skip :], layout.separator))
 
 
+def is_padded(lines: Sequence[str], layout: Layout) -> bool:
+    """Whether some line has more spaces than it takes to separate its cells."""
+    bare = (re.sub(r'"[^"]*"', "x", line) for line in lines[layout.skip :])
+    return layout.separator == " " and any(x.count(" ") >= len(layout.names) for x in bare)
+
+
 def _are_numbered_rows(rows: Sequence[Sequence[str]]) -> bool:
     """Whether each starts with a number of its own, unlike labels such as "5 stars"."""
     firsts = {row[0] for row in rows if len(row) > 1 and _NUMBER.fullmatch(row[0])}

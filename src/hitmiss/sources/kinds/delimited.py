@@ -87,7 +87,7 @@ class Csv(TextFile):
         lines = text_layout.records(lines)
         self._layout = layout = _layout(path, lines, request, sniff, is_txt=is_txt)
         is_one_column = layout.separator == WHOLE_LINE
-        if layout.separator == " " and sum("  " in line for line in lines) > len(lines) / 2:
+        if text_layout.is_padded(lines, layout):
             path = unaligned(work, path)
         # In the only column, a blank line is a missing value, and keeps later rows in their places.
         self.may_have_empty_rows = not is_one_column
