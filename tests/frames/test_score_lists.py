@@ -1,5 +1,7 @@
 """The expressions take a list of scores, and logits, as they take columns of probabilities."""
 
+import os
+
 import numpy as np
 import polars as pl
 import pytest
@@ -86,3 +88,19 @@ def test_a_metric_of_one_class(metric, dtype):
 def test_refusals(expression, message):
     with pytest.raises((hm.HitmissError, pl.exceptions.InvalidOperationError), match=message):
         uneven(ROWS).select(expression())
+
+
+@pytest.mark.parametrize(
+    ("width", "own", "during"), [(15, None, None), (16, None, "32768"), (16, 7, "7")]
+)
+def test_wide_rows_stream_in_small_morsels_and_leave_the_setting_as_it_was(width, own, during):
+    def noting(truth):
+        seen.add(os.environ.get("POLARS_IDEAL_MORSEL_SIZE"))
+        return truth
+
+    seen, frame = set(), pl.LazyFrame({"y": [0, 1], "s": np.eye(2, width)})
+    with pl.Config(streaming_chunk_size=own):
+        before = pl.Config.state()
+        truth = pl.col("y").map_batches(noting, pl.Int64, is_elementwise=True)
+        hm.score_summary(frame, truth, "s").collect()
+        assert (seen, pl.Config.state()) == ({during}, before)

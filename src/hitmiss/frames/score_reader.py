@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 from hitmiss.errors import HitmissError, not_probabilities
 from hitmiss.frames.group_numbers import GroupNumbers
 from hitmiss.frames.guards import plain_errors
+from hitmiss.frames.morsels import WIDE, morsels_of
 from hitmiss.frames.predictions import is_in_top, score_at
 from hitmiss.frames.score_rows import ScoreRows
 from hitmiss.frames.score_tables import finished, schema_of
@@ -98,7 +100,8 @@ class ScoreReader:
                 for batch in rows.collect(engine="in-memory").iter_slices(size):
                     take(batch)
             else:  # inside a function that Polars calls, `collect_batches` would wait for ever
-                rows.sink_batches(take, chunk_size=size, maintain_order=False)
+                with morsels_of(size) if len(source.scores) >= WIDE else nullcontext():
+                    rows.sink_batches(take, chunk_size=size, maintain_order=False)
             if latest:
                 workers.finish(prepared())
 
