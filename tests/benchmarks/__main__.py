@@ -2,7 +2,20 @@
 
 import sys
 
-from tests.benchmarks import counting, features, files, libraries, ranking, uncertainty, warehouses
+from tests.benchmarks import (
+    counting,
+    decisions,
+    features,
+    files,
+    inputs,
+    joins,
+    libraries,
+    other_frames,
+    ranking,
+    score_lists,
+    uncertainty,
+    warehouses,
+)
 
 SUITES = [
     *(counting.core, counting.shapes, counting.unseen, features.features),
@@ -10,6 +23,8 @@ SUITES = [
     *(libraries.labels, libraries.ranking, libraries.intervals, libraries.startup),
     *(uncertainty.comparisons, uncertainty.clusters, uncertainty.several_models),
     *(files.text, files.memory, files.expressions, warehouses.warehouses),
+    *(inputs.arrays, inputs.delta, other_frames.other_frames, other_frames.in_spark),
+    *(score_lists.score_lists, decisions.decisions, joins.joins),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}
 
