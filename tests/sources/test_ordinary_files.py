@@ -233,3 +233,11 @@ def test_a_line_break_in_a_header_or_title_loses_no_row(read, top, end, names):
 def test_cells_of_which_only_some_are_padded(read, content):
     found = read(content, header=False, truth="column_1", prediction="column_2")
     assert found.summary["accuracy"].item() == 2 / 3
+
+
+def test_a_note_says_that_a_cell_too_many_was_taken_for_a_row_name(read, tmp_path):
+    assert read(R_TABLE).notes == []
+    [note] = read("image,y,p,q\n1,0,0,1,0\n2,1,1,1,1\n3,1,0,0,1\n").notes
+    assert "one more cell than the header" in note
+    assert note in hm.compare_in_detail(tmp_path / "t.csv", "y", "p", "q").notes
+    assert hm.leaderboard_in_detail(tmp_path / "t.csv", "y", ["p", "q"]).notes.count(note) == 1

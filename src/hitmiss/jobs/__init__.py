@@ -32,7 +32,7 @@ def evaluate(given: Any, request: Request, review: Review = accept) -> Evaluatio
     found = _run(given, request)
     if found.tally.how.layout == "paired":
         raise HitmissError(tallies.TWO_PREDICTIONS)
-    review(doubts := Doubts(found.tally, request, found.unused))
+    review(doubts := Doubts(found.tally, request, found.unused, found.notes))
     return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
 
 
@@ -46,7 +46,7 @@ def count(given: Any, request: Request, review: Review = accept) -> Tally:
     found = _run(given, request)
     if found.undecided:
         raise HitmissError(found.undecided)
-    review(Doubts(tally := found.tally, request, found.unused, is_shard=True))
+    review(Doubts(tally := found.tally, request, found.unused, found.notes, is_shard=True))
     keeps_pairs = tally.how.cutoff or tally.how.cluster
     return tally.by_class() if request.matrix is False and not keeps_pairs else tally
 
@@ -59,7 +59,7 @@ def compare(given: Any, request: Request, review: Review = accept) -> Comparison
         raise HitmissError(tallies.ONE_PREDICTION)
     if isinstance(found.plan, Merge):  # whose columns need not be named
         request = replace(request, baseline=how.baseline, candidate=how.prediction)
-    review(doubts := Doubts(found.tally, request, found.unused))
+    review(doubts := Doubts(found.tally, request, found.unused, found.notes))
     return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched, doubts)
 
 
@@ -89,7 +89,7 @@ def _run(given: Any, request: Request, *, is_paired: bool = False) -> Outcome:
 
 def _carry_out(source: Source, request: Request) -> Outcome:
     source, roles, where = bind(request, source)
-    outcome = measured(source, roles, where, request)
+    outcome = measured(source, roles, where, request)._replace(notes=sorted(source.work.notes))
     if request.candidate_from is None:
         return outcome
     return outcome._replace(unmatched=_unmatched(source, roles, where, request))

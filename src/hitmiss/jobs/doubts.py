@@ -27,23 +27,30 @@ class _Doubt(NamedTuple):
 class Doubts:
     """Iterating gives the notes. They are looked for only then, since classes may be millions.
 
-    `unused` has the old classes of `relabel` that no row has. A shard may be too small to judge.
+    `unused` has the old classes of `relabel` that no row has, and `notes` are the source's.
+    A shard may be too small to judge.
     """
 
     def __init__(
-        self, tally: Tally, request: Request, unused: Sequence[Any] = (), *, is_shard: bool = False
+        self,
+        tally: Tally,
+        request: Request,
+        unused: Sequence[Any] = (),
+        notes: Sequence[str] = (),
+        *,
+        is_shard: bool = False,
     ) -> None:
         self._tally, self._is_shard = tally, is_shard
         self._options, self._ignore_case = request.of_labels, request.ignore_case
-        self._unused = unused_notes(unused, request)
+        self._given = [*notes, *unused_notes(unused, request)]
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*(x.note for x in self._found), *self._unused])
+        return iter([*(x.note for x in self._found), *self._given])
 
     def refuse(self) -> None:
         for doubt in self._found:
             if doubt.refusal:
-                raise HitmissError(" ".join([doubt.refusal, *self._unused]))
+                raise HitmissError(" ".join([doubt.refusal, *self._given]))
 
     @cached_property
     def _found(self) -> list[_Doubt]:

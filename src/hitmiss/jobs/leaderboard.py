@@ -97,7 +97,8 @@ def _ranked(given: Source, request: Request) -> tuple[Leaderboard, list[Doubts]]
     assert request.of_labels.confidence
     table = leaderboard.corrected(table, keys, request.of_labels.confidence)
     plan = plan._replace(engines=contest.engines)
-    result = Leaderboard(table, request, plan, contest.classes(), contest.notes(), given.files)
+    notes = [*sorted(given.work.notes), *contest.notes()]
+    result = Leaderboard(table, request, plan, contest.classes(), notes, given.files)
     return result, contest.doubts
 
 

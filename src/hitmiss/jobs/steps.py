@@ -32,6 +32,8 @@ class Outcome(NamedTuple):
     unmatched: pl.DataFrame | None = None
     # The old classes in `relabel` that no row has.
     unused: Sequence[Any] = ()
+    # What the source had to assume.
+    notes: Sequence[str] = ()
 
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:

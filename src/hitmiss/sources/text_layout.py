@@ -39,6 +39,8 @@ class Layout(NamedTuple):
     has_header: bool
     separator: str
     names: tuple[str, ...]
+    # Whether the header is a cell short, and nothing shows that it is the first that it leaves out.
+    is_guessed: bool = False
 
 
 def records(lines: Sequence[str]) -> list[str]:
@@ -131,7 +133,9 @@ def _are_numbered_rows(rows: Sequence[Sequence[str]]) -> bool:
 
 def _headed(lines: Sequence[str], skip: int, separator: str) -> Layout:
     names, *rows = _rows([line.replace('\\"', "'") for line in lines[skip:]], separator)
-    names = ["", *names] if _has_row_names(names, rows, separator) else names
+    if _has_row_names(names, rows, separator):
+        is_from_r = all(line.startswith('"') for line in lines[skip : skip + 2])
+        return Layout(skip, True, separator, ("", *names), is_guessed=not is_from_r)
     return Layout(skip, True, separator if len(names) > 1 else WHOLE_LINE, tuple(names))
 
 

@@ -51,6 +51,8 @@ class Workspace(ExitStack):
         self.scratch: Path | None = None
         # What to call each scratch file that stands in for one of the inputs.
         self.aliases: dict[str, str] = {}
+        # What a source had to assume, for the result's notes.
+        self.notes: set[str] = set()
 
     def watch(self, file: str, status: os.stat_result) -> None:
         self._versions.setdefault(file, _version(status))

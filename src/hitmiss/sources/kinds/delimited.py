@@ -34,6 +34,10 @@ _STRAY_QUOTE = (
     "A cell that starts with a quote runs on over tabs and line ends, and would swallow rows. "
     "Remove the stray quote, or save the file as CSV."
 )
+_ROW_NAMES = (
+    "The rows have one more cell than the header, so the first was taken for a row's name. If it "
+    "is the last that has no name, every column is read from its neighbour: mend the header."
+)
 # A comma that cannot be between thousands, in a cell of a comma-separated file.
 _QUOTED_DECIMAL = re.compile(r'"-?(0,\d+|\d[\d.\s]*,(\d\d?|\d{4,}))"')
 _QUOTED_WORDS = re.compile(r'(?<!\S)"[^"\s][^"\n]*"(?!\S)')
@@ -86,6 +90,8 @@ class Csv(TextFile):
             raise HitmissError(f"The file is empty: it has no header, and no rows. {IF_EMPTY}")
         lines = text_layout.records(lines)
         self._layout = layout = _layout(path, lines, request, sniff, is_txt=is_txt)
+        if layout.is_guessed:
+            work.notes.add(_ROW_NAMES)
         is_one_column = layout.separator == WHOLE_LINE
         if text_layout.is_padded(lines, layout):
             path = unaligned(work, path)
@@ -102,7 +108,7 @@ class Csv(TextFile):
         self.layout = (layout, self._quote, self._escape, self.decimal_comma)
 
     def select(self, paths: Sequence[str], fields: Mapping[str, Field], *, whole_rows: bool) -> str:
-        skip, has_header, separator, names = self._layout
+        skip, has_header, separator, names, _ = self._layout
         for field in fields.values():
             if names.count(field.name) > 1:
                 raise HitmissError(f"{self.path}: {named_twice(field.name)}")
