@@ -241,3 +241,10 @@ def test_a_note_says_that_a_cell_too_many_was_taken_for_a_row_name(read, tmp_pat
     assert "one more cell than the header" in note
     assert note in hm.compare_in_detail(tmp_path / "t.csv", "y", "p", "q").notes
     assert hm.leaderboard_in_detail(tmp_path / "t.csv", "y", ["p", "q"]).notes.count(note) == 1
+
+
+def test_a_note_says_that_na_among_words_is_a_class(read):
+    content = R_CSV + '"4",NA,NA\n'
+    assert ["--null NA" in note for note in read(content).notes] == [True]
+    assert read(content, nulls="NA").notes == []
+    assert read(content, labels=["NA", "c"]).notes == []

@@ -45,7 +45,7 @@ class Doubts:
         self._given = [*notes, *unused_notes(unused, request)]
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*(x.note for x in self._found), *self._given])
+        return iter([*(x.note for x in self._found), *self._of_na(), *self._given])
 
     def refuse(self) -> None:
         for doubt in self._found:
@@ -69,6 +69,13 @@ class Doubts:
             if len(x) == len(own) > 0
         ]
         return apart or self._of_strays(pl.concat(strays).unique().sort())
+
+    def _of_na(self) -> list[str]:
+        """R writes a missing word as NA too, but among words that may be a region."""
+        classes = self._tally.classes
+        is_class = self._tally.how.from_text and is_text(classes.dtype) and "NA" in classes
+        note = '"NA" counts as a class. If it means missing, give nulls="NA" (--null NA).'
+        return [note] if is_class and "NA" not in self._options.named_classes else []
 
     def _of_twins(self, twins: list[str]) -> _Doubt:
         true = self._tally.true_classes.cast(pl.String)
