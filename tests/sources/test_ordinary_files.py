@@ -221,6 +221,8 @@ def test_such_files_do_not_spoil_a_folder(read, tmp_path):
         'Results\n\n"row\n\nnumber",y,p',
         '"A title\nof ""two"" lines",,\nn,y,p',
         '"A title\nof two lines"\nn,y,p',
+        '\ufeff"row\nnumber",y,p',
+        '\ufeff"A title\nof two lines",,\nn,y,p',
         'On a 5" screen\nn,y,p',
     ],
 )

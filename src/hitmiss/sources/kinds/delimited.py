@@ -49,7 +49,7 @@ _UNQUOTED = """if(regexp_full_match({0}, '"([^"]|"")*"'), replace({0}[2:-2], '""
 def _open(work: Workspace, files: list[str], request: Request) -> Source:
     def tidy(file: str) -> str:
         path = plain_text(work, file, request.encoding)
-        return tidied(work, path, "utf-8") if _has_untidy_lines(path) else path
+        return tidied(work, path, "utf-8-sig") if _has_untidy_lines(path) else path
 
     return open_delimited(work, files, request, tidy)
 
@@ -133,8 +133,13 @@ class Csv(TextFile):
 
 
 def _has_untidy_lines(path: str) -> bool:
-    """Whether a file starts with what DuckDB refuses: mixed line ends, or lines of spaces."""
+    """Whether a file starts with what DuckDB refuses: mixed line ends, or lines of spaces.
+
+    After a BOM it also misses the quote that opens a cell of several lines.
+    """
     lines = first_lines(path, 2 * HEADER_ROWS)
+    if lines and lines[0].startswith('"') and lines[0].count('"') % 2:
+        return True
     ends = {line[len(line.rstrip("\r\n")) :] for line in lines[:-1]}
     return len(ends) > 1 or any(line.isspace() and line.strip("\r\n") for line in lines)
 
