@@ -250,3 +250,8 @@ def test_a_note_says_that_na_among_words_is_a_class(read):
     assert ["--null NA" in note for note in read(content).notes] == [True]
     assert read(content, nulls="NA").notes == []
     assert read(content, labels=["NA", "c"]).notes == []
+
+
+def test_numbered_columns_under_a_title_are_not_a_vector(read):
+    found = read('Results\n"1","0"\n"a","a"\n"b","a"\n', truth="0", prediction="1")
+    assert found.summary["accuracy"].item() == 0.5

@@ -69,9 +69,9 @@ def with_header(
     """`sniff` finds the separator in a header, which has no decimal commas to mislead it."""
     if not any(name.startswith("#") for name in wanted):  # as NumPy starts a header
         lines = [lines[0].removeprefix("# "), *lines[1:]]
-    if len(_words(lines[0])) == 1 and (vector := _FIRST_ROW_NAME.match("".join(lines[1:2]))):
+    skip, vector = named_row(lines, wanted), _FIRST_ROW_NAME.match("".join(lines[1:2]))
+    if vector and skip != 1 and len(_words(lines[0])) == 1:
         return _headed(lines, 0, vector[1])
-    skip = named_row(lines, wanted)
     if skip is None:
         skip = next(i for i, line in enumerate(lines) if line.strip())
         if _is_spaced(lines[skip:], wanted):
