@@ -252,6 +252,11 @@ class Request:
         ranked, count = self.ranked_by, len(several(self.models))
         if ranked.bound or ranked.metric.is_count:
             raise HitmissError(f"{ranked.name} has no interval or test to rank by. Name a metric.")
+        if self.costs is not None and not ranked.metric.priced:
+            raise HitmissError(
+                f"`costs` do not change {ranked.name}, which ranks this leaderboard. To rank by "
+                'them, give metric="mean_cost" (--metric mean_cost).'
+            )
         if ranked.metric.is_of_scores:
             if not ranked.is_of_one_class:
                 raise HitmissError(f"{ranked.name} needs a score for each class. A model has one.")

@@ -278,3 +278,11 @@ def test_a_report_keeps_the_order():
     assert f"| {' | '.join(shown)} |" in result.report("markdown")
     heat_map = result.charts()["Confusion"].to_dict()
     assert heat_map["layer"][0]["encoding"]["y"]["scale"]["domain"] == shown
+
+
+def test_a_leaderboard_takes_costs_only_to_rank_by_them():
+    frame, costs = spelled("abab", "aaab").with_columns(q="y"), {("b", "a"): 2}
+    board = hm.leaderboard(frame, "y", ["p", "q"], metric="mean_cost", costs=costs)
+    assert board.select("model", "mean_cost").rows() == [("q", 0), ("p", 0.5)]
+    with pytest.raises(hm.HitmissError, match="`costs` do not change accuracy"):
+        hm.leaderboard(frame, "y", ["p", "q"], costs=costs)
