@@ -16,7 +16,7 @@ RULES = {
     "beta": "beta must be a finite number, 0 or more",
     "class": "A class is text, a whole number or a boolean",
     "labels": "labels must name at least one class, all as text or all as numbers",
-    "order": "order must name each class once, all as text or all as numbers",
+    "order": "order must name each class once, in a list, all as text or all as numbers",
     "classes": "classes must list the class of each position in a list of scores, each once",
     "prices": "costs gives each (truth, prediction) pair a price that is finite, and 0 or more",
     "no_scale": (

@@ -95,7 +95,7 @@ class MetricOptions(NamedTuple):
             confidence,
             weighted and weight_kind != "frequency",
             truth_only,
-            None if order is None else _checked_order(order),
+            None if order is None else checked_sequence("order", order),
             None if costs is None else _checked_prices(costs),
         )
 
@@ -142,7 +142,7 @@ class MetricOptions(NamedTuple):
         return self._replace(
             labels=self.labels and tuple(map(spell, self.labels)),
             positive=unless_none(self.positive),
-            order=self.order and _checked_order(list(map(spell, self.order))),
+            order=self.order and checked_sequence("order", map(spell, self.order)),
             prices=self.prices and tuple(prices),
         )
 
@@ -266,12 +266,13 @@ def checked_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
     return tuple(dict.fromkeys(plain))
 
 
-def _checked_order(order: Iterable[Any]) -> tuple[Label, ...]:
-    is_listed = isinstance(order, Iterable) and not isinstance(order, str | Set)
-    given = list(order) if is_listed else []
-    kinds = {isinstance(label, str) for label in given}
-    if len(kinds) != 1 or len(classes := checked_labels(given)) < len(given):
-        raise broken("order")
+def checked_sequence(rule: str, given: Iterable[Any]) -> tuple[Label, ...]:
+    """Classes whose positions mean something, as the `rule` of that name describes them."""
+    is_listed = isinstance(given, Iterable) and not isinstance(given, str | Set | Mapping)
+    listed = list(given) if is_listed else []
+    kinds = {isinstance(label, str) for label in listed}
+    if len(kinds) != 1 or len(classes := checked_labels(listed)) < len(listed):
+        raise broken(rule)
     return classes
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +22,7 @@ from hitmiss.options import (
     Metrics,
     WeightKind,
     checked_labels,
+    checked_sequence,
     label_output,
     output_named,
     outputs_named,
@@ -87,13 +88,7 @@ def score_columns(score: Any, positive: Label | None) -> dict[Label, Any]:
 
 def checked_classes(classes: Iterable[Label] | None) -> tuple[Label, ...] | None:
     """The class of each position in a list of scores."""
-    if classes is None:
-        return None
-    if isinstance(classes, str | Set | Mapping) or not isinstance(classes, Iterable):
-        raise broken("classes")
-    if not (given := list(classes)) or len(distinct := checked_labels(given)) < len(given):
-        raise broken("classes")
-    return distinct
+    return None if classes is None else checked_sequence("classes", classes)
 
 
 def list_classes(

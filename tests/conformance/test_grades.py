@@ -158,7 +158,7 @@ def test_the_class_that_order_lacks_is_named():
             call(spelled("aba", "abz"), "y", "p", order=["b", "a"])
 
 
-@pytest.mark.parametrize("order", [[], ["a", "a"], ["a", 1], "ab", {"a", "b"}])
+@pytest.mark.parametrize("order", [[], ["a", "a"], ["a", 1], "ab", {"a", "b"}, {"b": 2, "a": 1}])
 def test_a_bad_order(order):
     with pytest.raises(hm.HitmissError, match="order must name each class once"):
         hm.summary(spelled("ab", "ab"), "y", "p", order=order)
