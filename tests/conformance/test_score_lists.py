@@ -298,3 +298,12 @@ def test_a_lazy_verb_reads_no_list_until_it_is_collected():
         raise AssertionError
 
     hm.score_per_class(pl.defer(unread, schema=ROWS.schema), "ids", "probs")
+
+
+@VERBS
+@pytest.mark.parametrize(
+    "rows", [ROWS.filter(pl.col("ids") < 2), ROWS.with_columns(w=pl.col("ids") < 2)]
+)
+def test_order_must_list_a_class_of_no_weight(verb, rows):
+    with pytest.raises(hm.HitmissError, match='"pos" is not in `order`'):
+        verb("score_per_class", rows, "y", COLUMNS, weight="w", order=NAMES[:2])

@@ -39,9 +39,7 @@ def finished(
         outputs = ["label", "support", "abstained", *options.names()]
         listed, dtype = table.lazy().filter(pl.col("rows") > 0), rows.classes.dtype
         if options.order:
-            listed = listed.filter(
-                is_ordered(pl.when(_support > 0).then("label"), dtype, options.order)
-            )
+            listed = listed.filter(is_ordered(pl.col("label"), dtype, options.order))
         with plain_errors():
             return tidy(listed, by, outputs, sort_keys("label", dtype, options.order)).collect()
     if verb == "score_summary" and options.per_class:
