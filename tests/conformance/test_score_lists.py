@@ -307,3 +307,22 @@ def test_a_lazy_verb_reads_no_list_until_it_is_collected():
 def test_order_must_list_a_class_of_no_weight(verb, rows):
     with pytest.raises(hm.HitmissError, match='"pos" is not in `order`'):
         verb("score_per_class", rows, "y", COLUMNS, weight="w", order=NAMES[:2])
+
+
+FLAGGED = BINARY.with_columns(flag=pl.col("ids") == 1)
+AS_SPAM = {"classes": ["ham", "spam"], "positive": "spam", "metrics": ["roc_auc"]}
+
+
+@pytest.mark.parametrize("door", [doors.eager, doors.lazy, doors.expression])
+def test_a_boolean_is_a_position(door):
+    found = door("score_summary", FLAGGED, "flag", "probs", **AS_SPAM)["roc_auc"].item()
+    assert found == pytest.approx(sk.roc_auc_score(BINARY["ids"], BINARY["p_spam"]))
+
+
+@pytest.mark.not_native
+def test_a_boolean_is_a_position_on_every_engine(source):
+    found, expected = (
+        hm.evaluate(**source(FLAGGED), truth=x, score="probs", classes=["ham", "spam"])
+        for x in ("flag", "y")
+    )
+    assert_same(found, expected)

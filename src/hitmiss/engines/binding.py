@@ -83,7 +83,7 @@ def _with_names(
     else:
         fields = [x for x in (roles.truth, *roles.predictions.values()) if isinstance(x, Field)]
         types = [known_type(source, x) for x in fields]
-        has_numbers = any(x.is_numeric() for x in types)
+        has_numbers = any(map(rules.is_number, types))
         if rules.is_text(types[0]) and not (isinstance(classes[0], str) or request.relabel):
             raise HitmissError(unlisted_class(quoted(roles.truth), classes))
     if not (has_numbers and are_names(classes)):

@@ -48,7 +48,7 @@ def named_labels(
     """A truth for a list of scores, and its type. Numbers are positions if `classes` are names."""
     if rules.is_text(dtype) and len(classes) > 1 and not isinstance(classes[0], str):
         raise HitmissError(errors.unlisted_class(name, classes))
-    if not (dtype.is_numeric() and are_names(classes)):
+    if not (rules.is_number(dtype) and are_names(classes)):
         return truth, dtype
     place = truth.cast(pl.Float64).fill_nan(None)
     named = place.replace_strict(list(map(float, range(len(classes)))), classes, default=None)
