@@ -326,3 +326,9 @@ def test_a_boolean_is_a_position_on_every_engine(source):
         for x in ("flag", "y")
     )
     assert_same(found, expected)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ndjson"])
+def test_a_list_with_a_usual_name_is_no_prediction(kind, tmp_path):
+    getattr(ROWS.rename({"logits": "predictions"}), f"write_{kind}")(path := tmp_path / f"a.{kind}")
+    assert_same(*(hm.evaluate(x, "ids", score="probs") for x in (path, ROWS)))

@@ -14,7 +14,7 @@ from hitmiss.errors import HitmissError, no_position, not_labels, unlisted_class
 from hitmiss.fields import ArgMax, Bucket, Field, IntoColumn, Passes, Roles, Value, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column, described, named_groups
-from hitmiss.frames.score_columns import item_type
+from hitmiss.frames.score_columns import is_list, item_type
 from hitmiss.options import Label, several
 from hitmiss.request import Request
 from hitmiss.score_options import are_names, has_class_scores
@@ -194,6 +194,9 @@ class _Finder:
             return self._pair.pinned(role, conventional(role, self._pair.sides[role].schema, taken))
         said = (request.prediction, request.threshold, request.negative, request.goal)
         is_open = all(x is None for x in said)
+        if scores:  # a list beside them is more scores, whatever it is called
+            usual = (x for x in self._schema if is_usual(x, ["prediction"]))
+            taken = [*taken, *(x for x in usual if is_list(self._schema[x]))]
         if not scores or (is_open and usual_names("prediction", self._schema, taken)):
             return self._usual("prediction", taken)
         if request.has_class_scores or request.prediction is not None:
