@@ -71,7 +71,7 @@ CREATE OR REPLACE TEMP MACRO hm__is_truth
 CREATE OR REPLACE TEMP MACRO hm__listed(labels VARCHAR) AS NULL, (labels) AS labels;
 
 CREATE OR REPLACE TEMP MACRO hm__is_order("order" "NULL") AS true,
-  ("order") AS hm__require(len("order") > 0 AND len("order") = list_unique("order"), 'order must name each class once, all as text or all as numbers.') AND coalesce(hm__are_classes("order"), true);
+  ("order") AS hm__require(len("order") > 0 AND len("order") = list_unique("order"), 'order must name each class once, in a list, all as text or all as numbers.') AND coalesce(hm__are_classes("order"), true);
 
 -- `costs` is a map from (truth, prediction) to a price.
 CREATE OR REPLACE TEMP MACRO hm__are_prices(costs "NULL") AS true, (costs) AS costs IS NULL OR hm__require(
@@ -152,10 +152,19 @@ CREATE OR REPLACE TEMP MACRO hm__scale_place(x, "order") AS
 CREATE OR REPLACE TEMP MACRO hm__scale_last_place(x, "order") AS coalesce(len("order") - 1, NULLIF(len(regexp_extract_all(typeof(x), $$'(?:[^']|'')*'$$)), 0) - 1);
 
 -- Unless it is listed, abstaining costs the most that the truth can.
-CREATE OR REPLACE TEMP MACRO hm__pair_price(truth, prediction, costs "NULL") AS 0, (truth, prediction, costs) AS CAST(coalesce(
-  costs[(truth, prediction)],
-  CASE WHEN prediction IS NULL THEN list_max([_price.value FOR _price IN map_entries(costs) IF _price.key[1] = truth]) END,
-  0) AS DOUBLE);
+CREATE OR REPLACE TEMP MACRO hm__price_among(prices, truth, prediction) AS coalesce(
+  prices[(truth, prediction)],
+  CASE WHEN prediction IS NULL THEN list_max([_price.value FOR _price IN map_entries(prices) IF _price.key[1] = truth]) END,
+  0);
+
+-- Like hm__find, it compiles for text against numbers.
+CREATE OR REPLACE TEMP MACRO hm__pair_price(truth, prediction, costs "NULL") AS 0, (truth, prediction, costs) AS CASE
+  WHEN NOT hm__alike(truth, map_keys(costs)[1][1], 'truth') THEN NULL
+  WHEN regexp_matches(typeof(truth), '^(VARCHAR|ENUM|BLOB)') THEN hm__price_among(
+    TRY_CAST(costs AS MAP(TUPLE(TEXT, TEXT), DOUBLE)), TRY_CAST(truth AS TEXT), TRY_CAST(prediction AS TEXT))
+  ELSE hm__price_among(
+    TRY_CAST(costs AS MAP(TUPLE(HUGEINT, HUGEINT), DOUBLE)), TRY_CAST(truth AS HUGEINT), TRY_CAST(prediction AS HUGEINT))
+END;
 
 
 -- ===== Formulas =====

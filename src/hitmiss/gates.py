@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hitmiss.errors import HitmissError, unknown
+from hitmiss.errors import HitmissError, text_against_numbers, unknown
 from hitmiss.frames.columns import column
 from hitmiss.metrics.proportions import BOUNDS
 from hitmiss.options import Label
@@ -127,6 +127,8 @@ def require(
 def check_class(classes: pl.Series, named: Label, labels: Sequence[Label] | None) -> None:
     """Refuse a class that no row has: it may be misspelt, and makes no mistakes."""
     if len(classes) and named not in [*classes, *(labels or ())]:
+        if str(named) in map(str, classes):
+            raise HitmissError(text_against_numbers("the labels", f"the class {named!r}"))
         hint = "If it is right that no row has it, also list it in labels."
         raise HitmissError(f"{unknown('class', named, classes)} {hint}")
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as sk
 
 import hitmiss as hm
-from tests import oracle
+from tests import doors, oracle
 from tests.oracle import assert_rows, spelled
 
 ORDINAL = ["kappa_linear", "kappa_quadratic", "mean_absolute_error", "within_one"]
@@ -286,3 +286,12 @@ def test_a_leaderboard_takes_costs_only_to_rank_by_them():
     assert board.select("model", "mean_cost").rows() == [("q", 0), ("p", 0.5)]
     with pytest.raises(hm.HitmissError, match="`costs` do not change accuracy"):
         hm.leaderboard(frame, "y", ["p", "q"], costs=costs)
+
+
+@pytest.mark.parametrize(("dtype", "pair"), [(pl.Int64, ("2", "1")), (pl.String, (2, 1))])
+def test_costs_that_spell_the_classes_another_way(duck, dtype, pair):
+    frame = pl.DataFrame({"y": [1, 2], "p": [1, 1]}).cast(dtype)
+    in_sql = (x(duck) for x in (doors.select, doors.table_macro, doors.aggregate_macro))
+    for door in (doors.eager, doors.batch(lambda x: {"source": x}), *in_sql):
+        with pytest.raises(Exception, match="one is text and the other is numbers"):
+            door("summary", frame, "y", "p", costs={pair: 3}, metrics=["mean_cost"])

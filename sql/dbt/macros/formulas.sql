@@ -243,7 +243,7 @@
     'beta': 'beta must be a finite number, 0 or more.',
     'class': 'A class is text, a whole number or a boolean.',
     'labels': 'labels must name at least one class, all as text or all as numbers.',
-    'order': 'order must name each class once, all as text or all as numbers.',
+    'order': 'order must name each class once, in a list, all as text or all as numbers.',
     'prices': 'costs gives each (truth, prediction) pair a price that is finite, and 0 or more.',
     'weight_kind': '`weight_kind` says what the weights mean. Give a `weight` too.',
     'every_pair': 'A confusion matrix has every pair, so its labels can only be "truth".',
