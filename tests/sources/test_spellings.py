@@ -90,7 +90,7 @@ def groups_of(stored, one, other, kinds, **options):
     answers = pl.DataFrame({"p": 1, "g": one}).with_row_index("id")
     truths = pl.DataFrame({"y": 1, "g": other}).with_row_index("id")
     answers, truths = map(stored, (answers, truths), kinds.split())
-    found = hm.evaluate(answers, truth_from=truths, on="id", by="g", **options)
+    found = hm.evaluate(answers, truth_from=truths, on="id", by="g", unanswered="miss", **options)
     return dict(found.summary.select("g", "rows").rows())
 
 
