@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 import hitmiss as hm
-from tests.oracle import assert_rows
+from tests.oracle import assert_rows, assert_same
 
 RANDOM, N = np.random.default_rng(5), 200
 ROWS = pl.DataFrame({"id": range(N), "y": RANDOM.integers(3, size=N), "w": RANDOM.random(N)})
@@ -63,7 +63,7 @@ def test_counts_and_scores_leave_out_the_same_rows():
     options = {"truth_from": TRUTHS, "on": "id", "unanswered": "ignore"}
     assert hm.evaluate(hm.count(answers, **options)).summary["rows"].item() == 50
     found = hm.evaluate(answers, score="s", positive=1, **options).summary
-    assert found.equals(hm.evaluate(ROWS[:50], score="w", positive=1).summary)
+    assert_same(found, hm.evaluate(ROWS[:50], score="w", positive=1).summary)
 
 
 @pytest.mark.parametrize("has_truths", [False, True])
