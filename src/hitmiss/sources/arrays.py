@@ -76,6 +76,11 @@ def _converted(values: Any) -> pl.Series:
         values = pd.Series(values)
         if isinstance(values.dtype, pd.PeriodDtype):  # or 2020-01 would be 600
             values = values.astype("string")
+        if (
+            getattr(values.dtype, "ordered", False)
+            and values.cat.categories.inferred_type == "string"
+        ):
+            return pl.Series(values).cast(pl.Enum(list(values.cat.categories)))
     is_arrow = hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
     if is_arrow and not isinstance(getattr(values, "dtype", None), np.dtypes.ObjectDType):
         return pl.Series(values, nan_to_null=True)

@@ -36,7 +36,7 @@ class Relation(Source):
 
     @cached_property
     def schema(self) -> Schema:
-        return pl.DataFrame(self._relation.limit(0)).schema
+        return _schema(self._relation)
 
     def open_table(self, scan: Scan) -> Table:
         name = "hitmiss_relation"
@@ -80,7 +80,16 @@ class DuckDBFile(Source):
 
     @cached_property
     def schema(self) -> Schema:
-        return duckdb_table(self.work, self._name).schema()
+        return _schema(self.work.duckdb.sql(f"FROM {self._name}"))
 
     def open_table(self, scan: Scan) -> Table:
         return duckdb_table(self.work, self._name).filtered(scan.where)
+
+
+def _schema(relation: duckdb.DuckDBPyRelation) -> Schema:
+    """By way of Arrow, an ENUM would lose its order."""
+    empty = pl.DataFrame(relation.limit(0))
+    enums = {
+        name: x for name, x in zip(empty.columns, relation.types, strict=True) if x.id == "enum"
+    }
+    return empty.cast({name: pl.Enum(x.children[0][1]) for name, x in enums.items()}).schema  # type: ignore[arg-type]
