@@ -724,14 +724,17 @@ CREATE OR REPLACE TEMP MACRO hm__all_fit(truth, score DOUBLE[], classes, positiv
 
 CREATE OR REPLACE TEMP MACRO hm__is_single(score, logits) AS starts_with(typeof(score), 'FLOAT') AND logits IS NOT true;
 
+-- What is below a threshold, unless `negative` says.
+CREATE OR REPLACE TEMP MACRO hm__opposite(positive, classes "NULL") AS
+  CASE WHEN typeof(positive) = 'BOOLEAN' THEN cast_to_type(NOT TRY_CAST(positive AS BOOLEAN), positive) END,
+  (positive, classes) AS CASE WHEN len(classes) = 2 THEN cast_to_type(classes[3 - hm__find(classes, positive)], positive) END;
+
 -- A prediction: `positive` where score >= threshold, else `negative`. A missing score abstains.
 CREATE OR REPLACE TEMP MACRO hm_at_threshold(score, threshold, positive := true, negative := NULL, classes := NULL, logits := NULL) AS
   CASE hm__one_score(score, positive, classes, logits)
     >= hm__edge(CASE WHEN hm__is_threshold(threshold) THEN hm__double(threshold) END, hm__is_single(score, logits))
     WHEN true THEN CASE WHEN hm__require(positive <> negative, 'Give `negative`, the class to predict below the threshold, other than `positive`.') THEN positive END
-    WHEN false THEN coalesce(negative, CASE WHEN typeof(positive) = 'BOOLEAN'
-      THEN cast_to_type(NOT TRY_CAST(positive AS BOOLEAN), positive)
-      ELSE error('Give `negative`, the class to predict below the threshold, other than `positive`.') END)
+    WHEN false THEN coalesce(negative, hm__opposite(positive, classes), error('Give `negative`, the class to predict below the threshold, other than `positive`.'))
   END;
 
 CREATE OR REPLACE TEMP MACRO hm__highest(scores) AS list_position(scores, coalesce(list_max([_s FOR _s IN scores IF hm__score(_s) IS NOT NULL]), '-inf'));

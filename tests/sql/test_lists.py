@@ -233,3 +233,11 @@ def test_the_command_takes_a_list_of_logits(duck, cli):
     options = doors.flags({"truth": "ids", "score": "logits", "classes": NAMES, "logits": True})
     printed = cli("sql", "per_class", duck.load(FRAME), *options).stdout
     assert_same(duck.query(printed), hm.per_class(FRAME, "y", hm.argmax(COLUMNS)))
+
+
+def test_a_macro_predicts_the_other_of_two_classes(duck):
+    rows = "FROM VALUES ([0.4, 0.6, 0]), ([0.8, 0.2, 0]) AS t(s)"
+    found = duck.query(f"SELECT hm_at_threshold(s[:2], 0.5, 'b', classes := ['a', 'b']) {rows}")
+    assert found.to_series().to_list() == ["b", "a"]
+    with pytest.raises(Exception, match="Give `negative`"):
+        duck.query(f"SELECT hm_at_threshold(s, 0.5, 'b', classes := ['a', 'b', 'c']) {rows}")
