@@ -716,6 +716,9 @@ CREATE OR REPLACE TEMP MACRO hm__one_score(score, positive, classes "NULL", logi
   (score DOUBLE[], positive, classes "NULL", logits "NULL") AS hm__from_list(score, positive, NULL, NULL),
   (score, positive, classes, logits) AS hm__from_list(score, positive, classes, logits);
 
+-- What to hold the truth against. With `classes`, it and `positive` are held against those.
+CREATE OR REPLACE TEMP MACRO hm__unlisted(positive, classes "NULL") AS [positive], (positive, classes) AS NULL;
+
 -- Whether the lists of a group's rows, if they are lists, suit their classes.
 CREATE OR REPLACE TEMP MACRO hm__all_fit(truth, score DOUBLE[], classes, positive) AS
     hm__are_positions(classes) AND hm__require(min(len(score)) = max(len(score)), 'The lists of scores are of uneven length, or not as long as `classes`: give one score for each class. A row with no scores takes a null in place of a list.')
@@ -858,7 +861,7 @@ CREATE OR REPLACE TEMP MACRO hm__roc_auc(actual, score, weight "NULL") AS [
 -- Chance that a positive row outscores a negative one, a tie counting as half. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm_roc_auc(truth, score, positive, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
   CASE WHEN hm__all_fit(truth, score, classes, positive) THEN hm__roc_auc(hm__label(hm__truth(truth, classes)) = positive, hm__one_score(score, positive, classes, logits), weight) END,
-  hm__truth(truth, classes), NULL, weight, [positive]);
+  truth, NULL, weight, hm__unlisted(positive, classes));
 
 CREATE OR REPLACE TEMP MACRO hm__average_precision_term(positives, negatives, tp, fp, all_negatives) AS
   coalesce(positives * (tp / NULLIF(tp + fp, 0)), 0);
@@ -891,7 +894,7 @@ CREATE OR REPLACE TEMP MACRO hm__average_precision(actual, score, weight "NULL")
 -- Mean, over the positive rows, of the precision at that row's score. It holds the group's rows: for big groups use hm_score_summary.
 CREATE OR REPLACE TEMP MACRO hm_average_precision(truth, score, positive, weight := NULL, classes := NULL, logits := NULL) AS hm__checked(
   CASE WHEN hm__all_fit(truth, score, classes, positive) THEN hm__average_precision(hm__label(hm__truth(truth, classes)) = positive, hm__one_score(score, positive, classes, logits), weight) END,
-  hm__truth(truth, classes), NULL, weight, [positive]);
+  truth, NULL, weight, hm__unlisted(positive, classes));
 
 CREATE OR REPLACE TEMP MACRO hm__probability(score, score_name) AS
   CASE WHEN (score < 0 OR score > 1) THEN error(format('Column "{}" has scores outside 0 to 1, but log loss, Brier and calibration need probabilities. If they are logits, give logits=True (--logits). Or ask only for roc_auc and average_precision, which take any score.', score_name)) ELSE score END;
@@ -904,7 +907,7 @@ CREATE OR REPLACE TEMP MACRO hm_log_loss(truth, score, positive, weight := NULL,
   CASE WHEN hm__all_fit(truth, score, classes, positive) AND hm__amount(hm__label(truth) IS NOT NULL AND hm__one_score(score, positive, classes, logits) IS NULL, NULL) = 0 THEN
     sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__log_loss(CAST(hm__label(hm__truth(truth, classes)) = positive AS INTEGER), hm__probability(hm__one_score(score, positive, classes, logits), alias(score))) END)
       / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
-  END, hm__truth(truth, classes), NULL, weight, [positive]);
+  END, truth, NULL, weight, hm__unlisted(positive, classes));
 
 -- Mean squared gap between the probability and what happened. NULL if a score is missing.
 CREATE OR REPLACE TEMP MACRO hm__brier(actual, probability) AS
@@ -914,7 +917,7 @@ CREATE OR REPLACE TEMP MACRO hm_brier(truth, score, positive, weight := NULL, cl
   CASE WHEN hm__all_fit(truth, score, classes, positive) AND hm__amount(hm__label(truth) IS NOT NULL AND hm__one_score(score, positive, classes, logits) IS NULL, NULL) = 0 THEN
     sum(CASE WHEN hm__label(truth) IS NOT NULL THEN hm__weight(weight) * hm__brier(CAST(hm__label(hm__truth(truth, classes)) = positive AS INTEGER), hm__probability(hm__one_score(score, positive, classes, logits), alias(score))) END)
       / NULLIF(hm__amount(hm__label(truth) IS NOT NULL, weight), 0)
-  END, hm__truth(truth, classes), NULL, weight, [positive]);
+  END, truth, NULL, weight, hm__unlisted(positive, classes));
 
 
 -- ===== Table macros =====

@@ -213,6 +213,12 @@ def test_a_list_that_does_not_suit_its_classes(verbs, frame, classes, message, p
         ("FROM hm_score_summary('{}', y, s[1])", "needs `positive`"),
         ("FROM hm_score_summary('{}', y, s[1], 1, classes := [0, 1])", "is no list"),
         ("FROM hm_score_summary('{}', y, s[:2], 7)", 'no class "7"'),
+        ("SELECT hm_brier(y, s[:2], 1, classes := ['a', 'b']) FROM {}", 'no class "1"'),
+        ("SELECT hm_roc_auc(y, s[:2], 1, classes := ['a', 'b']) FROM {}", 'no class "1"'),
+        (
+            "SELECT hm_roc_auc(y / 2, s[:2], 'a', classes := ['a', 'b']) FROM {}",
+            "no place|fractions",
+        ),
         ("FROM hm_score_summary('{}', y + 1, s[:2], classes := ['a', 'b'])", "no place"),
         ("FROM hm_score_summary('{}', y, s[:2], classes := ['1', '0'])", "one is text"),
         ("FROM hm_score_summary('{}', y, s[:2], confidence := 0.9)", "one class has an interval"),
