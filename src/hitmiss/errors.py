@@ -167,6 +167,13 @@ def uneven(column: str, width: int | None) -> str:
     )
 
 
+def no_list(column: str) -> str:
+    return (
+        f"`classes` names the positions in a list of scores, but column {column} holds no list. "
+        "Leave it out or, with a column for each class, map each class to its column."
+    )
+
+
 def unlisted_class(column: str, classes: Sequence[object]) -> str:
     return (
         f"Column {column} holds a class that has no place in the list of scores, whose classes are "

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, unknown
+from hitmiss.errors import MAX_THRESHOLDS, HitmissError, broken, no_list, unknown
 from hitmiss.metrics import METRICS, Metric, metric, needing
 from hitmiss.metrics.algebra import Counts, N, Ops
 from hitmiss.metrics.delong import AUC, AUC_INTERVAL
@@ -136,10 +136,7 @@ def check_columns(
 ) -> None:
     """For scores that have turned out not to be in a list. The first column has that `name`."""
     if classes:
-        raise HitmissError(
-            f"`classes` names the positions in a list of scores, but column {name} holds no list. "
-            "Leave it out or, with a column for each class, map each class to its column."
-        )
+        raise HitmissError(no_list(name))
     if not has_class_scores(score):
         needs_positive(positive)
 

@@ -184,3 +184,8 @@ def test_a_polars_frame_loads_nothing_for_the_others():
         "assert not {'hitmiss.other_frames', 'pyarrow', 'duckdb'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_classes_for_a_relation_with_no_list():
+    with pytest.raises(hm.HitmissError, match='column "s" holds no list'):
+        hm.score_summary(duckdb.sql("SELECT 1 AS y, 0.5 AS s"), "y", "s", classes=[0, 1])
