@@ -18,6 +18,7 @@ RULES = {
     "labels": "labels must name at least one class, all as text or all as numbers",
     "order": "order must name each class once, in a list, all as text or all as numbers",
     "classes": "classes must list the class of each position in a list of scores, each once",
+    "pairs": 'costs maps (truth, prediction) pairs to prices, like {("sick", "well"): 50}',
     "prices": "costs gives each (truth, prediction) pair a price that is finite, and 0 or more",
     "no_scale": (
         "Classes that are text have no distances, which an ordinal metric or another metric of "

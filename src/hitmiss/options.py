@@ -279,7 +279,7 @@ def checked_sequence(rule: str, given: Iterable[Any]) -> tuple[Label, ...]:
 def _checked_prices(costs: Costs) -> tuple[Price, ...]:
     def price(pair: object, cost: object) -> Price:
         if not (isinstance(pair, tuple) and len(pair) == 2):
-            raise broken("prices", pair)
+            raise broken("pairs")
         if not (isinstance(cost, Real) and 0 <= float(cost) < math.inf):
             raise broken("prices", cost)
         truth, prediction = (x if x is None else checked_labels([x])[0] for x in pair)
@@ -288,7 +288,7 @@ def _checked_prices(costs: Costs) -> tuple[Price, ...]:
         return Price(truth, prediction, float(cost))
 
     if not (isinstance(costs, Mapping) and costs):
-        raise broken("prices")
+        raise broken("pairs")
     prices = tuple(price(*item) for item in costs.items())
     if len({isinstance(x, str) for *pair, _ in prices for x in pair if x is not None}) > 1:
         raise HitmissError("costs must name its classes all as text or all as numbers.")

@@ -295,3 +295,9 @@ def test_costs_that_spell_the_classes_another_way(duck, dtype, pair):
     for door in (doors.eager, doors.batch(lambda x: {"source": x}), *in_sql):
         with pytest.raises(Exception, match="one is text and the other is numbers"):
             door("summary", frame, "y", "p", costs={pair: 3}, metrics=["mean_cost"])
+
+
+@pytest.mark.parametrize("costs", [{"a": {"b": 5}}, [[0, 1], [5, 0]], {}])
+def test_costs_of_another_shape(costs):
+    with pytest.raises(hm.HitmissError, match="pairs to prices, like"):
+        hm.summary(spelled("ab", "aa"), "y", "p", costs=costs)
