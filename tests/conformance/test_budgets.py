@@ -101,3 +101,9 @@ def test_the_command_prints_a_budget(duck, cli):
     options = {"truth": "y", "score": "s", "positive": 1, "max_flagged": 5}
     printed = cli("sql", "best_threshold", duck.load(TIED), *doors.flags(options)).stdout
     assert duck.query(printed)["threshold"].item() == 0.5
+
+
+def test_none_of_the_listed_thresholds_fits():
+    frame = pl.DataFrame({"y": [0, 1], "s": [1.0, 1.0]})
+    best = hm.best_threshold(frame, "y", "s", positive=1, max_flagged=1, thresholds=[0.5])
+    assert best["threshold"].to_list() == [None]
