@@ -48,22 +48,17 @@ from hitmiss.options import (
     outputs_named,
     several,
 )
-from hitmiss.score_options import (
-    BUDGETS,
-    Goal,
-    Grid,
+from hitmiss.score_classes import (
     check_columns,
     checked_classes,
-    checked_k,
-    checked_threshold,
     has_class_scores,
     list_classes,
     list_places,
     needs_positive,
     score_columns,
-    score_outputs,
     two_classes,
 )
+from hitmiss.score_options import BUDGETS, Goal, Grid, checked_k, checked_threshold, score_outputs
 
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_METRIC = "accuracy"

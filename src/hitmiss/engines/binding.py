@@ -17,7 +17,7 @@ from hitmiss.frames.columns import column, described, named_groups
 from hitmiss.frames.score_columns import is_list, item_type
 from hitmiss.options import Label, several
 from hitmiss.request import Request
-from hitmiss.score_options import are_names, has_class_scores
+from hitmiss.score_classes import are_names, has_class_scores
 from hitmiss.sources.computed import with_expressions
 from hitmiss.sources.joins import Joined
 from hitmiss.sources.naming import (

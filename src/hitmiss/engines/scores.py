@@ -24,14 +24,8 @@ from hitmiss.metrics import Metric, needing
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
-from hitmiss.score_options import (
-    CALIBRATION_BINS,
-    Asked,
-    Grid,
-    ScoreOptions,
-    are_probabilities,
-    needs_positive,
-)
+from hitmiss.score_classes import needs_positive
+from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions, are_probabilities
 from hitmiss.sources.kinds.frames import InMemory
 from hitmiss.sources.source import Source
 from hitmiss.tally import spelling

@@ -23,7 +23,7 @@ from hitmiss.frames.columns import Selection, described, select
 from hitmiss.frames.ops import byte
 from hitmiss.frames.sizing import cheaper
 from hitmiss.options import Label
-from hitmiss.score_options import own_names
+from hitmiss.score_classes import own_names
 
 # Those of the columns "weight" and "squares" that are added up beside the rows.
 Weights = tuple[str, ...]

@@ -10,7 +10,8 @@ from hitmiss.frames.columns import Frame
 from hitmiss.frames.score_rows import ScoreColumns
 from hitmiss.frames.score_verbs import score_table
 from hitmiss.options import Label, MetricLike, MetricOptions, Metrics, ZeroDivision
-from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreOptions, needs_positive
+from hitmiss.score_classes import needs_positive
+from hitmiss.score_options import CALIBRATION_BINS, Goal, Grid, ScoreOptions
 
 
 @on_any_frame

@@ -16,17 +16,16 @@ from hitmiss.frames.ops import OPS
 from hitmiss.frames.score_columns import checked_lists, is_list, one_score, place_in_list, softmax
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
-from hitmiss.score_options import (
+from hitmiss.score_classes import (
     OWN_NAMES,
     check_columns,
     checked_classes,
-    checked_k,
-    checked_threshold,
     has_class_scores,
     own_names,
     score_columns,
     two_classes,
 )
+from hitmiss.score_options import checked_k, checked_threshold
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from hitmiss.frames.columns import column
 from hitmiss.frames.guards import guard
 from hitmiss.frames.scales import position
 from hitmiss.options import Label
-from hitmiss.score_options import are_names, check_columns, list_classes, list_places
+from hitmiss.score_classes import are_names, check_columns, list_classes, list_places
 
 _item = pl.element()
 

@@ -19,7 +19,7 @@ from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
 from hitmiss.options import Label
-from hitmiss.score_options import checked_classes, needs_positive
+from hitmiss.score_classes import checked_classes, needs_positive
 
 
 def score_expression(

@@ -16,7 +16,7 @@ from hitmiss.frames.guards import guard
 from hitmiss.frames.predictions import class_place, score_roles
 from hitmiss.frames.score_columns import first_length, is_list, is_listed, named_labels, with_scores
 from hitmiss.options import Label
-from hitmiss.score_options import (
+from hitmiss.score_classes import (
     check_columns,
     checked_classes,
     has_class_scores,

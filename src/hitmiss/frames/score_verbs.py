@@ -14,7 +14,8 @@ from hitmiss.frames.labels import check_weight_kind
 from hitmiss.frames.score_rows import ScoreColumns, ScoreRows
 from hitmiss.frames.score_tables import schema_of
 from hitmiss.options import Label, MetricOptions, Metrics, WeightKind
-from hitmiss.score_options import ScoreOptions, checked_classes
+from hitmiss.score_classes import checked_classes
+from hitmiss.score_options import ScoreOptions
 
 
 @on_any_frame

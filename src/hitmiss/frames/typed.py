@@ -13,7 +13,7 @@ from hitmiss.frames.columns import column, described
 from hitmiss.frames.ops import amount
 from hitmiss.metrics.algebra import Counts
 from hitmiss.options import Label
-from hitmiss.score_options import own_names
+from hitmiss.score_classes import own_names
 
 Typed = Mapping[str, tuple[pl.Expr, pl.DataType]]
 

@@ -13,7 +13,7 @@ from hitmiss.engines.plan import Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
 from hitmiss.request import Request
-from hitmiss.score_options import has_class_scores, own_names
+from hitmiss.score_classes import has_class_scores, own_names
 from hitmiss.sources.source import Source
 from hitmiss.tally.counts import Tally
 from hitmiss.tally.renames import Respelling

@@ -9,7 +9,7 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.options import several
-from hitmiss.score_options import checked_classes
+from hitmiss.score_classes import checked_classes
 from hitmiss.sources.arrays import as_series, columns_of, is_array, side_by_side
 from hitmiss.sources.kinds import datasets
 

@@ -10,16 +10,8 @@ from hitmiss.fields import ArgMax, Bucket, Field, Roles, quoted, split_unit
 from hitmiss.keywords import SqlKeywords
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
 from hitmiss.request import Request
-from hitmiss.score_options import (
-    BUDGETS,
-    Grid,
-    ScoreOptions,
-    are_names,
-    has_class_scores,
-    own_names,
-    score_columns,
-    two_classes,
-)
+from hitmiss.score_classes import are_names, has_class_scores, own_names, score_columns, two_classes
+from hitmiss.score_options import BUDGETS, Grid, ScoreOptions
 from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
