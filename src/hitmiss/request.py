@@ -14,17 +14,11 @@ import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
 from hitmiss.fields import (
-    ArgMax,
-    Bucket,
     By,
     ClassScores,
     Field,
     IntoColumn,
     Passes,
-    Recipe,
-    Roles,
-    Value,
-    quoted,
     split_unit,
 )
 from hitmiss.metrics import METRICS, needing
@@ -49,11 +43,8 @@ from hitmiss.options import (
     several,
 )
 from hitmiss.score_classes import (
-    check_columns,
     checked_classes,
     has_class_scores,
-    list_classes,
-    list_places,
     needs_positive,
     score_columns,
     two_classes,
@@ -209,7 +200,7 @@ class Request:
             checked_k(self.top_k)
         if self.threshold is not None:
             checked_threshold(self.threshold)
-        if self._needs_one_score and self.score is not None and not has_class_scores(self.score):
+        if self.needs_one_score and self.score is not None and not has_class_scores(self.score):
             needs_positive(self.positive)
         if (self.threshold is not None or self.negative is not None) and not self.may_cut:
             raise HitmissError(
@@ -356,62 +347,9 @@ class Request:
         return checked_classes(self.classes)
 
     @property
-    def _needs_one_score(self) -> bool:
+    def needs_one_score(self) -> bool:
         said = (self.threshold, self.negative, self.thresholds, self.goal)
         return any(x is not None for x in said)
-
-    def unpacked(
-        self, roles: Roles, widths: Mapping[Field, int | None], *, is_for_one: bool = False
-    ) -> tuple[Roles, Self, list[Recipe]]:
-        """With plain score columns in place of lists and logits, and the recipes that make them.
-
-        `widths` has the length of the first list in each column of lists. With `positive`, a list
-        gives that class's score if it is one of two, or one score is needed, as `is_for_one` says.
-        """
-        stored = list(roles.scores.values())
-        if has_class_scores(self.score):
-            check_columns(self.score, None, self.class_names, quoted(stored[0]))
-            made = {i: _made(x, i) for i, x in enumerate(stored)}
-            recipes = [Recipe(tuple(stored), made, None, logits=True)] * self.logits
-            scores = dict(zip(roles.scores, made.values(), strict=True))
-            return _with_scores(roles, scores) if recipes else roles, self, recipes
-
-        request, recipes, scores = self, [], {}
-        is_highest = isinstance(roles.predictions.get("prediction"), ArgMax)
-        for role, field in roles.scores.items():
-            if field not in widths:
-                self._check_one_score(is_highest=is_highest)
-                check_columns(self.score, self.positive, self.class_names, quoted(field))
-                scores[role] = _made(field, len(scores)) if self.logits else field
-                recipes += [Recipe((field,), {0: scores[role]}, None, logits=True)] * self.logits
-                continue
-            classes = list_classes(quoted(field), widths[field], self.class_names, self.positive)
-            is_one = is_for_one or self.score is None or self._needs_one_score
-            is_one |= len(classes) <= 2 and not (self.top_k or is_highest or self._names_an_average)
-            positive = self.positive if is_one else None
-            places = list_places(
-                quoted(field), classes, positive, ignore_case=bool(self.ignore_case)
-            )
-            made = {x: _made(field, len(scores) + i) for i, x in enumerate(places.values())}
-            recipes.append(Recipe((field,), made, len(classes), self.logits))
-            if len(made) > 1:
-                scores = dict(zip(places, made.values(), strict=True))
-                request = replace(request, score=dict.fromkeys(places, field.name))
-            else:
-                self._check_one_score(is_highest=is_highest)
-                [scores[role]] = made.values()
-            request = replace(request, classes=classes if len(classes) > 1 else None)
-        roles = _with_scores(roles, scores, per_class=request.has_class_scores)
-        return roles, request, recipes
-
-    def _check_one_score(self, *, is_highest: bool) -> None:
-        if self.top_k or (is_highest and self.positive is not None):
-            what = "top_k" if self.top_k else "argmax"
-            raise HitmissError(f"{what} needs a score column for each class, or a list of scores.")
-
-    @property
-    def _names_an_average(self) -> bool:
-        return any(not x.is_of_one_class for x in self.score_metrics or ())
 
     @cached_property
     def scores(self) -> dict[Label, IntoColumn]:
@@ -511,25 +449,6 @@ class Request:
     @property
     def needs_score_tables(self) -> bool:
         return bool(self.scores) and (self.metrics is None or self.names_a_score_table)
-
-
-def _made(stored: Field, number: int) -> Field:
-    return Field((f"hm_score_{number}",), stored.name)
-
-
-def _with_scores(roles: Roles, scores: dict[Label, Field], *, per_class: bool = True) -> Roles:
-    """Predictions that were made from the old scores are made from these."""
-    renewed = dict(zip(roles.scores.values(), scores.values(), strict=False))
-
-    def predicted(value: Value) -> Value:
-        if isinstance(value, Field | Bucket):
-            return value
-        if isinstance(value, Passes) and not per_class:
-            return value._replace(field=renewed[value.field])
-        return ArgMax(dict(enumerate(scores.values())))
-
-    predictions = {role: predicted(x) for role, x in roles.predictions.items()}
-    return roles._replace(scores=scores, predictions=predictions)
 
 
 def _check_renames(relabel: object) -> None:

@@ -33,6 +33,7 @@ from hitmiss.sources.naming import (
 from hitmiss.sources.score_lists import WithScores, holds_lists, known_type, list_length
 from hitmiss.sources.source import Source
 from hitmiss.tally.counts import Tally
+from hitmiss.unpacking import unpacked
 
 # As the prediction, this asks for the class with the highest score, unless a column has the name.
 ARGMAX = "argmax"
@@ -68,7 +69,7 @@ def with_plain_scores(
     is_meant = request.has_class_scores or bool(request.class_names)
     lists = [x for x in lone if holds_lists(source, x, if_empty=is_meant)]
     widths = {x: list_length(source, x, roles.scan(where)) for x in lists}
-    roles, request, recipes = request.unpacked(roles, widths)
+    roles, request, recipes = unpacked(request, roles, widths)
     if request.class_names:
         request = _with_names(source, roles, request, request.class_names)
     return WithScores(source, recipes) if recipes else source, roles, request

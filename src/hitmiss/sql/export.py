@@ -17,6 +17,7 @@ from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_score, as_sql
 from hitmiss.sql.score_columns import by_name, with_scores
+from hitmiss.unpacking import unpacked
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
 _CLASSES = {"labels", "order"}
@@ -92,7 +93,7 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         scores={label: _field(name) for label, name in request.scores.items()},
     )
     lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
-    roles, request, recipes = request.unpacked(roles, lists, is_for_one=is_of_scores)
+    roles, request, recipes = unpacked(request, roles, lists, is_for_one=is_of_scores)
     classes, named = request.class_names or (), {}
     if are_names(classes):
         named = {"hm_truth": by_name(d, roles.truth, classes)}
