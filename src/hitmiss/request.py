@@ -13,14 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 import polars as pl
 
 from hitmiss.errors import HitmissError, unknown
-from hitmiss.fields import (
-    By,
-    ClassScores,
-    Field,
-    IntoColumn,
-    Passes,
-    split_unit,
-)
+from hitmiss.fields import By, ClassScores, Field, IntoColumn, Passes, split_unit
 from hitmiss.metrics import METRICS, needing
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (

@@ -7,12 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from hitmiss.errors import HitmissError, broken, no_list, unknown
-from hitmiss.options import (
-    Label,
-    checked_labels,
-    checked_sequence,
-    several,
-)
+from hitmiss.options import Label, checked_labels, checked_sequence, several
 
 T = TypeVar("T")
 OWN_NAMES = "hitmiss_classes"
