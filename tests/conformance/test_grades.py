@@ -301,3 +301,20 @@ def test_costs_that_spell_the_classes_another_way(duck, dtype, pair):
 def test_costs_of_another_shape(costs):
     with pytest.raises(hm.HitmissError, match="pairs to prices, like"):
         hm.summary(spelled("ab", "aa"), "y", "p", costs=costs)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"), [("kappa_linear", {"costs": {(1, 2): 3}}), ("kappa", {"order": [1, 2]})]
+)
+def test_an_expression_refuses_what_it_would_not_use(metric, options):
+    with pytest.raises(hm.HitmissError, match=f"{metric} takes no {next(iter(options))}"):
+        hm.expression(metric, "y", "p", **options)
+
+
+def test_a_metric_of_your_own_may_take_both_the_gap_and_the_cost():
+    @hm.metric(needs="pairs")
+    def damage(pairs, ops):
+        return pairs.mean(lambda p: p.gap * p.cost)
+
+    value = hm.expression(damage, "y", "p", costs={(1, 3): 5})
+    assert pl.DataFrame({"y": [1, 1], "p": [3, 1]}).select(value).item() == 5

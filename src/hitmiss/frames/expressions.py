@@ -73,8 +73,11 @@ def expression(
     wanted = _column(metric, positive, average)
     if wanted.metric.priced and not options.prices:
         raise broken("no_costs")
-    if (options.order or options.prices) and wanted.metric.needs != "pairs":
-        raise HitmissError(f"{wanted.name} takes no order or costs.")
+    is_own = wanted.metric.needs == "pairs" and METRICS.get(wanted.name) is not wanted.metric
+    if options.prices and not (wanted.metric.priced or is_own):
+        raise HitmissError(f"{wanted.name} takes no costs.")
+    if options.order and wanted.metric.needs != "pairs":
+        raise HitmissError(f"{wanted.name} takes no order.")
     if wanted.metric.is_of_scores:
         return score_expression(
             wanted.metric, truth, prediction, positive, weight, classes, logits=logits
