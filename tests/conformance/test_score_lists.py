@@ -332,3 +332,8 @@ def test_a_boolean_is_a_position_on_every_engine(source):
 def test_a_list_with_a_usual_name_is_no_prediction(kind, tmp_path):
     getattr(ROWS.rename({"logits": "predictions"}), f"write_{kind}")(path := tmp_path / f"a.{kind}")
     assert_same(*(hm.evaluate(x, "ids", score="probs") for x in (path, ROWS)))
+
+
+def test_a_lazy_verb_does_not_guess_the_length_in_an_error():
+    with pytest.raises(hm.HitmissError, match=r"whose classes are 0, 1, \.\.\."):
+        hm.score_summary(ROWS.lazy(), "y", "probs")

@@ -19,6 +19,8 @@ from hitmiss.options import Label
 from hitmiss.score_classes import are_names, check_columns, list_classes, list_places
 
 _item = pl.element()
+# The default classes, for an error that may come before any list has been read.
+_POSITIONS = (0, 1, "...")
 
 
 def is_list(dtype: pl.DataType | None) -> bool:
@@ -47,7 +49,8 @@ def named_labels(
 ) -> tuple[pl.Expr, pl.DataType]:
     """A truth for a list of scores, and its type. Numbers are positions if `classes` are names."""
     if rules.is_text(dtype) and len(classes) > 1 and not isinstance(classes[0], str):
-        raise HitmissError(errors.unlisted_class(name, classes))
+        shown = _POSITIONS if isinstance(classes, range) else classes
+        raise HitmissError(errors.unlisted_class(name, shown))
     if not (rules.is_number(dtype) and are_names(classes)):
         return truth, dtype
     place = truth.cast(pl.Float64).fill_nan(None)
@@ -124,9 +127,7 @@ def place_in_list(
     place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
     has_place = place.is_between(0, len(classes) if classes else lists.list.len().max(), "left")
     is_stray = truth.is_not_null() & (place.is_null() | ~has_place)
-    return pl.when(guard(is_stray, errors.unlisted_class(name, classes or (0, 1, "...")))).then(
-        place
-    )
+    return pl.when(guard(is_stray, errors.unlisted_class(name, classes or _POSITIONS))).then(place)
 
 
 def with_scores(rows: pl.LazyFrame, recipes: Sequence[Recipe]) -> pl.LazyFrame:
