@@ -175,6 +175,13 @@ def no_list(column: str) -> str:
     )
 
 
+def unknown_length(column: str) -> str:
+    return (
+        f"Column {column} holds lists, whose length is not known until they are read. "
+        "Give `classes`: the class of each position, such as range(10)."
+    )
+
+
 def unlisted_class(column: str, classes: Sequence[object]) -> str:
     return (
         f"Column {column} holds a class that has no place in the list of scores, whose classes are "

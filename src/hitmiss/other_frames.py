@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import polars as pl
 
-from hitmiss.errors import HitmissError, no_list, unknown
+from hitmiss.errors import HitmissError, no_list, unknown, unknown_length
 from hitmiss.fields import IntoColumn
 from hitmiss.options import several
 from hitmiss.request import Request
@@ -84,10 +84,7 @@ def _check_lists(given: Arguments, types: list[str], names: list[str]) -> None:
     if kind and kind not in ("list", "array") and given.get("classes") is not None:
         raise HitmissError(no_list(f'"{score}"'))
     if kind in ("list", "array") and given.get("classes") is None:
-        raise HitmissError(
-            f'Column "{score}" holds lists, whose length is not known until they are read. '
-            "Give `classes`: the class of each position, such as range(10)."
-        )
+        raise HitmissError(unknown_length(f'"{score}"'))
 
 
 def _columns(given: Arguments, names: Collection[str]) -> list[IntoColumn]:

@@ -247,3 +247,12 @@ def test_a_macro_predicts_the_other_of_two_classes(duck):
     assert found.to_series().to_list() == ["b", "a"]
     with pytest.raises(Exception, match="Give `negative`"):
         duck.query(f"SELECT hm_at_threshold(s, 0.5, 'b', classes := ['a', 'b', 'c']) {rows}")
+
+
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [("score_summary", {}), ("calibration", {"logits": True}), ("summary", {"threshold": 0.5})],
+)
+def test_a_list_needs_its_classes(duck, verb, options):
+    with pytest.raises(Exception, match=r'"probs" holds lists.*Give `classes`'):
+        doors.select(duck)(verb, FRAME, "ids", "probs", positive=1, **options)

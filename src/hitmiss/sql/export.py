@@ -16,7 +16,7 @@ from hitmiss.sql import label_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Query, as_score, as_sql
-from hitmiss.sql.score_columns import by_name, with_scores
+from hitmiss.sql.score_columns import by_name, with_scores, without_lists
 from hitmiss.unpacking import unpacked
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
@@ -92,13 +92,16 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         weight=None if request.weight is None else _field(request.weight),
         scores={label: _field(name) for label, name in request.scores.items()},
     )
+    source = d.table(table)
+    if isinstance(request.score, str) and not request.class_names:
+        source = without_lists(d, source, _field(request.score))
     lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
     roles, request, recipes = unpacked(request, roles, lists, is_for_one=is_of_scores)
     classes, named = request.class_names or (), {}
     if are_names(classes):
         named = {"hm_truth": by_name(d, roles.truth, classes)}
         roles = roles._replace(truth=Field(("hm_truth",), roles.truth.name))
-    query = Query(d, with_scores(d, d.table(table), recipes, named), roles, classes)
+    query = Query(d, with_scores(d, source, recipes, named), roles, classes)
     if is_of_scores:
         return score_queries.TABLES[verb](query, _score_options(verb, request))
 

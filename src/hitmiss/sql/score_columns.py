@@ -30,6 +30,15 @@ def with_scores(
     return "(\n    WITH " + ",\n    ".join(steps) + f"\n    SELECT * FROM {source}\n  ) AS scored"
 
 
+def without_lists(d: Dialect, source: str, score: Field) -> str:
+    """`source`, which raises if its `score` is a list. In other dialects that does not compile."""
+    if d.name != "duckdb":
+        return source
+    is_list, message = d("is_nested", as_sql(d, score)), errors.unknown_length(quoted(score))
+    check = f"CASE WHEN {is_list} THEN {d('fail', d.literal(message))} ELSE TRUE END"
+    return f"(SELECT * FROM {source} WHERE {check}) AS scores"
+
+
 def by_name(d: Dialect, truth: Field, classes: Sequence[Label]) -> str:
     """A truth as text, where a number is a position among the `classes`."""
     column = as_sql(d, truth)
