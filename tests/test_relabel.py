@@ -261,6 +261,7 @@ def test_no_class_in_common(cli, tmp_path):
         stopped = cli(*command, path)
         assert stopped.exit_code == 2
         assert "--relabel LABEL_0=cat --relabel LABEL_1=dog" in stopped.stderr
+    assert "only pairs them in sorted order" in stopped.stderr
     for way in ("--match-case", "--labels=cat,dog,LABEL_0,LABEL_1"):
         assert "no class in common" in cli("report", path, way).stdout
     counted = cli("count", path, "-o", "counts.parquet")

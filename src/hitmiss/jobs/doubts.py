@@ -113,7 +113,7 @@ class Doubts:
         return _Doubt(
             note,
             f"{fact} If they name the same classes, say which is which, as in: {flags}. "
-            f"If they do not, {way}.",
+            f"That example only pairs them in sorted order. If they are other classes, {way}.",
         )
 
     def _of_strays(self, strays: pl.Series) -> list[_Doubt]:
