@@ -75,6 +75,16 @@ def test_models_that_owe_nothing_may_barely_overlap():
         summary(rows.drop("y"), by="model", unanswered="miss")
 
 
+def test_one_odd_key_among_many_keeps_a_column_from_describing_keys():
+    truths = pl.DataFrame({"id": range(1000), "y": 1})
+    rows = truths.select("id", p=1).join(pl.DataFrame({"model": ["a", "b"]}), how="cross")
+    rows = rows.filter((ID > 0) | (MODEL == "a"))
+    for odd in (1, 2):
+        moved = rows.with_columns(site=(ID == 3) | ((odd == ID) & (MODEL == "a")))
+        found = summary(moved, truths, by=["model", "site"])
+        assert found.filter(pl.col("site").is_null())["abstained"].to_list() == [1]
+
+
 def test_a_truth_that_no_model_has_is_each_one_s_abstention():
     truths = pl.concat([TRUTHS, pl.DataFrame({"id": [N, None], "y": [1, 1]})])
     found = summary(LONG, truths, by=["model", "region"]).filter(pl.col("region").is_null())

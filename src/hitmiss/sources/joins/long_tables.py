@@ -41,7 +41,7 @@ class LongJoin:
         for role, rows in self._reader.rows.items():
             values = [self._value(role, x) for x in self._own_groups(role)]
             passed = f"{passing(rows, self._reader.choices(role))} AS {role}"
-            if differing(self._work, passed, "()", values) != values:
+            if differing(self._work, passed, values) != values:
                 return True
         return False
 
@@ -75,8 +75,8 @@ class LongJoin:
         side, keys, groups = self._reader.sides[role], self._reader.keys, self._own_groups(role)
         if found := choosers(side, keys, passed, groups, is_owed=self._is_owed):
             return found
-        varying = differing(self._work, f"{rows} WHERE {keys.known}", keys.listed, list(groups))
-        return [x for x in varying if not differing(self._work, passed, "()", [x])]
+        varying = differing(self._work, f"{rows} WHERE {keys.known}", list(groups), keys.listed)
+        return [x for x in varying if not differing(self._work, passed, [x])]
 
     def _own_groups(self, role: str) -> dict[str, str]:
         """The columns for the groups that are this model's table's, and what they are called."""
@@ -123,7 +123,7 @@ class LongJoin:
             if table is None:
                 continue
             rows = f"{table} WHERE {keys.known}"
-            varying = differing(work, rows, on, list(waiting.values()))
+            varying = differing(work, rows, list(waiting.values()), on)
             if same := [name for name, x in waiting.items() if x not in varying]:
                 firsts = f"{table} WHERE rowid IN (SELECT min(rowid) FROM {rows} GROUP BY {on})"
                 found = work.stored(f"(SELECT {on}, {', '.join(same)}, hm_here FROM {firsts})")

@@ -24,7 +24,7 @@ def choosers(
     fewest models is taken. It must be beyond doubt only if every truth `is_owed`.
     """
     work, rows = side.source.work, f"(FROM {rows} WHERE {keys.known})"
-    varying = differing(work, rows, keys.listed, list(groups))
+    varying = differing(work, rows, list(groups), keys.listed)
     if twice := keys.repeated(rows, *varying):
         within = " and ".join(f"{groups[x]} = {y}" for x, y in zip(varying, twice[1:], strict=True))
         if within:
@@ -72,14 +72,21 @@ def choosers(
     return list(best)
 
 
-def differing(work: Workspace, rows: str, within: str, values: Sequence[str]) -> list[str]:
-    """The values that differ among some rows that are alike `within`. Null is a value here."""
-    if not values:
-        return []
-    tests = ", ".join(f"min(hash({x})) <> max(hash({x}))" for x in values)
-    query = f"SELECT bool_or(COLUMNS(*)) FROM (SELECT {tests} FROM {rows} GROUP BY {within})"
-    [found] = work.duckdb.execute(query).fetchall()
-    return [x for x, differs in zip(values, found, strict=True) if differs]
+def differing(
+    work: Workspace, rows: str, values: Sequence[str], within: str = "hm_here"
+) -> list[str]:
+    """The values that differ among some rows that are alike `within`. Null is a value here.
+
+    A few of the keys are usually enough to show that one does.
+    """
+    same = list(values)
+    for some in (f"hash({within}) % 64 = 0", "true"):
+        if same:
+            tests = ", ".join(f"min(hash({x})) <> max(hash({x}))" for x in same)
+            each = f"SELECT {tests} FROM {rows} GROUP BY {within} HAVING {some}"
+            [found] = work.duckdb.execute(f"SELECT bool_or(COLUMNS(*)) FROM ({each})").fetchall()
+            same = [x for x, differs in zip(same, found, strict=True) if not differs]
+    return [x for x in values if x not in same]
 
 
 def _share_keys(work: Workspace, keys: Keys, rows: str, model: str) -> bool:
