@@ -214,7 +214,7 @@ def test_the_command_line(cli, tmp_path):
     found = json.loads(cli("report", path, *flags, "--null=NA", "--format=json").stdout)
     assert (found["summary"][0]["abstained"], found["summary"][0]["accuracy"]) == (2, 0.5)
     assert found["notes"] == ['No row has "2", so `relabel` changed nothing there.']
-    counted = cli("count", path, *flags, "-o", "counts.parquet")
+    counted = cli("count", path, *flags, "--null=NA", "-o", "counts.parquet")
     assert (counted.exit_code, counted.stderr) == (0, f"Note: {found['notes'][0]}\n")
 
 
