@@ -10,7 +10,6 @@ import polars as pl
 from hitmiss.fields import Field, Recipe, Scan, quoted
 from hitmiss.frames import score_columns
 from hitmiss.frames.score_columns import is_list, item_type
-from hitmiss.sources.joins import Joined
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Batches, Source, Table
 from hitmiss.sources.text import nested
@@ -103,7 +102,7 @@ class WithScores(Source):
 
 def holds_lists(source: Source, field: Field, *, if_empty: bool) -> bool:
     """Where a column has no type, its first value tells."""
-    dtype, (holder, own) = type_of(field, source.schema), _holder(source, field)
+    dtype, (holder, own) = type_of(field, source.schema), source.holder(field)
     column = holder.dialect.identifier(*own.path)
     if dtype == pl.Unknown and source.home == "warehouse":
         test = source.dialect("flag", source.dialect("is_nested", column))
@@ -149,17 +148,9 @@ def _first(table: Table, value: str, shown: str = "") -> pl.Series:
     return table.run(query).to_series()
 
 
-def _holder(source: Source, field: Field) -> tuple[Source, Field]:
-    """The table that has a field, and what the field is there."""
-    if not isinstance(source, Joined):
-        return source, field
-    [(side, own), *_] = source._owners(Scan((field,)))[field].items()
-    return source.sides[side], own
-
-
 def _is_written(source: Source, field: Field) -> bool:
     """Whether the field's cells are text that is still to be parsed."""
-    holder, _ = _holder(source, field)
+    holder, _ = source.holder(field)
     return holder.is_text and holder.home == "duckdb"
 
 

@@ -107,6 +107,10 @@ class Source:
         rows = self.read(scan).select(map(column, self.needed(scan)))
         return spilled(self.work, rows).filtered(scan.where)
 
+    def holder(self, field: Field) -> tuple[Source, Field]:
+        """The table that stores a field, and what the field is there."""
+        return self, field
+
     def has_batches(self, scan: Scan) -> bool:
         """Whether it pays to hand these columns over as `batches`."""
         return False

@@ -94,6 +94,10 @@ class Joined(Source):
                 found.setdefault(field.path[0], set()).add(self._sides[side].type(top))
         return {name: types.pop() for name, types in found.items() if len(types) == 1}
 
+    def holder(self, field: Field) -> tuple[Source, Field]:
+        [(side, own), *_] = self._owners(Scan((field,)))[field].items()
+        return self.sides[side], own
+
     def check_missing(self, field: Field) -> None:
         for side, own in (self._pinned.get(field) or dict.fromkeys(self.sides, field)).items():
             self.sides[side].check_missing(own)
