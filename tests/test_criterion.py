@@ -164,3 +164,10 @@ def test_many_days_of_narrow_scores(source, alerts):
     result = hm.evaluate(**source(frame), score="s", positive=1, by="day", weight="w", max_fpr=0.3)
     counts = result.per_class.filter(label=1).select("day", "tp", "fp")
     assert_frame_equal(counts, result.best_threshold.select(counts.columns), check_dtypes=False)
+
+
+def test_infinite_scores_that_exceed_a_budget_are_named_as_the_cause():
+    frame = pl.DataFrame({"y": [1, 0, 1], "s": [np.inf, np.inf, 0.2]})
+    result = hm.evaluate(frame, "y", score="s", positive=1, max_flagged=1)
+    assert result.best_threshold["threshold"].to_list() == [None]
+    assert any("infinite scores exceed a budget" in x for x in result.notes)

@@ -9,8 +9,8 @@ _FLATTERS = (
     "give it as `threshold` (--threshold) on other rows."
 )
 _NONE = (
-    "No threshold meets the criterion{}, so the label metrics are null{}. A floor is too high, or "
-    "a metric is 0/0, as recall is where no row is positive."
+    "No threshold meets the criterion{}, so the label metrics are null{}. A floor is too high, a "
+    "metric is 0/0, as recall is where no row is positive, or infinite scores exceed a budget."
 )
 _NO_COUNTS = (
     "Counts are of one threshold, but these groups do not share one. See `best_threshold` and "
