@@ -33,6 +33,7 @@ def joins():
         truths, answers = (keyed(keys, column) for column in TABLES)
         size, took = alone(f"hm.evaluate({answers!r}, truth_from={truths!r}, on='id')")
         query = f"SELECT y, p, count(*) FROM '{truths}' JOIN '{answers}' USING (id) GROUP BY ALL"
+        query = f"SET enable_progress_bar = false; {query}"
         its_size, its_time = alone(f"import duckdb; duckdb.sql({query!r}).fetchall()")
         figures = (f"{size:,.0f}", f"{its_size:,.0f}", f"{took:.1f}", f"{its_time:.1f}")
         row(keys, *figures, times(its_time / took))
