@@ -1,7 +1,6 @@
 """A verb on each kind of frame, beside the same work done in that frame's own engine."""
 
 import duckdb
-import polars as pl
 
 import hitmiss as hm
 from tests.benchmarks.data import Shape
@@ -18,7 +17,7 @@ def _own_counts(frame):
     connection.from_arrow(table).create("rows")
     y, p = frame.columns
     return {
-        "Polars": (frame, len, lambda x: x.group_by(y, p).agg(pl.len())),
+        "Polars": (frame, len, lambda x: x.lazy().group_by(y, p).len().collect(engine="streaming")),
         "pandas": (frame.to_pandas(), len, lambda x: x.groupby([y, p]).size()),
         "Arrow": (table, len, lambda x: x.group_by([y, p]).aggregate([([], "count_all")])),
         "DuckDB": (
