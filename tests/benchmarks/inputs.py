@@ -43,14 +43,15 @@ def arrays(sizes=(1000, 10_000_000), spellings=SPELLINGS):
             row(f"{size:,} {name}", ms(took["ours"]), ms(took["theirs"]), speed)
 
 
-def delta_table(shape):
+def delta_table(shape, commits):
     """Its folder, and one with hard links to its data files."""
     from deltalake import DeltaTable, write_deltalake
 
-    name = f"delta-{shape.rows}-{shape.labels}-{shape.groups}"
+    name = f"delta-{shape.rows}-{shape.labels}-{shape.groups}-{commits}"
     table, plain = FOLDER / name, FOLDER / f"{name}-plain"
     if not plain.exists():
-        write_deltalake(table, shape.frame(), partition_by=shape.by, mode="overwrite")
+        for i, part in enumerate(shape.frame().iter_slices(-(-shape.rows // commits))):
+            write_deltalake(table, part, partition_by=shape.by, mode="append" if i else "overwrite")
         for file in DeltaTable(table).file_uris():
             link = plain / file.removeprefix(f"{table}/")
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -59,11 +60,13 @@ def delta_table(shape):
 
 
 SHAPES = (Shape(), Shape(labels="string"), Shape(labels="string", groups=100))
+# deltalake writes a checkpoint at every hundredth commit, so 99 is the most that it replays.
+TABLES = (*((x, 1) for x in SHAPES), *((x, 99) for x in SHAPES[:2]))
 
 
-def delta(shapes=SHAPES):
+def delta(tables=TABLES):
     heading("Delta", "Table", "From", "Delta, ms", "Its files as Parquet, ms", "Time ratio")
-    for shape in shapes:
+    for shape, commits in tables:
 
         def in_python(path, by=shape.by):
             return hm.evaluate(path, by=by).summary.rows()
@@ -74,8 +77,9 @@ def delta(shapes=SHAPES):
                 [sys.executable, "-m", "hitmiss", "report", path, *flags]
             )
 
-        table, plain = delta_table(shape)
+        table, plain = delta_table(shape, commits)
+        title = f"{shape}, {commits} commits" if commits > 1 else shape
         for door, run in {"Python": in_python, "the CLI": by_command}.items():
             took, found = race({x: partial(run, x) for x in (table, plain)}, rounds=9, budget=4)
             assert found[table] == found[plain]
-            row(shape, door, ms(took[table]), ms(took[plain]), times(took[table] / took[plain]))
+            row(title, door, ms(took[table]), ms(took[plain]), times(took[table] / took[plain]))
