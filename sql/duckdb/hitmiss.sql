@@ -143,7 +143,8 @@ CREATE OR REPLACE TEMP MACRO hm__in_order(truth, prediction, "order", labels) AS
 END;
 
 CREATE OR REPLACE TEMP MACRO hm__has_scale(truth, prediction, "order") AS
-  hm__require("order" IS NOT NULL OR truth IS NULL OR NOT (typeof(truth) IN ('VARCHAR', 'BLOB') OR typeof(truth) LIKE 'ENUM%' AND typeof(truth) <> typeof(prediction)), 'Classes that are text have no distances, which an ordinal metric or another metric of pairs needs. List them from lowest to highest in `order`.');
+  hm__require("order" IS NOT NULL OR truth IS NULL OR NOT (typeof(truth) IN ('VARCHAR', 'BLOB') OR typeof(truth) LIKE 'ENUM%' AND typeof(truth) <> typeof(prediction)), 'Classes that are text have no distances, which an ordinal metric or another metric of pairs needs. List them from lowest to highest in `order`.')
+  AND hm__require("order" IS NOT NULL OR truth IS NULL OR NOT (ABS(CASE WHEN typeof(truth) LIKE 'ENUM%' THEN list_position(regexp_extract_all(typeof(truth), $$'(?:[^']|'')*'$$), $$'$$ || replace(CAST(truth AS TEXT), $$'$$, $$''$$) || $$'$$) - 1 ELSE TRY_CAST(truth AS DOUBLE) END) >= 9007199254740992 OR ABS(CASE WHEN typeof(prediction) LIKE 'ENUM%' THEN list_position(regexp_extract_all(typeof(prediction), $$'(?:[^']|'')*'$$), $$'$$ || replace(CAST(prediction AS TEXT), $$'$$, $$''$$) || $$'$$) - 1 ELSE TRY_CAST(prediction AS DOUBLE) END) >= 9007199254740992), 'A class is a number of 2^53 or more in size, too large to measure distances from. If it stands for no answer, make it null. Or list the classes from lowest to highest in `order`.');
 
 -- A class's position in `order` or in its ENUM, or else its value. A stray has none.
 CREATE OR REPLACE TEMP MACRO hm__scale_place(x, "order") AS
@@ -358,7 +359,7 @@ CREATE OR REPLACE TEMP MACRO hm__crossed_gaps(pairs, power) AS [
 
 -- `value`, once every row's classes are known to be on the scale.
 CREATE OR REPLACE TEMP MACRO hm__if_on_scale(value, truth, prediction, "order", labels) AS CASE WHEN hm__is_order("order") AND bool_and(
-  hm__in_order(hm__label(truth), hm__label(prediction), "order", labels) AND hm__has_scale(hm__label(truth), prediction, "order")
+  hm__in_order(hm__label(truth), hm__label(prediction), "order", labels) AND hm__has_scale(hm__label(truth), hm__label(prediction), "order")
 ) THEN value END;
 
 

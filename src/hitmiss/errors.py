@@ -24,6 +24,10 @@ RULES = {
         "Classes that are text have no distances, which an ordinal metric or another metric of "
         "pairs needs. List them from lowest to highest in `order`"
     ),
+    "off_scale": (
+        "A class is a number of 2^53 or more in size, too large to measure distances from. If it "
+        "stands for no answer, make it null. Or list the classes from lowest to highest in `order`"
+    ),
     "every_pair": 'A confusion matrix has every pair, so its labels can only be "truth"',
     "no_costs": "mean_cost needs `costs`: the price of each (truth, prediction) pair",
     "negative": "Give `negative`, the class to predict below the threshold, other than `positive`",

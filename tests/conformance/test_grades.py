@@ -140,6 +140,32 @@ def test_text_needs_an_order(door):
         door("summary", spelled("ab", "aa"), "y", "p", metrics=["kappa_linear"])
 
 
+# NumPy casts NaN to the second prediction.
+HUGE = [([2**53, 2**53 + 1], [2**53 + 1, 2**53]), ([1, 2], [1, -(2**63) + 1])]
+
+
+@pytest.mark.parametrize(("truth", "prediction"), HUGE)
+@pytest.mark.parametrize("metric", ["mean_absolute_error", "kappa_linear"])
+def test_classes_too_large_for_exact_distances_are_refused(door, truth, prediction, metric):
+    with pytest.raises(Exception, match="too large to measure distances"):
+        door("summary", pl.DataFrame({"y": truth, "p": prediction}), "y", "p", metrics=[metric])
+
+
+def test_so_they_are_in_a_comparison():
+    frame = pl.DataFrame(dict(zip("yp", HUGE[0], strict=True))).with_columns(q="y")
+    with pytest.raises(hm.HitmissError, match="too large to measure distances"):
+        hm.compare(frame, "y", "p", "q", metrics="mean_absolute_error")
+    with pytest.raises(hm.HitmissError, match="too large to measure distances"):
+        hm.evaluate(frame, "y", "p", metrics="within_one")
+
+
+def test_large_classes_below_that_or_in_an_order_are_exact(door):
+    for start, order in ((2**53 - 3, None), (2**60, [2**60 + x for x in range(3)])):
+        frame = pl.DataFrame({"y": [0, 1, 2, None], "p": [1, 1, 0, 2**61]}) + start
+        found = door("summary", frame, "y", "p", metrics=["mean_absolute_error"], order=order)
+        assert_rows(found, [{"mean_absolute_error": 1.0}])
+
+
 @pytest.mark.parametrize(("truth", "prediction"), [("abz", "aba"), ("aba", "abz")])
 def test_a_class_that_order_lacks_is_refused(door, truth, prediction):
     with pytest.raises(Exception, match="not in `order`"):

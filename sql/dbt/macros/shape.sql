@@ -104,6 +104,9 @@ CASE
 {%- endfor %}
 {% elif q.is_ordinal %}
   {{ hitmiss.shape_raise_if(d, d.no_scale.format("truth", "prediction"), q.faults.no_scale, "truth", skip) }}
+{%- for x in roles %}
+  {{ hitmiss.shape_raise_if(d, d.off_scale.format(x), q.faults.off_scale, x, skip) }}
+{%- endfor %}
 {%- endif %}
 {%- if q.only_classes %}
   {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.other_class, "truth", skip) }}

@@ -16,6 +16,7 @@ from hitmiss.options import MetricOptions
 
 def pair_expression(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Expr:
     scale, (truth, prediction) = Scale(rows.dtype, options, [wanted.metric]), rows.labels.values()
+    prediction = pl.when(rows.scored).then(prediction)
     sums: dict[str, pl.Expr] = {}
 
     def once(aggregate: pl.Expr) -> pl.Expr:
@@ -37,7 +38,7 @@ def pair_expression(wanted: Output, rows: Rows, options: MetricOptions) -> pl.Ex
     value = of_aggregates(formula, sums)
     if not options.order:
         return value
-    judged = [truth] if options.truth_only else [truth, pl.when(rows.scored).then(prediction)]
+    judged = [truth] if options.truth_only else [truth, prediction]
     return pl.when(is_ordered(x, rows.dtype, options.order).all() for x in judged).then(value)
 
 

@@ -11,7 +11,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
 from hitmiss.metrics import Metric
-from hitmiss.metrics.algebra import Pair, Power, gap, gaps_from
+from hitmiss.metrics.algebra import EXACT_BELOW, Pair, Power, gap, gaps_from
 from hitmiss.options import Label, MetricOptions
 
 # Spreads an aggregate over the rows of its group.
@@ -58,7 +58,10 @@ class Scale:
     def place(self, label: pl.Expr) -> pl.Expr:
         if not self._is_ordinal:
             return pl.when(label.is_not_null()).then(0.0)
-        return (position(label, self._dtype, self._order) if self._order else label).cast(float)
+        if self._order:
+            return position(label, self._dtype, self._order).cast(float)
+        is_off = (place := label.cast(float)).abs() >= EXACT_BELOW
+        return pl.when(guard(is_off, str(errors.broken("off_scale")))).then(place)
 
     def pair(
         self, truth: pl.Expr, prediction: pl.Expr, is_real: pl.Expr, over: Over

@@ -23,6 +23,8 @@ class Number(Protocol):
 
 N = TypeVar("N", bound=Number)
 Power = Literal[1, 2]
+# From here on, doubles skip whole numbers.
+EXACT_BELOW = 2**53
 
 
 # Is handed each step of a formula, with a name for it. SQL gives the step a column of its own.

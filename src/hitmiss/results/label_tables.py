@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hitmiss.errors import HitmissError
+from hitmiss.frames.guards import plain_errors
 from hitmiss.frames.ops import barely_optimised, joined
 from hitmiss.frames.scales import sort_keys
 from hitmiss.frames.tables import ClassTable
@@ -87,4 +88,5 @@ def _scored(
     how, classes = counts.how, scored.by_class().cells.lazy()
     table = ClassTable(classes, how.keys, counts.dtype, options, weighted=how.weighted)
     queries = table.summary(overall, counts.cells.lazy()), table.per_class(of_classes)
-    return pl.collect_all(queries, engine="in-memory", optimizations=barely_optimised())
+    with plain_errors():
+        return pl.collect_all(queries, engine="in-memory", optimizations=barely_optimised())

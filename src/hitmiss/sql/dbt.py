@@ -102,7 +102,7 @@ def formulas() -> str:
             "named": errors.text_against_numbers("{truth}", "the classes that were named"),
             "weight": errors.bad_weight("{weight}"),
             "order": errors.not_in_order(),
-            "no_scale": str(errors.broken("no_scale")),
+            **{x: str(errors.broken(x)) for x in ("no_scale", "off_scale")},
         },
         "name_taken": errors.name_taken("{0}"),
         "rules": {x: str(errors.broken(x)) for x in _RULES}
@@ -130,7 +130,7 @@ def _typed(sql: Mapping[str, str], columns: Sequence[Output]) -> Context:
 def _dialect(d: Dialect) -> dict[str, str]:
     used = ("double", "bigint", "as_number", "infinity", "alike", "fail", "once", "ending")
     tests = ("not_nan", "is_finite", "is_float", "is_text", "is_nested")
-    scales = ("place", "last_place", "no_scale")
+    scales = ("place", "last_place", "no_scale", "off_scale")
     escapes = {"backslash": "\\", "quote": "'", "newline": "\n"}
     fragments = {name: d.fragments[name] for name in (*used, *tests, *scales)}
     return fragments | {name: d.literal(text)[1:-1] for name, text in escapes.items()}

@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 
 from hitmiss.errors import HitmissError, extra
+from hitmiss.metrics.algebra import EXACT_BELOW
 from hitmiss.options import Label, one_of
 from hitmiss.redaction import masked
 from hitmiss.sql.ops import text
@@ -128,7 +129,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         **_type_matches("toTypeName({0})", "match"),
         "as_number": "toFloat64OrNull(toString({0}))",
         "is_single": "toTypeName({0}) LIKE '%Float32%'",
-        "place": "accurateCastOrNull({0}, 'Float64')",
+        "place": "ifNull(toFloat64OrNull(toString({0})), accurateCastOrNull({0}, 'Float64'))",
         "fail": "throwIf(ifNull({2}, 0), {0})",
         "alike": "accurateCast({0}, if({1}, 'Nullable(Float64)', toTypeName({0})))",
         "length": "nullIf(length({0}), 0)",  # its arrays cannot be NULL
@@ -247,7 +248,8 @@ def dialect_named(name: str) -> Dialect:
     one_of("dialect", found, DIALECTS)
     specific = _SPECIFIC[found]
     portable = {key: _translate(x, found) for key, x in _PORTABLE.items() if key not in specific}
-    return Dialect(found, _USUAL | portable | specific)
+    fragments = _USUAL | portable | specific
+    return Dialect(found, fragments | {"off_scale": f"ABS({fragments['place']}) >= {EXACT_BELOW}"})
 
 
 def _translate(fragment: str, dialect: DialectName) -> str:

@@ -88,7 +88,7 @@ class Query(NamedTuple):
             "unscored": d.literal(errors.unscored_class(truth)),
             "unlisted": d.literal(errors.unlisted_class(truth, self.list_classes)),
             "order": d.literal(errors.not_in_order()),
-            "no_scale": d.literal(str(errors.broken("no_scale"))),
+            **{x: d.literal(str(errors.broken(x))) for x in ("no_scale", "off_scale")},
         }
         return {
             "d": dict(d.fragments),

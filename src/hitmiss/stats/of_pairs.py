@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hitmiss.frames.guards import plain_errors
 from hitmiss.frames.scales import Scale, reach
 from hitmiss.metrics.algebra import Pair, Pairs, Power
 from hitmiss.metrics.arrays import OPS, Array
@@ -90,7 +91,8 @@ class OfPairs:
         cells = {"group": self._cells.group[truth], "t": labels[truth], "p": labels[given]}
         is_real = pl.int_range(pl.len()) < real
         pair = self._scale.pair(pl.col("t"), pl.col("p"), is_real, _over_group)
-        return Pair(*(x.to_numpy() for x in pl.DataFrame(cells).select(**pair._asdict())))
+        with plain_errors():
+            return Pair(*(x.to_numpy() for x in pl.DataFrame(cells).select(**pair._asdict())))
 
     def _reaches(self, truth: Array, given: Array, amounts: Array, power: Power) -> list[Array]:
         """For each class and then an abstention, its gaps to all truths, and to all answers."""

@@ -8,11 +8,11 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from hitmiss.metrics.algebra import EXACT_BELOW
 from hitmiss.metrics.arrays import Array
 
 # Python orders this many strings sooner than Polars starts a query.
 _FEW_VALUES = 500
-_EXACT = 1 << 53
 
 
 class Ranks(NamedTuple):
@@ -137,7 +137,7 @@ def _by_range(values: pl.Series) -> Ranks | None:
     if not values.dtype.is_integer():
         return None
     low, high = cast(int, values.min()), cast(int, values.max())
-    fits = max(-low, high) < _EXACT and _is_narrow(high - low, len(values))
+    fits = max(-low, high) < EXACT_BELOW and _is_narrow(high - low, len(values))
     return _counted_from(values, low, high) if fits else None
 
 

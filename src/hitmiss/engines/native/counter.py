@@ -13,11 +13,10 @@ from hitmiss.engines.native.tallying import ByCell, ByCluster, Entries
 from hitmiss.engines.plan import CodedCounts, Plan, Route
 from hitmiss.fields import Bucket, Roles, Value
 from hitmiss.frames import labels as rules
+from hitmiss.metrics.algebra import EXACT_BELOW
 from hitmiss.sources.source import Batches, Declined, Source
 from hitmiss.sources.workspace import threads
 from hitmiss.tally.arrays import Codes
-
-_EXACT = 1 << 53
 
 
 def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame | CodedCounts:
@@ -82,7 +81,7 @@ def _typed(values: list[pl.Series], batches: Batches, roles: Roles) -> dict[str,
     """The values of the groups' codes and of the labels', in the types of their columns."""
     names = (x.name for x in (roles.truth, *roles.predictions.values()))
     dtype = rules.label_type({name: rules.widest(batches.types[name]) for name in names})
-    if dtype.is_float() and not values[-1].is_between(-_EXACT, _EXACT).all():
+    if dtype.is_float() and not values[-1].is_between(-EXACT_BELOW, EXACT_BELOW).all():
         raise Declined  # as floats, some of these integers would be one class
     groups = zip(roles.keys, map(_name, roles.by), values, strict=False)
     typed = {key: batches.restored(name, x) for key, name, x in groups}
