@@ -17,8 +17,8 @@ from hitmiss.sql.dialects import DUCKDB
 # A row's place in its table, from 0.
 POSITION = "hm_position"
 _OFF_BY_ONE = (
-    " If a file has no header, give --no-header, and name the column of any that has one. A blank "
-    "line at a file's end is not a row."
+    " If a file has no header, give --no-header, and name the column of any that has one. In a "
+    "file of one column a blank line is a row, unless it is at the end."
 )
 
 
