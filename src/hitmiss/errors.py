@@ -186,9 +186,10 @@ def unknown_length(column: str) -> str:
     )
 
 
-def unlisted_class(column: str, classes: Sequence[object]) -> str:
+def unlisted_class(column: str, classes: Sequence[object], label: object = None) -> str:
+    what = "a class that" if label is None else f'"{label}", which'
     return (
-        f"Column {column} holds a class that has no place in the list of scores, whose classes are "
+        f"Column {column} holds {what} has no place in the list of scores, whose classes are "
         f"{listing(list(map(str, classes)))}. Name the class of each position, in order, as in "
         'classes=["cat", "dog"] or --classes cat,dog.'
     )

@@ -190,7 +190,7 @@ def test_a_position_out_of_range(column, value):
         ({"score": ["p_neg", "p_neu"], "classes": [0, 1]}, "holds no list"),
         ({"score": "probs", "classes": ["a", "b", "a"]}, "each once"),
         ({"score": "probs", "classes": {"a", "b", "c"}}, "each position"),
-        ({"score": "probs", "classes": [1, 2, 3]}, "no place in the list"),
+        ({"score": "probs", "classes": [1, 2, 3]}, '"0", which has no place in the list'),
         ({"score": "probs", "classes": [1, 2, 3], "positive": 1, "threshold": 0.5}, "no place"),
         ({"score": "probs", "positive": 7, "threshold": 0.5}, 'no class "7"'),
         ({"score": "probs", "threshold": 0.5}, "needs `positive`"),
@@ -291,6 +291,16 @@ def test_the_verbs(verb, dtype):
 def test_the_verbs_refuse(frame, truth, options, message):
     with pytest.raises(hm.HitmissError, match=message):
         hm.score_summary(frame, truth, "probs", **options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [([0, 7], "holds 7, "), (["neg", "NEG"], 'holds "NEG", which has no')]
+)
+def test_a_truth_with_no_place_is_named_whatever_its_column_is_called(labels, message):
+    frame = ROWS.head(2).with_columns(pl.Series("y {} {x}", labels))
+    for call in (hm.score_summary, hm.evaluate):
+        with pytest.raises(hm.HitmissError, match=message):
+            call(frame, "y {} {x}", score="probs", classes=NAMES)
 
 
 def test_a_lazy_verb_reads_no_list_until_it_is_collected():

@@ -107,7 +107,7 @@ def check_classes(tally: Tally, roles: Roles, request: Request) -> None:
         if are_names(listed) and isinstance(label, str) and re.fullmatch(r"-?\d+", label):
             raise HitmissError(no_position(quoted(column), len(listed), label))
         if label in truths:
-            raise HitmissError(unlisted_class(quoted(column), listed))
+            raise HitmissError(unlisted_class(quoted(column), listed, label))
 
 
 class _Finder:

@@ -14,13 +14,17 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 
+# Where a message shows a value. Unlike braces, it is in no name that the message quotes.
+HOLE = "\0"
 _MESSAGE = re.compile(r'values: \["hitmiss: (.*?) \(end\)"', re.DOTALL)
 
 
 def guard(fault: pl.Expr, message: str, value: pl.Expr | None = None) -> pl.Expr:
-    """True, but fails the query with `message` where `fault` holds. A `value` fills its `{}`."""
-    text = f"hitmiss: {message} (end)"
-    filled = pl.lit(text) if value is None else pl.format(text, pl.when(fault).then(value))
+    """True, but fails the query with `message` where `fault` holds. `value` fills its `HOLE`."""
+    filled = pl.lit(text := f"hitmiss: {message} (end)")
+    if value is not None:
+        before, _, after = map(pl.lit, text.partition(HOLE))
+        filled = pl.concat_str(before, pl.when(fault).then(value), after)
     return pl.when(fault).then(filled).cast(pl.Int8).is_null()
 
 

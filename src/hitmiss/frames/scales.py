@@ -8,7 +8,7 @@ import polars as pl
 
 from hitmiss import errors
 from hitmiss.frames import labels as rules
-from hitmiss.frames.guards import guard
+from hitmiss.frames.guards import HOLE, guard
 from hitmiss.frames.ops import OPS
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import EXACT_BELOW, Pair, Power, gap, gaps_from
@@ -39,7 +39,7 @@ def in_order(classes: pl.Series, order: Sequence[Label] | None) -> pl.Series:
 def is_ordered(label: pl.Expr, dtype: pl.DataType, order: Sequence[Label]) -> pl.Expr:
     """Guards a label, unless it is null, against being left out of `order`."""
     is_stray = label.is_not_null() & position(label, dtype, order).is_null()
-    return guard(is_stray, errors.not_in_order('"{}"'), label.cast(pl.String))
+    return guard(is_stray, errors.not_in_order(f'"{HOLE}"'), label)
 
 
 class Scale:

@@ -13,7 +13,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Recipe, quoted
 from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import column
-from hitmiss.frames.guards import guard
+from hitmiss.frames.guards import HOLE, guard
 from hitmiss.frames.scales import position
 from hitmiss.options import Label
 from hitmiss.score_classes import are_names, check_columns, list_classes, list_places
@@ -55,15 +55,16 @@ def named_labels(
         return truth, dtype
     place = truth.cast(pl.Float64).fill_nan(None)
     named = place.replace_strict(list(map(float, range(len(classes)))), classes, default=None)
-    message = errors.no_position(name, len(classes), "{}")
+    message = errors.no_position(name, len(classes), HOLE)
     is_beyond = place.is_not_null() & named.is_null()
-    return pl.when(guard(is_beyond, message, truth.cast(pl.String))).then(named), pl.String()
+    return pl.when(guard(is_beyond, message, truth)).then(named), pl.String()
 
 
 def is_listed(truth: pl.Expr, dtype: pl.DataType, classes: Sequence[Label], name: str) -> pl.Expr:
     """An aggregate that guards a truth against having no place in a list of scores."""
-    seen = truth.drop_nulls().unique()
-    return guard(position(seen, dtype, classes).has_nulls(), errors.unlisted_class(name, classes))
+    seen = truth.drop_nulls().unique().sort()  # so that it is the same wherever it is mentioned
+    strays = seen.filter(position(seen, dtype, classes).is_null())
+    return guard(strays.len() > 0, errors.unlisted_class(name, classes, HOLE), strays.first())
 
 
 def sigmoid(logit: pl.Expr) -> pl.Expr:
@@ -127,7 +128,8 @@ def place_in_list(
     place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
     has_place = place.is_between(0, len(classes) if classes else lists.list.len().max(), "left")
     is_stray = truth.is_not_null() & (place.is_null() | ~has_place)
-    return pl.when(guard(is_stray, errors.unlisted_class(name, classes or _POSITIONS))).then(place)
+    message = errors.unlisted_class(name, classes or _POSITIONS, HOLE)
+    return pl.when(guard(is_stray, message, truth)).then(place)
 
 
 def with_scores(rows: pl.LazyFrame, recipes: Sequence[Recipe]) -> pl.LazyFrame:
