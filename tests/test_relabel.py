@@ -285,6 +285,30 @@ def test_a_model_that_misses_the_only_class_fails_its_gate(cli, tmp_path):
     assert cli("report", csv(tmp_path, "1,0 1,0"), "--require=accuracy>0").exit_code == 1
 
 
+@pytest.mark.parametrize("word", ["Total", "Grand Total", "cat total", "TOTALS:"])
+def test_a_row_of_totals_is_not_silently_a_class(cli, tmp_path, word):
+    path = tmp_path / "pivot.csv"
+    path.write_text(f"y,p,q,s,n\ncat,cat,cat,0.9,3\ndog,cat,dog,0.6,1\n{word},,,,4\n")
+    for command in (
+        ["report"],
+        ["report", "--no-matrix"],
+        ["report", "--score=s", "--positive=cat", "--threshold=0.5"],
+        ["compare", "--baseline=q", "--candidate=p"],
+    ):
+        stopped = cli(*command, path, "--weight=n")
+        assert (stopped.exit_code, "a table's totals" in stopped.stderr) == (2, True)
+    assert cli("report", path, "--match-case").exit_code == 0
+    assert any(f'truth is "{word}"' in x for x in hm.evaluate(path).notes)
+    mended = hm.evaluate(path, weight="n", where="p IS NOT NULL")
+    assert (mended.summary["accuracy"].item(), mended.notes) == (0.75, [])
+
+
+@pytest.mark.parametrize("matrix", [True, False])
+def test_a_class_called_total_is_a_class(tmp_path, matrix):
+    path = csv(tmp_path, "total,tax total, tax,tax teetotal,")
+    assert hm.evaluate(path, matrix=matrix).notes == []
+
+
 def test_stray_answers():
     frame = pl.DataFrame({"y": ["a", "b", "b", None], "p": ["a", "b", "maybe", "x"], "q": "a"})
     for result in (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
 
 _MOST_SHOWN = 3
+_TOTALS = r"(?i)(^| )(sub)?totals?:?$"
 
 
 class _Doubt(NamedTuple):
@@ -58,6 +59,8 @@ class Doubts:
         twins = [] if self._ignore_case is False else _twins(tally.classes)
         if twins:
             return [self._of_twins(twins)]
+        if totals := _totals(tally):
+            return [self._of_totals(totals)]
         if how.cutoff:
             return []
         columns = [x for x in (how.baseline, how.prediction) if x is not None]
@@ -102,19 +105,33 @@ class Doubts:
             f"({_some(predicted)}) have no class in common, so every answer is wrong."
         )
         note = f"{fact} If they name the same classes, say which is which with `relabel`."
-        options = self._options
-        listed = {str(x).lower() for x in (*options.named_classes, *(options.order or ()))}
-        is_meant = self._ignore_case is False or any(str(x).lower() in listed for x in predicted)
-        if is_meant or self._is_shard or len(true) == 1:
+        if self._may_be_meant(predicted) or len(true) == 1:
             return _Doubt(note)
         pairs = zip(predicted[:_MOST_SHOWN], true, strict=False)
         flags = " ".join(_relabel_flag(*pair) for pair in pairs)
-        way = "list them all in --labels" if self._ignore_case else "add --match-case"
         return _Doubt(
             note,
             f"{fact} If they name the same classes, say which is which, as in: {flags}. "
-            f"That example only pairs them in sorted order. If they are other classes, {way}.",
+            "That example only pairs them in sorted order. If they are other classes, "
+            f"{self._way_to_insist}.",
         )
+
+    def _of_totals(self, totals: list[str]) -> _Doubt:
+        fact = f"The rows whose truth is {_some(totals)} have no prediction, and count as misses."
+        note = f"{fact} If they are a table's totals, delete them, or leave them out with `where`."
+        if self._may_be_meant(totals):
+            return _Doubt(note)
+        return _Doubt(note, f"{note} If these are classes, {self._way_to_insist}.")
+
+    def _may_be_meant(self, classes: Iterable[Any]) -> bool:
+        options = self._options
+        listed = {str(x).lower() for x in (*options.named_classes, *(options.order or ()))}
+        is_listed = any(str(x).lower() in listed for x in classes)
+        return is_listed or self._ignore_case is False or self._is_shard
+
+    @property
+    def _way_to_insist(self) -> str:
+        return "list them all in --labels" if self._ignore_case else "add --match-case"
 
     def _of_strays(self, strays: pl.Series) -> list[_Doubt]:
         options = self._options
@@ -153,6 +170,21 @@ def _twins(classes: pl.Series) -> list[str]:
     plain = spelling.as_read(spelling.folded(text)).fill_null("")
     twice = plain.filter(plain.is_duplicated())
     return text.filter(plain == twice[0]).to_list() if len(twice) else []
+
+
+def _totals(tally: Tally) -> list[str]:
+    """The true classes that are named like a spreadsheet's totals, and have no answer at all."""
+    if not (tally.how.from_text and is_text(tally.dtype)):
+        return []
+    true = tally.true_classes.cast(pl.String)
+    if (named := true.filter(true.str.contains(_TOTALS))).is_empty():
+        return []
+    if tally.how.layout == "classes":
+        has_answers = pl.col("abstained") < pl.col("rows")
+    else:
+        has_answers = pl.col(tally.how.cell[-1]).is_not_null()
+    answered = tally.cells.filter(has_answers)[tally.how.labels[0]].cast(pl.String)
+    return named.filter(~named.is_in(answered.implode())).to_list()
 
 
 def _predicted(tally: Tally) -> list[pl.Series]:
