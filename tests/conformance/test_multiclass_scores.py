@@ -171,5 +171,5 @@ def test_order():
     assert job["label", "roc_auc"].equals(usual[order]["label", "roc_auc"])
     with pytest.raises(hm.HitmissError, match="not in `order`"):
         hm.score_per_class(FRAME, "y", SCORES, order=order[:3])
-    absent = hm.score_per_class(FRAME.filter(pl.col("y") > 0), "y", SCORES, order=order[:3])
+    absent = hm.score_per_class(FRAME.filter(pl.col("y") > 0), "y", SCORES, order=order)
     assert absent["label"].to_list() == order
