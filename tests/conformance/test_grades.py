@@ -178,6 +178,12 @@ def test_also_where_only_rows_are_ordered(tables, verb):
         tables(verb, spelled("abz", "aba"), "y", "p", order=["b", "a"], labels="truth")
 
 
+@pytest.mark.parametrize("verb", ["summary", "per_class", "confusion_matrix"])
+def test_the_answer_on_a_row_with_no_truth_need_not_be_in_order(tables, verb):
+    found = tables(verb, spelled("ab_", "abz"), "y", "p", order=["b", "a"])
+    assert len(found) == (1 if verb == "summary" else 2)
+
+
 def test_the_class_that_order_lacks_is_named():
     for call in (hm.summary, hm.evaluate):
         with pytest.raises(hm.HitmissError, match='The class "z" is not in `order`'):
