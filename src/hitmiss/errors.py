@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import os
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from types import ModuleType
 
 from hitmiss.redaction import masked, redacted
@@ -147,12 +147,18 @@ def no_threshold(column: str) -> str:
     )
 
 
+def _common_start(names: Sequence[str]) -> int:
+    """The number of characters that all the names begin with."""
+    places = (len(set(x)) == 1 for x in zip(*names, strict=False))
+    return sum(takewhile(bool, places))
+
+
 def unscored_class(column: str, names: Sequence[str] = ()) -> str:
     """Given the `names` of columns that were taken for classes, it guesses at the mapping."""
     if not names:
         return f"Column {column} holds a class that has no score column. Give one for every class."
-    start = len(os.path.commonprefix(names))  # noqa: RUF071 (names, not paths)
-    end = len(os.path.commonprefix([name[start:][::-1] for name in names]))  # noqa: RUF071
+    start = _common_start(names)
+    end = _common_start([name[start:][::-1] for name in names])
     guesses = {name[start : len(name) - end] or "CLASS": name for name in names[:3]}
     mapping = ", ".join(
         [*(f"{k!r}: {x!r}" for k, x in guesses.items()), *["..."] * (len(names) > 3)]
