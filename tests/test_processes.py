@@ -115,7 +115,11 @@ SCORE_JOBS = [
 @pytest.mark.parametrize("job", SCORE_JOBS)
 @pytest.mark.parametrize(
     ("number", "most_bytes", "message"),
-    [(0, 20_000, "Set TMPDIR"), (signal.SIGINT, -1, "KeyboardInterrupt"), (signal.SIGKILL, -1, "")],
+    [
+        (0, 20_000, "Set TMPDIR"),
+        (signal.SIGINT, resource.RLIM_INFINITY, "KeyboardInterrupt"),
+        (signal.SIGKILL, resource.RLIM_INFINITY, ""),
+    ],
 )
 def test_sorting_on_disk_leaves_nothing_behind(tmp_path, job, number, most_bytes, message):
     def prepare():

@@ -75,7 +75,8 @@ def test_every_table_of_many_batches(in_batches, kind, groups, weight):
     result = hm.evaluate(frame, score="s", optimize="f1", **options)
     summary, best, curve = [], [], []
     for key, part in oracle.groups(frame, by):
-        given = {"y_true": part["y"], "y_score": part["s"], "sample_weight": weight and part["w"]}
+        scores = part["s"].cast(float)  # scikit-learn counts in the precision of the scores
+        given = {"y_true": part["y"], "y_score": scores, "sample_weight": weight and part["w"]}
         auc, precision = sk.roc_auc_score(**given), sk.average_precision_score(**given)
         summary.append(key | {"roc_auc": auc, "average_precision": precision})
         p, r, thresholds = sk.precision_recall_curve(

@@ -228,7 +228,9 @@ def test_an_unreachable_floor_gives_null_and_doing_nothing_can_be_cheapest(verbs
 
 def test_calibration(verbs):
     frame = scored(8).drop_nulls("y").with_columns(pl.col("s") * 0.999 + 1e-4)
-    observed, mean = calibration.calibration_curve(frame["y"] == -1, frame["s"], n_bins=5)
+    observed, mean = calibration.calibration_curve(
+        frame["y"] == -1, frame["s"], n_bins=5, strategy="uniform"
+    )
     found = verbs("calibration", frame, "y", "s", positive=-1, bins=5)
     ece = np.average(np.abs(observed - mean), weights=np.histogram(frame["s"], 5, (0, 1))[0])
     assert_rows(
