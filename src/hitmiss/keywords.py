@@ -129,12 +129,12 @@ class LeaderboardKeywords(
     _BatchColumnKeywords,
     _ScoringKeywords,
     _ResamplingKeywords,
+    _ScoreKeywords,
     _ReadingKeywords,
     total=False,
 ):
     metric: MetricLike
     model: str | None
-    logits: bool
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

@@ -234,7 +234,39 @@ def test_extreme_logits(source):
     assert found["brier"].to_list() == [pytest.approx(0.25 / 5), None]
 
 
-def test_compare_and_leaderboard_take_logits_and_compare_lists():
+@pytest.mark.parametrize("layout", ["wide", "long", "long, joined"])
+@pytest.mark.parametrize("kind", ["frame", "parquet", "ndjson"])
+def test_a_leaderboard_of_lists(layout, kind, tmp_path):
+    """Each model is the best of some group."""
+    rng, ids, group = np.random.default_rng(1), ROWS["ids"].to_numpy(), ROWS["key"].to_numpy() % 3
+    logits = {
+        name: rng.normal(size=(len(ids), 3)) + 3 * np.eye(3)[ids] * (group == i)[:, None]
+        for i, name in enumerate("abc")
+    }
+    how = {"metric": "log_loss", "positive": "neu"}
+    plain = {name: softmax(x, 1)[:, 1] for name, x in logits.items()}
+    expected = hm.leaderboard(truth=ROWS["y"], predictions=plain, by={"g": group}, **how)
+    how |= {"classes": NAMES, "logits": True}
+    found = hm.leaderboard(truth=ids, predictions=logits, by={"g": group}, **how)
+    assert_frame_equal(found, expected)
+
+    rows = ROWS.select(
+        "key", "ids", g=group, **{k: pl.Series(x.tolist()) for k, x in logits.items()}
+    )
+    how |= {"truth": "ids", "by": "g", "predictions": list(logits)}
+    if layout != "wide":
+        rows = rows.unpivot(list(logits), index=["key", "ids", "g"])
+        how |= {"predictions": "value", "model": "variable", "on": "key"}
+    if layout == "long, joined":
+        rows, how = rows.drop("ids"), how | {"truth_from": ROWS.select("key", "ids")}
+    if kind != "frame":
+        getattr(rows, f"write_{kind}")(rows := tmp_path / f"rows.{kind}")
+    assert_frame_equal(hm.leaderboard(rows, **how), expected, check_dtypes=False)
+    with pytest.raises(hm.HitmissError, match="`classes` names 2"):
+        hm.leaderboard(rows, **how | {"classes": NAMES[:2]})
+
+
+def test_compare_and_leaderboard_take_logits_and_lists():
     frame = BINARY.with_columns(
         a=expit(BINARY["z_spam"].to_numpy()),
         b=expit(BINARY["z_ham"].to_numpy()),
@@ -248,11 +280,8 @@ def test_compare_and_leaderboard_take_logits_and_compare_lists():
         sides = ((given, how | options), (plain, how))
         pairs = (hm.compare(frame, baseline_score=a, candidate_score=b, **x) for (a, b), x in sides)
         assert_frame_equal(*pairs)
-    sides = ((["z_spam", "z_ham"], {"logits": True}), (["a", "b"], {}))
-    boards = (hm.leaderboard(frame, predictions=m, metric="log_loss", **how, **x) for m, x in sides)
-    assert_frame_equal(*(x.drop("model") for x in boards))
-    with pytest.raises(hm.HitmissError, match="must be numbers"):
-        hm.leaderboard(frame, predictions=["probs", "other"], metric="log_loss", **how)
+        boards = (hm.leaderboard(frame, predictions=m, metric="log_loss", **x) for m, x in sides)
+        assert_frame_equal(*(x.drop("model") for x in boards))
 
 
 @VERBS

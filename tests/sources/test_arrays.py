@@ -250,9 +250,17 @@ def test_the_types_of_pandas_keep_their_values(kind):
     assert found.select("group", "rows", "accuracy").rows() == [("2027-01", 1, 0), (None, 1, 1)]
 
 
-def test_a_leaderboard_asks_for_one_column_of_probabilities():
-    with pytest.raises(hm.HitmissError, match=r'"new" has several values.*x\[:, 1\]'):
-        hm.leaderboard(truth=[0, 1], predictions={"new": np.eye(2)}, metric="roc_auc", positive=1)
+def test_a_leaderboard_takes_rows_of_probabilities_only_for_a_metric_of_scores():
+    given = {"truth": [0, 1], "predictions": {"old": [0.7, 0.2], "new": np.eye(2)}}
+    board = hm.leaderboard(**given, metric="roc_auc", positive=1)
+    assert board.select("model", "roc_auc").rows() == [("new", 1), ("old", 0)]
+    with pytest.raises(hm.HitmissError, match=r'"new".* does not hold class labels'):
+        hm.leaderboard(truth=[0, 1], predictions={"old": [0, 1], "new": np.eye(2)})
+
+
+def test_a_weight_has_one_value_in_a_row():
+    with pytest.raises(hm.HitmissError, match=r'"weight" has several values.*x\[:, 1\]'):
+        hm.evaluate(truth=[0, 1], prediction=[0, 1], weight=np.eye(2))
 
 
 @pytest.mark.parametrize("role", ["score", "by"])

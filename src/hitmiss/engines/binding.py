@@ -62,8 +62,8 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
 def with_plain_scores(
     source: Source, roles: Roles, where: str | None, request: Request
 ) -> tuple[Source, Roles, Request]:
-    """The same, with lists of scores and logits as plain score columns. It may be called twice."""
-    if not roles.scores or isinstance(source, WithScores):
+    """The same, with lists of scores and logits as plain score columns."""
+    if not roles.scores:
         return source, roles, request
     lone = () if has_class_scores(request.score) else roles.scores.values()
     is_meant = request.has_class_scores or bool(request.class_names)
@@ -264,8 +264,7 @@ def _check_types(roles: Roles, schema: Schema, request: Request) -> None:
     labels = [roles.truth, *roles.predictions.values()]
     for together in [[x] for x in labels] if request.relabel or request.class_names else [labels]:
         rules.label_type(typed(*together))
-    may_be_lists = not has_class_scores(request.score) and request.metric is None
-    lists = typed(*roles.scores.values()) if may_be_lists else {}
+    lists = {} if has_class_scores(request.score) else typed(*roles.scores.values())
     for name, dtype in typed(*scan.numbers).items():
         rules.check_number(item_type(dtype) if name in lists else dtype, name, "weights and scores")
     for name, dtype in typed(*scan.times).items():

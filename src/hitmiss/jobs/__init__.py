@@ -89,6 +89,7 @@ def _run(given: Any, request: Request, *, is_paired: bool = False) -> Outcome:
 
 def _carry_out(source: Source, request: Request) -> Outcome:
     source, roles, where = bind(request, source)
+    source, roles, request = with_plain_scores(source, roles, where, request)
     outcome = measured(source, roles, where, request)._replace(notes=sorted(source.work.notes))
     if request.candidate_from is None:
         return outcome

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import polars as pl
 
-from hitmiss.engines.binding import bind
+from hitmiss.engines.binding import bind, with_plain_scores
 from hitmiss.errors import HitmissError, listing
 from hitmiss.fields import Field, Passes, quoted
 from hitmiss.frames.columns import column
@@ -72,7 +72,7 @@ def _rows(given: Any, request: Request) -> Iterator[Source]:
             yield source
 
 
-def _planned(given: Source, request: Request) -> tuple[Source, Rounds]:
+def _planned(given: Source, request: Request) -> tuple[Source, Rounds, Request]:
     source, roles, where = bind(request, given)
     names = [*_OWN_COLUMNS, *ROW_COLUMNS]
     if (metric := request.ranked_by.name) in names:
@@ -83,12 +83,13 @@ def _planned(given: Source, request: Request) -> tuple[Source, Rounds]:
         shared = roles._replace(predictions={}, scores={}).scan().fields
         if answer in shared:
             raise HitmissError(f"The models' answers, {quoted(answer)}, have another role too.")
+    source, roles, request = with_plain_scores(source, roles, where, request)
     is_copied = bool(request.pairing) or needs_copy(source, where)
-    return source, Rounds(str(given), roles, where, request.pairing, is_copied)
+    return source, Rounds(str(given), roles, where, request.pairing, is_copied), request
 
 
 def _ranked(given: Source, request: Request) -> tuple[Leaderboard, list[Doubts]]:
-    source, plan = _planned(given, request)
+    source, plan, request = _planned(given, request)
     contest, keys, metric = _Contest(source, plan, request), plan.roles.keys, request.ranked_by
     table = pl.concat(map(contest.evaluated, contest.models))
     table = leaderboard.ranked(table, keys, metric.name, higher=metric.metric.higher_is_better)

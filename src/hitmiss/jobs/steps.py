@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hitmiss.engines import planner, scores, tallies
-from hitmiss.engines.binding import check_classes, with_plain_scores
+from hitmiss.engines.binding import check_classes
 from hitmiss.engines.plan import Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def measured(source: Source, roles: Roles, where: str | None, request: Request) -> Outcome:
-    source, roles, request = with_plain_scores(source, roles, where, request)
+    """The `roles` have plain scores, if any: no lists and no logits."""
     _check_scored_classes_stay(roles, request)
     plan, ranker = planner.make_plan(request, source, roles, where), None
     cells: RawCounts

@@ -16,7 +16,7 @@ from hitmiss.sources.kinds import datasets
 _LABELS = ("truth", "prediction", "baseline", "candidate")
 _SINGLE = (*_LABELS, "baseline_score", "candidate_score", "weight", "cluster")
 _ANSWERS = ("prediction", "predictions", "score", "baseline", "baseline_score")
-_MAY_BE_LISTS = ("score", "baseline_score", "candidate_score")
+_MAY_BE_LISTS = ("score", "baseline_score", "candidate_score", "predictions")
 # These take several columns. One with no name of its own is called this.
 _SEVERAL = {"by": "group", "predictions": "model"}
 _ONE_HOT = "For one-hot labels, pass y.argmax(axis=1). A score for each class goes in `score`."
@@ -81,7 +81,8 @@ class _Table:
             raise HitmissError(
                 f'Column "{name}" has several values in a row, and must have one. {advice}'
             )
-        is_label = role in _LABELS or (role == "predictions" and not series.dtype.is_float())
+        are_scores = series.dtype.is_float() or series.dtype.is_nested()
+        is_label = role in _LABELS or (role == "predictions" and not are_scores)
         self.columns[name] = (
             datasets.named(series, self.names) if self.names and is_label else series
         )

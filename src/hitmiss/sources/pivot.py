@@ -12,7 +12,7 @@ from hitmiss.fields import Field, Scan, quoted
 from hitmiss.request import MOST_MODELS, Request, Unanswered, check_model_count
 from hitmiss.sources import truths
 from hitmiss.sources.copies import Copy
-from hitmiss.sources.joins import Joined, presence
+from hitmiss.sources.joins import presence
 from hitmiss.sources.joins.checks import check_answered
 from hitmiss.sources.joins.keys import Key, Keys
 from hitmiss.sources.naming import find, type_of
@@ -48,7 +48,7 @@ class LongTable:
         self._by_key = self._work.stored(self._grouped())
         self._check_rows()
         self._check_keys()
-        if isinstance(source, Joined):
+        if request.other_tables:
             self._settle_unanswered(request.unanswered)
 
     @property
@@ -119,7 +119,7 @@ class LongTable:
     def _read(self, key: Sequence[Field], request: Request) -> str:
         """The rows under our names. `hm_name` is null only for a truth with no prediction."""
         source, scan = self._source, self._scan
-        answered = [presence("predictions")] if isinstance(source, Joined) else []
+        answered = [presence("predictions")] if request.other_tables else []
         fields = dict.fromkeys([*scan.fields, self._model, *key, *answered])
         table = source.joinable(scan._replace(fields=tuple(fields)))
         schema, nulls = table.schema(), source.nulls if source.is_text else None
