@@ -124,9 +124,8 @@ class _Mean:
         self.output, self._sample, self._is_macro = output, sample, output.average == "macro"
         self._support = np.column_stack([x.totals["positives"] for x in columns]) * listed
         self._is_absent = (self._support == 0) & listed
-        self._is_lone = (self._support > 0) & np.isnan(
-            [x.shares["positives"].small_sample for x in columns]
-        ).T
+        corrections = np.column_stack([x.shares["positives"].small_sample for x in columns])
+        self._is_lone = (self._support > 0) & np.isnan(corrections)
         self._share = _shares(np.sign(self._support) if self._is_macro else self._support)
         self._influences, self._overlap = np.zeros(len(sample.kept)), np.zeros(sample.groups)
 

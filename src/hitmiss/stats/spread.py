@@ -49,7 +49,7 @@ def sign_test(net: Array, gross: Array, variance: Array, grain: Any = 1.0) -> Ar
         gross = np.maximum(gross, net := np.abs(net))
         count, lead = (_tidied(x * gross / variance) for x in (gross, net))
         p = 2 * special.betainc((count + lead + 1 - grain) / 2, (count - lead + 1 + grain) / 2, 0.5)
-    return np.where(net == 0, 1.0, np.minimum(p, 1))
+    return np.asarray(np.where(net == 0, 1.0, np.minimum(p, 1)))
 
 
 def _tidied(x: Array) -> Array:
