@@ -74,7 +74,7 @@ def patiently(job: Callable[[], T]) -> T:
             _show_progress(thread)
         while thread.is_alive():
             thread.join(0.1)
-    except (KeyboardInterrupt, OSError):  # the progress bar is first to miss a closed terminal
+    except KeyboardInterrupt, OSError:  # the progress bar is first to miss a closed terminal
         _abandon()
     finally:
         for number, handler in before.items():

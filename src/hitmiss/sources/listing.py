@@ -222,5 +222,5 @@ def _has_entry(folder: str, pattern: str) -> bool:
         return os.path.isdir(folder) and any(Path(folder).glob(pattern))  # noqa: PTH112
     try:
         return not pl.scan_lines(f"{folder}/{pattern}").head(1).collect().is_empty()
-    except (pl.exceptions.PolarsError, OSError):  # there is none, or we may not look so far up
+    except pl.exceptions.PolarsError, OSError:  # there is none, or we may not look so far up
         return False

@@ -30,7 +30,7 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame | CodedCount
     try:
         batches = source.batches(roles.counted_scan(), names)
         found = _count(batches, counts)
-    except (pa.ArrowException, OSError):  # the fallback reads it, or says what is wrong with it
+    except pa.ArrowException, OSError:  # the fallback reads it, or says what is wrong with it
         raise Declined from None
     if not len(found.sums["rows"]):
         raise Declined  # with no values, there is nothing to tell the types by
