@@ -43,6 +43,7 @@ def test_a_gate_failure_crosses_processes_whole():
     ("method", "before", "expected"),
     [
         ("spawn", "accuracy(0)", "0.5"),
+        ("forkserver", "accuracy(0)", "0.5"),
         ("fork", "import hitmiss", "0.5"),
         ("fork", "accuracy(0)", "Spawn the workers"),
         ("fork", "pl.read_parquet('t.parquet')", "Spawn the workers"),
