@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from hitmiss import jobs
 from hitmiss.keywords import (
@@ -26,10 +26,8 @@ if TYPE_CHECKING:
     from hitmiss.results.leaderboard import Leaderboard
     from hitmiss.tally.counts import Tally
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _listing(keywords: type, **defaults: object) -> Callable[[F], F]:
+def _listing[F: Callable[..., Any]](keywords: type, **defaults: object) -> Callable[[F], F]:
     """Show a function's `**options` one by one, for `help()` and a notebook's completion."""
 
     def decorate(function: F) -> F:

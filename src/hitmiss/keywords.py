@@ -1,7 +1,7 @@
 """The options of a `Request` that each job takes, for editors, type checkers and the flags."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import polars as pl
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # A column of the source or, with no source, its values.
-Column: TypeAlias = "IntoColumn | ArrayLike"
+type Column = IntoColumn | ArrayLike
 
 
 class _ColumnKeywords(TypedDict, total=False):
@@ -31,9 +31,9 @@ class _ColumnKeywords(TypedDict, total=False):
 
 
 class _BatchColumnKeywords(_ColumnKeywords, total=False):
-    by: "By | Column | Mapping[Any, Column]"
-    weight: "Column | None"
-    cluster: "Column | None"
+    by: By | Column | Mapping[Any, Column]
+    weight: Column | None
+    cluster: Column | None
 
 
 class _ReadingKeywords(TypedDict, total=False):
@@ -96,13 +96,13 @@ class _CurveKeywords(TypedDict, total=False):
 
 
 class _TallyKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
-    score: "Column | ClassScores | Mapping[Any, Column] | None"
+    score: Column | ClassScores | Mapping[Any, Column] | None
     matrix: Matrix
 
 
 class CountKeywords(_TallyKeywords, total=False):
-    baseline: "Column | None"
-    candidate: "Column | None"
+    baseline: Column | None
+    candidate: Column | None
 
 
 class EvaluateKeywords(
@@ -120,8 +120,8 @@ class CompareKeywords(
     _ReadingKeywords,
     total=False,
 ):
-    baseline_score: "Column | None"
-    candidate_score: "Column | None"
+    baseline_score: Column | None
+    candidate_score: Column | None
     candidate_from: object
 
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from hitmiss.errors import HitmissError, broken, no_list, unknown
 from hitmiss.options import Label, checked_labels, checked_sequence, several
 
-T = TypeVar("T")
 OWN_NAMES = "hitmiss_classes"
 _TRUTH_VALUES = {"false": "0", "true": "1"}
 _NOT_A_NAME = re.compile(r"[+-]?\d+(\.0+)?|true|false", re.IGNORECASE)
 
 
-def class_scores(scores: Mapping[Any, T] | Sequence[T]) -> dict[Label, T]:
+def class_scores[T](scores: Mapping[Any, T] | Sequence[T]) -> dict[Label, T]:
     """A score column for each class. In a plain list, each column is named after its class."""
     named = dict(scores) if isinstance(scores, Mapping) else {s: s for s in several(scores)}
     return dict(zip(checked_labels(named), named.values(), strict=True))

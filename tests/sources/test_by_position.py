@@ -25,7 +25,7 @@ def summary(answers, truths=TRUTHS, **options):
 @pytest.mark.parametrize("kinds", ["parquet csv", "ndjson ipc", "polars pandas", "lazy stream"])
 def test_two_tables_give_what_one_would(stored, kinds):
     options = {"by": "g", "weight": "w", "where": "g > 0 AND w < 0.8"}
-    found = summary(*map(stored, (ANSWERS, TRUTHS), kinds.split()), **options)
+    found = summary(*map(stored, (ANSWERS, TRUTHS), kinds.split(), strict=True), **options)
     assert_frame_equal(found, hm.evaluate(ROWS, "y", "p", **options).summary)
 
 

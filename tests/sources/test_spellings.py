@@ -78,7 +78,7 @@ def test_folders_with_and_without_a_point(tmp_path):
 @pytest.mark.parametrize("tables", [(ROWS, FLOATS), (FLOATS, ROWS)], ids=["ints", "floats"])
 def test_a_cluster_and_a_group_in_both_tables(stored, engine, kinds, tables):
     options = {"by": "g", "cluster": "user", "metrics": "accuracy", "engine": engine}
-    old, new = map(stored, (tables[0][60:], tables[1]), kinds.split())
+    old, new = map(stored, (tables[0][60:], tables[1]), kinds.split(), strict=True)
     found = hm.compare(old, "y", "old", "new", candidate_from=new, on="id", **options)
     together = ROWS.with_columns(old=pl.when(pl.col("id") >= 60).then("old"))
     expected = hm.compare(together, "y", "old", "new", **options)
@@ -89,7 +89,7 @@ def groups_of(stored, one, other, kinds, **options):
     """`one` has the groups of the first keys, and `other` those of all the keys."""
     answers = pl.DataFrame({"p": 1, "g": one}).with_row_index("id")
     truths = pl.DataFrame({"y": 1, "g": other}).with_row_index("id")
-    answers, truths = map(stored, (answers, truths), kinds.split())
+    answers, truths = map(stored, (answers, truths), kinds.split(), strict=True)
     found = hm.evaluate(answers, truth_from=truths, on="id", by="g", unanswered="miss", **options)
     return dict(found.summary.select("g", "rows").rows())
 

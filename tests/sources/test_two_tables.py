@@ -43,7 +43,7 @@ def changes(old, new, *columns, **options):
     "kinds", ["parquet csv", "csv ndjson", "polars relation", "pandas ipc", "csv parquet"]
 )
 def test_two_tables_give_what_one_would(stored, kinds):
-    old, new = map(stored, (OLD, NEW), kinds.split())
+    old, new = map(stored, (OLD, NEW), kinds.split(), strict=True)
     found = hm.compare_in_detail(old, candidate_from=new, on=KEY, by="region")
     assert_frame_equal(
         found.summary, hm.compare_in_detail(TOGETHER, "y", "old", "new", by="region").summary

@@ -249,7 +249,7 @@ def test_a_comparison_against_every_pair(kind):
         alone = evaluated(frame, score=score, weight="w", by="few", metrics=METRICS[:2]).summary
         np.testing.assert_allclose(found[role], alone[METRICS[:2]].to_numpy().ravel(), 1e-10)
     own, auc = frame.filter(few=0), found.row(0, named=True)
-    changes = map(np.subtract, placements(own, "t"), placements(own, "s"))
+    changes = map(np.subtract, placements(own, "t"), placements(own, "s"), strict=True)
     nearer = min(
         auc["difference"] - auc["difference_low"], auc["difference_high"] - auc["difference"]
     )

@@ -222,7 +222,7 @@ def _warn(doubts: Doubts) -> None:
 
 
 def _deliver(
-    result: "Evaluation | Comparison | Leaderboard",
+    result: Evaluation | Comparison | Leaderboard,
     gates: list[str] | None,
     kind: formats.Format,
     output: Path | None,

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from hitmiss.errors import HitmissError
 from hitmiss.gates import GateFailure
@@ -17,7 +17,6 @@ from hitmiss.redaction import redacted
 from hitmiss.report.shown import printable
 from hitmiss.sources.workspace import Workspace
 
-T = TypeVar("T")
 GATE_FAILED, BAD_INPUT = 1, 2
 _QUIET_SECONDS = 0.7  # a shorter job shows no progress bar
 
@@ -52,7 +51,7 @@ def exit_status(urls: Sequence[str]) -> Iterator[None]:
         stop(BAD_INPUT, *traceback.format_exc().splitlines(), "This is a bug in hitmiss.")
 
 
-def patiently(job: Callable[[], T]) -> T:
+def patiently[T](job: Callable[[], T]) -> T:
     """Run `job` on another thread, since an engine's long call would keep Ctrl-C waiting."""
     outcome: list[T | BaseException] = []
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 import polars as pl
-
-P = ParamSpec("P")
 
 
 class _HasColumns(Protocol):
@@ -16,14 +14,11 @@ class _HasColumns(Protocol):
     def columns(self) -> object: ...
 
 
-AnyFrame = TypeVar("AnyFrame", bound=_HasColumns)
+class Verb[**P](Protocol):
+    def __call__[F: _HasColumns](self, frame: F, *args: P.args, **options: P.kwargs) -> F: ...
 
 
-class Verb(Protocol[P]):
-    def __call__(self, frame: AnyFrame, *args: P.args, **options: P.kwargs) -> AnyFrame: ...
-
-
-def on_any_frame(verb: Callable[Concatenate[pl.DataFrame, P], pl.DataFrame]) -> Verb[P]:
+def on_any_frame[**P](verb: Callable[Concatenate[pl.DataFrame, P], pl.DataFrame]) -> Verb[P]:
     @wraps(verb)
     def call(frame: Any, *args: P.args, **options: P.kwargs) -> Any:
         if isinstance(frame, pl.DataFrame | pl.LazyFrame):

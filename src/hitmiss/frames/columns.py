@@ -100,7 +100,7 @@ def renamed(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     return table
 
 
-def like(frame: Frame, result: pl.LazyFrame) -> Frame:
+def like[F: (pl.DataFrame, pl.LazyFrame)](frame: F, result: pl.LazyFrame) -> F:
     """Lazy for a LazyFrame, collected for a DataFrame."""
     if isinstance(frame, pl.LazyFrame):
         return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -26,8 +26,6 @@ from hitmiss.score_classes import (
     two_classes,
 )
 from hitmiss.score_options import checked_k, checked_threshold
-
-T = TypeVar("T")
 
 
 def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
@@ -209,6 +207,6 @@ def is_in_top(own: pl.Expr, place: pl.Expr, scores: Sequence[pl.Expr], k: int) -
     return own.is_not_null() & (ahead < k)
 
 
-def score_roles(columns: Mapping[Label, T]) -> dict[str, T]:
+def score_roles[T](columns: Mapping[Label, T]) -> dict[str, T]:
     """The standard name of each class's score column."""
     return {f"score_{i}": name for i, name in enumerate(columns.values())}

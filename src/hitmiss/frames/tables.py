@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, cast, get_args
 
 import polars as pl
 
@@ -19,7 +19,6 @@ from hitmiss.metrics.outputs import Calculator, Given, Group, Output
 from hitmiss.metrics.proportions import Weighed
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions, Normalize, key_names
 
-F = TypeVar("F", bound=Callable[..., Any])
 _label, _rows, _amount, _squares = map(pl.col, ("label", "rows", "amount", "squares"))
 _PAIR = Pair(*(pl.col(f"pair_{name}") for name in Pair._fields))
 _CROSSED: dict[str, Power] = {f"crossed_{power}": power for power in get_args(Power)}
@@ -132,7 +131,7 @@ class _WeightedBounds:
 
         assert column.bound
         weighed = self._calculator.weighed(column.metric, counts, squares)
-        weighed = Weighed(*map(named, weighed._fields, weighed))
+        weighed = Weighed(*map(named, weighed._fields, weighed, strict=True))
         share = weighed.share.in_rows(named("row_weight", weighed.row_weight(OPS, named)), OPS)
         # It is NaN where the squares overflow.
         return share.bound(column.bound, self._calculator.z, OPS).fill_nan(None)
@@ -143,7 +142,7 @@ class _WeightedBounds:
         return table
 
 
-def _cached_if_built_in(build: F) -> F:
+def _cached_if_built_in[F: Callable[..., Any]](build: F) -> F:
     """On a small table, building expressions takes longer than running them.
 
     A formula of the caller's own is always called afresh: it may read a variable that has changed.

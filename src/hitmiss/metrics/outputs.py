@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, cast
+from typing import Any, Generic, Literal, NamedTuple, cast
 
 from hitmiss.errors import HitmissError
-from hitmiss.metrics.algebra import Classes, Counts, N, Ops, Pairs
+from hitmiss.metrics.algebra import Classes, Counts, N, Number, Ops, Pairs
 from hitmiss.metrics.proportions import BOUNDS, Bound, Share, Undivided, Weighed, populations
 from hitmiss.metrics.registry import Metric
 
 Average = Literal["macro", "micro", "weighted"]
 AVERAGES: tuple[Average, ...] = ("macro", "micro", "weighted")
 SCORE_AVERAGES: tuple[Average, ...] = ("macro", "weighted")
-Given: TypeAlias = Counts[N] | Classes[N] | Pairs[N]
+type Given[X: Number] = Counts[X] | Classes[X] | Pairs[X]
 
 
 class Output(NamedTuple):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from hitmiss.ranking.scratch import InFile, Scratch
 from hitmiss.ranking.steps import BELOW, SIDES, Steps, in_order, merged
 from hitmiss.ranking.threads import each
 
-R = TypeVar("R")
 # NumPy puts this many in order within the processor's cache.
 RUN_STEPS = 1 << 19
 _SAMPLES = 1 << 10
@@ -41,7 +39,7 @@ class Runs:
             self._runs.append(kept)
             self._lengths.append(len(run))
 
-    def measured(self, measure: Callable[[Steps], R]) -> list[R]:
+    def measured[R](self, measure: Callable[[Steps], R]) -> list[R]:
         """`measure` of each block in order. A block's `running` sums are those of whole lanes."""
         if not self._runs:
             return []

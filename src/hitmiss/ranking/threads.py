@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 import numpy as np
 import polars as pl
 
-T = TypeVar("T")
-R = TypeVar("R")
 # Each thread holds a batch, and more would mostly wait for the interpreter.
 _MOST_THREADS = 8
 _REUSED_BYTES = 30 << 20
 
 
-class Workers(ThreadPoolExecutor, Generic[T, R]):
+class Workers[T, R](ThreadPoolExecutor):
     """Threads that `work` on what they are given. Leaving the context waits for the few items left.
 
     The work must not call Polars, whose own threads may all be waiting for it.
@@ -47,7 +44,7 @@ class Workers(ThreadPoolExecutor, Generic[T, R]):
             return self._work(item)
 
 
-def each(work: Callable[[int], R], count: int) -> list[R]:
+def each[R](work: Callable[[int], R], count: int) -> list[R]:
     """The results of `work` on each number below `count`, which is at least 1."""
     with Workers(work) as workers:
         for number in range(count - 1):

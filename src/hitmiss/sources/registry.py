@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from hitmiss.request import Request
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
 
 Opener = Callable[[Workspace, Any, Request], Source]
-F = TypeVar("F", bound=Opener)
 
 
 class FileFormat(NamedTuple):
@@ -23,7 +22,9 @@ ENDINGS: dict[str, str] = {}
 OBJECTS: list[tuple[Callable[[Any], bool], Opener]] = []
 
 
-def reads_files(name: str, *endings: str, starts: tuple[bytes, ...] = ()) -> Callable[[F], F]:
+def reads_files[F: Opener](
+    name: str, *endings: str, starts: tuple[bytes, ...] = ()
+) -> Callable[[F], F]:
     """Files with these endings or, failing that, first bytes. The opener gets a list of them."""
 
     def register(opener: F) -> F:
@@ -34,7 +35,7 @@ def reads_files(name: str, *endings: str, starts: tuple[bytes, ...] = ()) -> Cal
     return register
 
 
-def reads_tables(name: str) -> Callable[[F], F]:
+def reads_tables[F: Opener](name: str) -> Callable[[F], F]:
     """Tables with a log, which `listing` recognises. The opener gets a list of one location."""
 
     def register(opener: F) -> F:
@@ -44,7 +45,7 @@ def reads_tables(name: str) -> Callable[[F], F]:
     return register
 
 
-def reads(recognises: Callable[[Any], bool]) -> Callable[[F], F]:
+def reads[F: Opener](recognises: Callable[[Any], bool]) -> Callable[[F], F]:
     """Whatever the caller passed that `recognises` accepts."""
 
     def register(opener: F) -> F:
