@@ -81,6 +81,9 @@ def test_a_metric_of_one_class(metric, dtype):
         (lambda: hm.top_k_accuracy("key", "logits", k=1), "no place in the list"),
         (lambda: hm.top_k_accuracy("key", "logits", k=1, classes=NAMES), "positions"),
         (lambda: hm.top_k_accuracy("ids", "probs", k=1), "uneven length"),
+        (lambda: hm.brier("ids", "probs", positive=0), "uneven length"),
+        (lambda: hm.roc_auc("ids", "probs", positive=0), "uneven length"),
+        (lambda: hm.at_threshold("probs", 0.5, positive=1, negative=0), "uneven length"),
         (lambda: hm.at_threshold("logits", 0.5, positive=3, negative=0), "no place 3"),
         (lambda: hm.roc_auc("key", "logits", positive=1), "no place in the list"),
     ],
@@ -88,6 +91,33 @@ def test_a_metric_of_one_class(metric, dtype):
 def test_refusals(expression, message):
     with pytest.raises((hm.HitmissError, pl.exceptions.InvalidOperationError), match=message):
         uneven(ROWS).select(expression())
+
+
+@pytest.mark.parametrize("order", [[2, None, 3], [3, None, 2]])
+@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
+def test_uneven_lists_are_refused_across_batches_and_missing_rows(order, engine):
+    parts = (
+        pl.LazyFrame({"s": [width and [0.5] * width]}, {"s": pl.List(pl.Float64)})
+        for width in order
+    )
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="uneven length"):
+        pl.concat(parts).select(hm.argmax("s")).collect(engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("expression", "waits"),
+    [
+        (lambda: hm.argmax("probs"), "reduce"),
+        (lambda: hm.at_threshold("probs", 0.5, positive=1, negative=0), "reduce"),
+        (lambda: hm.argmax("probs", classes=NAMES), "zip"),
+        (lambda: hm.top_k_accuracy("ids", "probs", k=2), "zip"),
+        (lambda: hm.log_loss("ids", "probs", positive=1, logits=True), "zip"),
+    ],
+)
+def test_no_row_waits_for_the_length_of_the_last(expression, waits):
+    query = ROWS.lazy().select(expression())
+    plan = query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
+    assert f'label="{waits}' not in plan
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
-from hitmiss.frames.score_columns import checked_lists, is_list, one_score, place_in_list, softmax
+from hitmiss.frames.score_columns import RowScores, is_list, one_score, place_in_list, softmax
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
 from hitmiss.score_classes import (
@@ -50,8 +50,8 @@ def passes(
     limit, name = pl.lit(checked_threshold(threshold), pl.Float64), described(score)
 
     def build(typed: Typed) -> pl.Expr:
-        x, dtype = one_score(*typed["score"], name, positive, classes, logits=logits)
-        return as_score(x, dtype, name) >= in_precision_of(limit, dtype)
+        own, dtype = one_score(*typed["score"], name, positive, classes, logits=logits)
+        return own.checked(as_score(own.scores, dtype, name) >= in_precision_of(limit, dtype))
 
     return with_types(build, score=score)
 
@@ -104,7 +104,8 @@ def argmax(
     given = _ClassScores.of(scores, classes, logits=logits)
 
     def build(typed: Typed) -> pl.Expr:
-        best = given.lists(typed).list.arg_max()
+        lists = given.lists(typed)
+        best = lists.checked(lists.scores.list.arg_max())
         if not given.classes:
             return best.cast(pl.Int64)
         labels = pl.Series(given.classes, strict=False)
@@ -137,13 +138,13 @@ def top_k_accuracy(
 
     def build(typed: Typed) -> pl.Expr:
         rows = Rows(typed, {"truth": truth}, weight, named)
-        label, name = rows.labels["truth"], described(truth)
+        label, name, lists = rows.labels["truth"], described(truth), given.lists(typed)
         if given.is_listed:
-            place = place_in_list(label, rows.dtype, name, given.classes, given.lists(typed))
+            place = place_in_list(label, rows.dtype, name, given.classes, lists.length)
         else:
             place = class_place(label, named, rows.dtype)
         if given.is_listed or logits:
-            ranks = given.lists(typed).list.eval(pl.element().rank("ordinal", descending=True))
+            ranks = lists.scores.list.eval(pl.element().rank("ordinal", descending=True))
             is_hit = ranks.list.get(place, null_on_oob=True) <= k
         else:
             values = given.columns(typed)
@@ -151,7 +152,9 @@ def top_k_accuracy(
         unscored = (rows.scored & place.is_null()).any()
         complete = guard(unscored, errors.unscored_class(name, own_names(scores)))
         hits = rows.amount(is_hit).cast(pl.Float64)
-        return rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
+        return lists.checked_total(
+            rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
+        )
 
     value = with_types(build, truth=truth, weight=weight, **given.roles)
     return value.alias(f"top_{k}_accuracy")
@@ -178,16 +181,18 @@ class _ClassScores(NamedTuple):
         each = (as_score(*typed[role], described(name)) for role, name in self.roles.items())
         return [x.cast(pl.Float64) for x in each]
 
-    def lists(self, typed: Typed) -> pl.Expr:
+    def lists(self, typed: Typed) -> RowScores:
         name = described(self.roles["score_0"])
         if not self.is_listed:
             scores = pl.concat_arr(self.columns(typed)).arr.to_list()
-            return softmax(scores).list.eval(pl.element().fill_nan(None)) if self.logits else scores
+            if self.logits:
+                scores = softmax(scores).list.eval(pl.element().fill_nan(None))
+            return RowScores(scores, pl.lit(len(self.roles)))
         if not is_list(typed["score_0"][1]):
             raise errors.HitmissError(
                 f"Column {name} holds no lists. Give a list of scores, or a column for each class."
             )
-        return checked_lists(*typed["score_0"], name, self.classes, logits=self.logits)
+        return RowScores.in_lists(*typed["score_0"], name, self.classes, logits=self.logits)
 
 
 def class_place(truth: pl.Expr, classes: Sequence[Label], dtype: pl.DataType) -> pl.Expr:

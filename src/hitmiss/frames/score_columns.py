@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import polars as pl
 
@@ -79,18 +80,47 @@ def softmax(logits: pl.Expr) -> pl.Expr:
     return powers / powers.list.sum()
 
 
-def checked_lists(
-    x: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, *, logits: bool
-) -> pl.Expr:
-    """For an expression, which cannot look ahead: the lists, of one length, with NaN as missing."""
-    scores = as_list(x, dtype, name)
-    if isinstance(dtype, pl.Array):
-        classes = list_classes(name, dtype.size, classes, None)
-    length, width = scores.list.len(), len(classes) if classes else None
-    is_even = guard(length != (width or length.max()), errors.uneven(name, width))
-    is_long = guard(length < 2, f"Column {name} has a list of under two scores. Take its item.")
-    scores = pl.when(is_even, is_long).then(scores)
-    return (softmax(scores) if logits else scores).list.eval(_item.fill_nan(None))
+class RowScores(NamedTuple):
+    """For an expression, which cannot look ahead: each row's score, or its list of them.
+
+    Unless the lists' width is known, what is made of them must be `checked` for uneven lengths.
+    """
+
+    scores: pl.Expr
+    length: pl.Expr
+    has_width: bool = True
+    name: str = ""
+
+    @classmethod
+    def in_lists(
+        cls,
+        x: pl.Expr,
+        dtype: pl.DataType,
+        name: str,
+        classes: Sequence[Label] | None,
+        *,
+        logits: bool,
+    ) -> RowScores:
+        """NaN becomes missing."""
+        scores = as_list(x, dtype, name)
+        if isinstance(dtype, pl.Array):
+            classes = list_classes(name, dtype.size, classes, None)
+        length, width = scores.list.len(), len(classes or ())
+        checks = [guard(length != width, errors.uneven(name, width))] if width else []
+        is_long = guard(length < 2, f"Column {name} has a list of under two scores. Take its item.")
+        scores = (softmax(scores) if logits else scores).list.eval(_item.fill_nan(None))
+        return cls(pl.when(*checks, is_long).then(scores), length, bool(width), name)
+
+    def checked(self, value: pl.Expr) -> pl.Expr:
+        """A value of each row. To compare with the longest of all, Polars would hold every row."""
+        return self._unless_apart(self.length.cum_min(), self.length.cum_max(), value)
+
+    def checked_total(self, aggregate: pl.Expr) -> pl.Expr:
+        return self._unless_apart(self.length.min(), self.length.max(), aggregate)
+
+    def _unless_apart(self, shortest: pl.Expr, longest: pl.Expr, value: pl.Expr) -> pl.Expr:
+        is_even = guard(shortest != longest, errors.uneven(self.name, None))
+        return value if self.has_width else pl.when(is_even).then(value)
 
 
 def one_score(
@@ -101,19 +131,17 @@ def one_score(
     classes: Sequence[Label] | None,
     *,
     logits: bool,
-) -> tuple[pl.Expr, pl.DataType]:
+) -> tuple[RowScores, pl.DataType]:
     """For an expression: the score of the `positive` class, and its type."""
     if not is_list(dtype):
         check_columns(x, positive, classes, name)
         rules.check_number(dtype, name, "scores")
-        return (sigmoid(x), pl.Float64()) if logits else (x, dtype)
+        return RowScores(sigmoid(x) if logits else x, pl.lit(1)), pl.Float64() if logits else dtype
     place = list_place(name, classes, positive)
-    scores = checked_lists(x, dtype, name, classes, logits=logits)
-    is_there = guard(
-        scores.list.len() <= place, f"The lists in column {name} have no place {place}."
-    )
-    score = pl.when(is_there).then(scores.list.get(place, null_on_oob=True))
-    return score, pl.Float64() if logits else item_type(dtype)
+    lists = RowScores.in_lists(x, dtype, name, classes, logits=logits)
+    is_there = guard(lists.length <= place, f"The lists in column {name} have no place {place}.")
+    score = pl.when(is_there).then(lists.scores.list.get(place, null_on_oob=True))
+    return lists._replace(scores=score), pl.Float64() if logits else item_type(dtype)
 
 
 def list_place(name: str, classes: Sequence[Label] | None, positive: Label) -> int:
@@ -121,12 +149,12 @@ def list_place(name: str, classes: Sequence[Label] | None, positive: Label) -> i
 
 
 def place_in_list(
-    truth: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, lists: pl.Expr
+    truth: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, length: pl.Expr
 ) -> pl.Expr:
     """For an expression: where in its list each truth's score is. One with no place is refused."""
     truth, dtype = named_labels(truth, dtype, classes or range(2), name)
     place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
-    has_place = place.is_between(0, len(classes) if classes else lists.list.len().max(), "left")
+    has_place = place.is_between(0, len(classes) if classes else length, "left")
     is_stray = truth.is_not_null() & (place.is_null() | ~has_place)
     message = errors.unlisted_class(name, classes or _POSITIONS, HOLE)
     return pl.when(guard(is_stray, message, truth)).then(place)

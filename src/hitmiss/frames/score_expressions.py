@@ -14,7 +14,7 @@ from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
 from hitmiss.frames.predictions import as_score
-from hitmiss.frames.score_columns import as_list, is_list, list_place, one_score, place_in_list
+from hitmiss.frames.score_columns import is_list, list_place, one_score, place_in_list
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
@@ -41,17 +41,21 @@ def score_expression(
 
     def build(typed: Typed) -> pl.Expr:
         stored, dtype = typed["score"]
-        value = as_score(*one_score(stored, dtype, name, chosen, listed, logits=logits), name)
+        own, own_type = one_score(stored, dtype, name, chosen, listed, logits=logits)
+        value = as_score(own.scores, own_type, name)
         rows = Rows(typed, {"truth": truth}, weight, [] if is_list(dtype) else [chosen])
         if is_list(dtype):
-            lists = as_list(stored, dtype, name)
-            place = place_in_list(rows.labels["truth"], rows.dtype, described(truth), listed, lists)
+            place = place_in_list(
+                rows.labels["truth"], rows.dtype, described(truth), listed, own.length
+            )
             actual = place == list_place(name, listed, chosen)
         else:
             actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
         if metric.needs == "losses":
-            return rows.checked(_mean_loss(metric, actual, value, rows.weight, name))
-        return rows.checked(_ranking(metric, actual, value, rows.weight))
+            found = _mean_loss(metric, actual, value, rows.weight, name)
+        else:
+            found = _ranking(metric, actual, value, rows.weight)
+        return own.checked_total(rows.checked(found))
 
     return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
 
