@@ -13,7 +13,8 @@ from hitmiss.engines.polars import pairs, standard_rows
 from hitmiss.fields import Field, Passes
 from hitmiss.frames.columns import Selection
 from hitmiss.frames.counting import add_up
-from hitmiss.frames.predictions import as_score, in_precision_of
+from hitmiss.frames.predictions import in_precision_of
+from hitmiss.frames.score_columns import as_score
 from hitmiss.request import Request
 from hitmiss.sources.source import Source
 from hitmiss.tally import spelling

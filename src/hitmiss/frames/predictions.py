@@ -13,7 +13,14 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
-from hitmiss.frames.score_columns import RowScores, is_list, one_score, place_in_list, softmax
+from hitmiss.frames.score_columns import (
+    RowScores,
+    as_score,
+    is_list,
+    one_score,
+    place_in_list,
+    softmax,
+)
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
 from hitmiss.score_classes import (
@@ -26,11 +33,6 @@ from hitmiss.score_classes import (
     two_classes,
 )
 from hitmiss.score_options import checked_k, checked_threshold
-
-
-def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
-    """Scores as floats, with NaN as missing. A narrow float stays: thresholds are rounded to it."""
-    return (x if dtype.is_float() else rules.as_number(x, dtype, name, "scores")).fill_nan(None)
 
 
 def in_precision_of(threshold: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -51,7 +53,7 @@ def passes(
 
     def build(typed: Typed) -> pl.Expr:
         own, dtype = one_score(*typed["score"], name, positive, classes, logits=logits)
-        return own.checked(as_score(own.scores, dtype, name) >= in_precision_of(limit, dtype))
+        return own.checked(own.scores >= in_precision_of(limit, dtype))
 
     return with_types(build, score=score)
 

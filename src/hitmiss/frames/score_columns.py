@@ -68,6 +68,11 @@ def is_listed(truth: pl.Expr, dtype: pl.DataType, classes: Sequence[Label], name
     return guard(strays.len() > 0, errors.unlisted_class(name, classes, HOLE), strays.first())
 
 
+def as_score(x: pl.Expr, dtype: pl.DataType, name: str) -> pl.Expr:
+    """Scores as floats, with NaN as missing. A narrow float stays: thresholds are rounded to it."""
+    return (x if dtype.is_float() else rules.as_number(x, dtype, name, "scores")).fill_nan(None)
+
+
 def sigmoid(logit: pl.Expr) -> pl.Expr:
     return 1 / (1 + (-logit.cast(pl.Float64)).exp())
 
@@ -136,7 +141,8 @@ def one_score(
     if not is_list(dtype):
         check_columns(x, positive, classes, name)
         rules.check_number(dtype, name, "scores")
-        return RowScores(sigmoid(x) if logits else x, pl.lit(1)), pl.Float64() if logits else dtype
+        x, dtype = (sigmoid(x), pl.Float64()) if logits else (x, dtype)
+        return RowScores(as_score(x, dtype, name), pl.lit(1)), dtype
     place = list_place(name, classes, positive)
     lists = RowScores.in_lists(x, dtype, name, classes, logits=logits)
     is_there = guard(lists.length <= place, f"The lists in column {name} have no place {place}.")

@@ -13,7 +13,6 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
-from hitmiss.frames.predictions import as_score
 from hitmiss.frames.score_columns import is_list, list_place, one_score, place_in_list
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import Metric
@@ -41,8 +40,7 @@ def score_expression(
 
     def build(typed: Typed) -> pl.Expr:
         stored, dtype = typed["score"]
-        own, own_type = one_score(stored, dtype, name, chosen, listed, logits=logits)
-        value = as_score(own.scores, own_type, name)
+        own, _ = one_score(stored, dtype, name, chosen, listed, logits=logits)
         rows = Rows(typed, {"truth": truth}, weight, [] if is_list(dtype) else [chosen])
         if is_list(dtype):
             place = place_in_list(
@@ -52,9 +50,9 @@ def score_expression(
         else:
             actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
         if metric.needs == "losses":
-            found = _mean_loss(metric, actual, value, rows.weight, name)
+            found = _mean_loss(metric, actual, own.scores, rows.weight, name)
         else:
-            found = _ranking(metric, actual, value, rows.weight)
+            found = _ranking(metric, actual, own.scores, rows.weight)
         return own.checked_total(rows.checked(found))
 
     return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
