@@ -93,6 +93,22 @@ def test_refusals(expression, message):
         uneven(ROWS).select(expression())
 
 
+@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
+@pytest.mark.parametrize(
+    ("truth", "last", "message"),
+    [
+        (7, None, '"7", which has no place'),
+        (-1, None, "no place"),
+        (2, [0.5, 0.5], "uneven length"),
+    ],
+)
+def test_a_truth_beyond_its_own_list(engine, truth, last, message):
+    rows = pl.LazyFrame({"y": [0, truth], "s": [[0.7, 0.2, 0.1], last]})
+    for metric in (hm.top_k_accuracy("y", "s", k=1), hm.brier("y", "s", positive=1)):
+        with pytest.raises(pl.exceptions.InvalidOperationError, match=message):
+            rows.select(metric).collect(engine=engine)
+
+
 @pytest.mark.parametrize("order", [[2, None, 3], [3, None, 2]])
 @pytest.mark.parametrize("engine", ["streaming", "in-memory"])
 def test_uneven_lists_are_refused_across_batches_and_missing_rows(order, engine):

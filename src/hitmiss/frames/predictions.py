@@ -142,17 +142,17 @@ def top_k_accuracy(
         rows = Rows(typed, {"truth": truth}, weight, named)
         label, name, lists = rows.labels["truth"], described(truth), given.lists(typed)
         if given.is_listed:
-            place = place_in_list(label, rows.dtype, name, given.classes, lists.length)
+            place, complete = place_in_list(label, rows.dtype, name, given.classes, lists.length)
         else:
             place = class_place(label, named, rows.dtype)
+            unscored = (rows.scored & place.is_null()).any()
+            complete = guard(unscored, errors.unscored_class(name, own_names(scores)))
         if given.is_listed or logits:
             ranks = lists.scores.list.eval(pl.element().rank("ordinal", descending=True))
             is_hit = ranks.list.get(place, null_on_oob=True) <= k
         else:
             values = given.columns(typed)
             is_hit = is_in_top(score_at(place, values), place, values, k)
-        unscored = (rows.scored & place.is_null()).any()
-        complete = guard(unscored, errors.unscored_class(name, own_names(scores)))
         hits = rows.amount(is_hit).cast(pl.Float64)
         return lists.checked_total(
             rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)

@@ -156,14 +156,15 @@ def list_place(name: str, classes: Sequence[Label] | None, positive: Label) -> i
 
 def place_in_list(
     truth: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, length: pl.Expr
-) -> pl.Expr:
-    """For an expression: where in its list each truth's score is. One with no place is refused."""
+) -> tuple[pl.Expr, pl.Expr]:
+    """For an expression: where in its list each truth's score is, and an aggregate that guards
+    against a place beyond the lists. A row's own list cannot tell: it may be missing."""
     truth, dtype = named_labels(truth, dtype, classes or range(2), name)
     place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
-    has_place = place.is_between(0, len(classes) if classes else length, "left")
-    is_stray = truth.is_not_null() & (place.is_null() | ~has_place)
+    is_stray = truth.is_not_null() & (place.is_null() | (place < 0))
     message = errors.unlisted_class(name, classes or _POSITIONS, HOLE)
-    return pl.when(guard(is_stray, message, truth)).then(place)
+    is_within = guard(place.max() >= length.max(), message, place.max())
+    return pl.when(guard(is_stray, message, truth)).then(place), is_within
 
 
 def with_scores(rows: pl.LazyFrame, recipes: Sequence[Recipe]) -> pl.LazyFrame:

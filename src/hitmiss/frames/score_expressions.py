@@ -42,18 +42,17 @@ def score_expression(
         stored, dtype = typed["score"]
         own, _ = one_score(stored, dtype, name, chosen, listed, logits=logits)
         rows = Rows(typed, {"truth": truth}, weight, [] if is_list(dtype) else [chosen])
+        label, checks = rows.labels["truth"], list[pl.Expr]()
         if is_list(dtype):
-            place = place_in_list(
-                rows.labels["truth"], rows.dtype, described(truth), listed, own.length
-            )
+            place, *checks = place_in_list(label, rows.dtype, described(truth), listed, own.length)
             actual = place == list_place(name, listed, chosen)
         else:
-            actual = rows.labels["truth"] == rules.literal(chosen, rows.dtype)
+            actual = label == rules.literal(chosen, rows.dtype)
         if metric.needs == "losses":
             found = _mean_loss(metric, actual, own.scores, rows.weight, name)
         else:
             found = _ranking(metric, actual, own.scores, rows.weight)
-        return own.checked_total(rows.checked(found))
+        return own.checked_total(rows.checked(found, *checks))
 
     return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
 
