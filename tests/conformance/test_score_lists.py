@@ -262,6 +262,9 @@ def test_a_leaderboard_of_lists(layout, kind, tmp_path):
     if kind != "frame":
         getattr(rows, f"write_{kind}")(rows := tmp_path / f"rows.{kind}")
     assert_frame_equal(hm.leaderboard(rows, **how), expected, check_dtypes=False)
+    assert not any(
+        "relabel" in x for x in hm.leaderboard_in_detail(rows, **how | {"where": "ids < 2"}).notes
+    )
     with pytest.raises(hm.HitmissError, match="`classes` names 2"):
         hm.leaderboard(rows, **how | {"classes": NAMES[:2]})
 

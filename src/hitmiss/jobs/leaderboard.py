@@ -88,8 +88,8 @@ def _planned(given: Source, request: Request) -> tuple[Source, Rounds, Request]:
     return source, Rounds(str(given), roles, where, request.pairing, is_copied), request
 
 
-def _ranked(given: Source, request: Request) -> tuple[Leaderboard, list[Doubts]]:
-    source, plan, request = _planned(given, request)
+def _ranked(given: Source, asked: Request) -> tuple[Leaderboard, list[Doubts]]:
+    source, plan, request = _planned(given, asked)
     contest, keys, metric = _Contest(source, plan, request), plan.roles.keys, request.ranked_by
     table = pl.concat(map(contest.evaluated, contest.models))
     table = leaderboard.ranked(table, keys, metric.name, higher=metric.metric.higher_is_better)
@@ -98,7 +98,7 @@ def _ranked(given: Source, request: Request) -> tuple[Leaderboard, list[Doubts]]
     assert request.of_labels.confidence
     table = leaderboard.corrected(table, keys, request.of_labels.confidence)
     plan = plan._replace(engines=contest.engines)
-    notes = [*sorted(given.work.notes), *contest.notes()]
+    notes = [*sorted(given.work.notes), *unused_notes(contest.unused, asked), *contest.notes()]
     result = Leaderboard(table, request, plan, contest.classes(), notes, given.files)
     return result, contest.doubts
 
@@ -111,7 +111,7 @@ class _Contest:
         self._notes: dict[str, list[str]] = {}
         self._classes: list[pl.Series] = []
         self._spellings: spelling.Spellings = {}
-        self._unused = list(request.relabel or ())
+        self.unused = list(request.relabel or ())
         self.engines: list[str] = []
         self.doubts: list[Doubts] = []
 
@@ -133,7 +133,7 @@ class _Contest:
     def evaluated(self, name: str) -> pl.DataFrame:
         request, found = self._measured(self._source, self.models[name])
         self.doubts.append(doubts := Doubts(found.tally, request))
-        self._unused = [x for x in self._unused if x in found.unused]
+        self.unused = [x for x in self.unused if x in found.unused]
         result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
         self._classes.append(result.classes)
         self._spellings = found.spellings or {}
@@ -171,7 +171,7 @@ class _Contest:
 
     def notes(self) -> list[str]:
         """Each starts with the models that it is about, unless it is about them all."""
-        return unused_notes(self._unused, self._request) + [
+        return [
             note
             if set(names) >= set(self.models)
             else f"{listing(list(dict.fromkeys(names)))}: {note}"
