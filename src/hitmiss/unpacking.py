@@ -29,6 +29,7 @@ def unpacked(
     needs_all = asked.top_k or is_highest or names_an_average
     needs_one = is_for_one or asked.score is None or asked.needs_one_score
 
+    width = _one_width(widths)
     request, recipes, scores = asked, [], dict[Label, Field]()
     for role, field in roles.scores.items():
         name = quoted(field)
@@ -38,7 +39,7 @@ def unpacked(
             scores[role] = _made(field, len(scores)) if asked.logits else field
             recipes += [Recipe((field,), {0: scores[role]}, None, logits=True)] * asked.logits
             continue
-        classes = list_classes(name, widths[field], asked.class_names, asked.positive)
+        classes = list_classes(name, width, asked.class_names, asked.positive)
         positive = asked.positive if needs_one or (len(classes) <= 2 and not needs_all) else None
         places = list_places(name, classes, positive, ignore_case=bool(asked.ignore_case))
         made = {x: _made(field, len(scores) + i) for i, x in enumerate(places.values())}
@@ -62,6 +63,15 @@ def _of_columns(request: Request, roles: Roles) -> Unpacked:
     made = {i: _made(x, i) for i, x in enumerate(stored)}
     scores = dict(zip(roles.scores, made.values(), strict=True))
     return _with_scores(roles, scores), request, [Recipe(stored, made, None, logits=True)]
+
+
+def _one_width(widths: Mapping[Field, int | None]) -> int | None:
+    """Models are held against the same classes."""
+    known = {width: quoted(field) for field, width in widths.items() if width is not None}
+    if len(known) > 1:
+        lengths = " and ".join(f"{name} has {width}" for width, name in known.items())
+        raise HitmissError(f"Each model's list needs a score for every class, but {lengths}.")
+    return next(iter(known), None)
 
 
 def _check_one_score(request: Request, *, is_highest: bool) -> None:

@@ -269,6 +269,19 @@ def test_a_leaderboard_of_lists(layout, kind, tmp_path):
         hm.leaderboard(rows, **how | {"classes": NAMES[:2]})
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_models_lists_have_one_width_whichever_is_first(order):
+    frame = ROWS.with_columns(two=pl.col("probs").list.head(2), none=pl.when(False).then("probs"))
+    how = {"truth": "ids", "positive": 1}
+    one, other = models = ["probs", "two"][::order]
+    with pytest.raises(hm.HitmissError, match='"two" has 2'):
+        hm.leaderboard(frame, predictions=models, metric="roc_auc", **how)
+    with pytest.raises(hm.HitmissError, match='"two" has 2'):
+        hm.compare(frame, baseline_score=one, candidate_score=other, **how)
+    board = hm.leaderboard(frame, predictions=["probs", "none"][::order], metric="roc_auc", **how)
+    assert board["model"].to_list() == ["probs", "none"]
+
+
 def test_compare_and_leaderboard_take_logits_and_lists():
     frame = BINARY.with_columns(
         a=expit(BINARY["z_spam"].to_numpy()),
