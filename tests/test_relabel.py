@@ -299,7 +299,9 @@ def test_a_row_of_totals_is_not_silently_a_class(cli, tmp_path, word):
         assert (stopped.exit_code, "a table's totals" in stopped.stderr) == (2, True)
     assert cli("report", path, "--match-case").exit_code == 0
     assert any(f'truth is "{word}"' in x for x in hm.evaluate(path).notes)
-    mended = hm.evaluate(path, weight="n", where="p IS NOT NULL")
+    assert shlex.quote(f"{word}=") in stopped.stderr
+    assert cli("report", path, f"--relabel={word}=").exit_code == 0
+    mended = hm.evaluate(path, weight="n", relabel={word: None})
     assert (mended.summary["accuracy"].item(), mended.notes) == (0.75, [])
 
 
@@ -307,6 +309,17 @@ def test_a_row_of_totals_is_not_silently_a_class(cli, tmp_path, word):
 def test_a_class_called_total_is_a_class(tmp_path, matrix):
     path = csv(tmp_path, "total,tax total, tax,tax teetotal,")
     assert hm.evaluate(path, matrix=matrix).notes == []
+
+
+@pytest.mark.parametrize("models", ["pq", "qp"])
+def test_so_it_is_if_one_of_two_models_answers(tmp_path, models):
+    path = csv(tmp_path, "total,total, tax,tax,tax", "y,p,q")
+    assert not any("totals" in x for x in hm.compare_in_detail(path, "y", *models).notes)
+
+
+def test_totals_hide_no_other_doubt(cli, tmp_path):
+    path = csv(tmp_path, "cat,LABEL_0 dog,LABEL_1 Total,")
+    assert "no class in common" in cli("report", path, "--labels=cat,dog,Total").stderr
 
 
 def test_stray_answers():

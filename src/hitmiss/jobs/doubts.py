@@ -55,12 +55,13 @@ class Doubts:
 
     @cached_property
     def _found(self) -> list[_Doubt]:
+        return [*self._of_totals(_totals(self._tally)), *self._of_classes()]
+
+    def _of_classes(self) -> list[_Doubt]:
         tally, how = self._tally, self._tally.how
         twins = [] if self._ignore_case is False else _twins(tally.classes)
         if twins:
             return [self._of_twins(twins)]
-        if totals := _totals(tally):
-            return [self._of_totals(totals)]
         if how.cutoff:
             return []
         columns = [x for x in (how.baseline, how.prediction) if x is not None]
@@ -116,12 +117,14 @@ class Doubts:
             f"{self._way_to_insist}.",
         )
 
-    def _of_totals(self, totals: list[str]) -> _Doubt:
+    def _of_totals(self, totals: list[str]) -> list[_Doubt]:
+        if not totals:
+            return []
         fact = f"The rows whose truth is {_some(totals)} have no prediction, and count as misses."
-        note = f"{fact} If they are a table's totals, delete them, or leave them out with `where`."
-        if self._may_be_meant(totals):
-            return _Doubt(note)
-        return _Doubt(note, f"{note} If these are classes, {self._way_to_insist}.")
+        advice = f"{fact} If they are a table's totals, delete them, or leave them unscored with"
+        note = f"{advice} relabel={ {totals[0]: None}!r}."
+        refusal = f"{advice} {_relabel_flag(totals[0], '')}. Or else {self._way_to_insist}."
+        return [_Doubt(note, None if self._may_be_meant(totals) else refusal)]
 
     def _may_be_meant(self, classes: Iterable[Any]) -> bool:
         options = self._options
@@ -182,7 +185,8 @@ def _totals(tally: Tally) -> list[str]:
     if tally.how.layout == "classes":
         has_answers = pl.col("abstained") < pl.col("rows")
     else:
-        has_answers = pl.col(tally.how.cell[-1]).is_not_null()
+        _, *predictions = tally.how.cell[len(tally.how.keys) :]
+        has_answers = pl.any_horizontal(pl.col(predictions).is_not_null())
     answered = tally.cells.filter(has_answers)[tally.how.labels[0]].cast(pl.String)
     return named.filter(~named.is_in(answered.implode())).to_list()
 
