@@ -3,6 +3,7 @@
 import json
 import math
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -216,3 +217,10 @@ def test_truths_agree_once_they_are_relabelled(stored, kind):
     assert_rows(found, [{"baseline": 0.5, "candidate": 1}])
     board = hm.leaderboard(stored(pl.concat([old, new]), kind), model="model", **options)
     assert board["accuracy"].to_list() == [1, 0.5]
+
+
+def test_a_connection_cannot_hold_a_frame():
+    connection = duckdb.connect()
+    connection.sql("CREATE TABLE t AS SELECT 1 AS id, 1 AS p")
+    with pytest.raises(hm.HitmissError, match="a name or a query"):
+        hm.evaluate("t", connection=connection, truth_from=pl.DataFrame({"id": 1, "y": 1}), on="id")

@@ -25,6 +25,11 @@ def open_source(work: Workspace, given: Any, request: Request, format: str | Non
     if isinstance(given, list | tuple) and len(given) == 1:
         [given] = given
     if request.connection is not None:
+        if not isinstance(given, str):
+            raise HitmissError(
+                "With `connection`, every table is a name or a query there. To join in a "
+                "warehouse, pass a query as the table."
+            )
         return warehouses.connected(work, request.connection, given, request.dialect)
     for recognises, opener in OBJECTS:
         if recognises(given):
