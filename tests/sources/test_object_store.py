@@ -114,7 +114,7 @@ def test_a_delta_table(s3, process):
     oracle.assert_same(hm.evaluate(table, by="h").summary, expected)
 
 
-def test_an_iceberg_table(s3, process, tmp_path):
+def test_an_iceberg_table(s3, process, tmp_path, request):
     settings = {
         "warehouse": "s3://bucket/lake",
         "s3.endpoint": s3["AWS_ENDPOINT_URL"],
@@ -123,7 +123,8 @@ def test_an_iceberg_table(s3, process, tmp_path):
         "s3.secret-access-key": SECRET,
     }
     rows = FRAME.with_row_index("id").cast({"id": int})
-    table = lakes.iceberg(lakes.catalog(tmp_path, **settings), rows.reverse().head(9))
+    request.addfinalizer((catalog := lakes.catalog(tmp_path, **settings)).close)
+    table = lakes.iceberg(catalog, rows.reverse().head(9))
     table.overwrite(rows.to_arrow())
     lakes.iceberg_deletes(table, positions=list(range(10)))
     expected = hm.summary(rows[10:], "y", "p")
