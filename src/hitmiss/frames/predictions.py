@@ -13,14 +13,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS
-from hitmiss.frames.score_columns import (
-    RowScores,
-    as_score,
-    is_list,
-    one_score,
-    place_in_list,
-    softmax,
-)
+from hitmiss.frames.score_columns import RowScores, as_score, is_list, one_score, softmax
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.options import Label
 from hitmiss.score_classes import (
@@ -140,23 +133,23 @@ def top_k_accuracy(
 
     def build(typed: Typed) -> pl.Expr:
         rows = Rows(typed, {"truth": truth}, weight, named)
-        label, name, lists = rows.labels["truth"], described(truth), given.lists(typed)
+        label, name = rows.labels["truth"], described(truth)
         if given.is_listed:
-            place, complete = place_in_list(label, rows.dtype, name, given.classes, lists.length)
+            place, complete = given.lists(typed).place(label, rows.dtype, name, given.classes)
         else:
             place = class_place(label, named, rows.dtype)
             unscored = (rows.scored & place.is_null()).any()
             complete = guard(unscored, errors.unscored_class(name, own_names(scores)))
         if given.is_listed or logits:
-            ranks = lists.scores.list.eval(pl.element().rank("ordinal", descending=True))
+            ranks = given.lists(typed).scores.list.eval(
+                pl.element().rank("ordinal", descending=True)
+            )
             is_hit = ranks.list.get(place, null_on_oob=True) <= k
         else:
             values = given.columns(typed)
             is_hit = is_in_top(score_at(place, values), place, values, k)
         hits = rows.amount(is_hit).cast(pl.Float64)
-        return lists.checked_total(
-            rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
-        )
+        return rows.checked(OPS.ratio(hits, rows.amount(rows.scored)), complete)
 
     value = with_types(build, truth=truth, weight=weight, **given.roles)
     return value.alias(f"top_{k}_accuracy")

@@ -88,7 +88,7 @@ def softmax(logits: pl.Expr) -> pl.Expr:
 class RowScores(NamedTuple):
     """For an expression, which cannot look ahead: each row's score, or its list of them.
 
-    Unless the lists' width is known, what is made of them must be `checked` for uneven lengths.
+    Unless the lists' width is known, it is `checked` or `place` that refuses uneven lengths.
     """
 
     scores: pl.Expr
@@ -118,14 +118,25 @@ class RowScores(NamedTuple):
 
     def checked(self, value: pl.Expr) -> pl.Expr:
         """A value of each row. To compare with the longest of all, Polars would hold every row."""
-        return self._unless_apart(self.length.cum_min(), self.length.cum_max(), value)
-
-    def checked_total(self, aggregate: pl.Expr) -> pl.Expr:
-        return self._unless_apart(self.length.min(), self.length.max(), aggregate)
-
-    def _unless_apart(self, shortest: pl.Expr, longest: pl.Expr, value: pl.Expr) -> pl.Expr:
-        is_even = guard(shortest != longest, errors.uneven(self.name, None))
+        is_even = self._is_even(self.length.cum_min(), self.length.cum_max())
         return value if self.has_width else pl.when(is_even).then(value)
+
+    def place(
+        self, truth: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None
+    ) -> tuple[pl.Expr, pl.Expr]:
+        """Where in its list each truth's score is, and an aggregate that guards against uneven
+        lists and a place beyond them. A row's own list cannot tell: it may be missing."""
+        truth, dtype = named_labels(truth, dtype, classes or range(2), name)
+        place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
+        is_stray = truth.is_not_null() & (place.is_null() | (place < 0))
+        message = errors.unlisted_class(name, classes or _POSITIONS, HOLE)
+        fits = guard(place.max() >= self.length.max(), message, place.max())
+        if not self.has_width:
+            fits = self._is_even(self.length.min(), self.length.max()) & fits
+        return pl.when(guard(is_stray, message, truth)).then(place), fits
+
+    def _is_even(self, shortest: pl.Expr, longest: pl.Expr) -> pl.Expr:
+        return guard(shortest != longest, errors.uneven(self.name, None))
 
 
 def one_score(
@@ -152,19 +163,6 @@ def one_score(
 
 def list_place(name: str, classes: Sequence[Label] | None, positive: Label) -> int:
     return list_places(name, list_classes(name, None, classes, positive), positive)[positive]
-
-
-def place_in_list(
-    truth: pl.Expr, dtype: pl.DataType, name: str, classes: Sequence[Label] | None, length: pl.Expr
-) -> tuple[pl.Expr, pl.Expr]:
-    """For an expression: where in its list each truth's score is, and an aggregate that guards
-    against a place beyond the lists. A row's own list cannot tell: it may be missing."""
-    truth, dtype = named_labels(truth, dtype, classes or range(2), name)
-    place = position(truth, dtype, classes) if classes else truth.cast(pl.Int64)
-    is_stray = truth.is_not_null() & (place.is_null() | (place < 0))
-    message = errors.unlisted_class(name, classes or _POSITIONS, HOLE)
-    is_within = guard(place.max() >= length.max(), message, place.max())
-    return pl.when(guard(is_stray, message, truth)).then(place), is_within
 
 
 def with_scores(rows: pl.LazyFrame, recipes: Sequence[Recipe]) -> pl.LazyFrame:

@@ -13,7 +13,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import described
 from hitmiss.frames.guards import guard
 from hitmiss.frames.ops import OPS, amount, field
-from hitmiss.frames.score_columns import is_list, list_place, one_score, place_in_list
+from hitmiss.frames.score_columns import is_list, list_place, one_score
 from hitmiss.frames.typed import Rows, Typed, with_types
 from hitmiss.metrics import Metric
 from hitmiss.metrics.algebra import Outcome, Step
@@ -44,7 +44,7 @@ def score_expression(
         rows = Rows(typed, {"truth": truth}, weight, [] if is_list(dtype) else [chosen])
         label, checks = rows.labels["truth"], list[pl.Expr]()
         if is_list(dtype):
-            place, *checks = place_in_list(label, rows.dtype, described(truth), listed, own.length)
+            place, *checks = own.place(label, rows.dtype, described(truth), listed)
             actual = place == list_place(name, listed, chosen)
         else:
             actual = label == rules.literal(chosen, rows.dtype)
@@ -52,7 +52,7 @@ def score_expression(
             found = _mean_loss(metric, actual, own.scores, rows.weight, name)
         else:
             found = _ranking(metric, actual, own.scores, rows.weight)
-        return own.checked_total(rows.checked(found, *checks))
+        return rows.checked(found, *checks)
 
     return with_types(build, truth=truth, score=score, weight=weight).alias(metric.name)
 
