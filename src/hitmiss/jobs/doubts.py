@@ -185,8 +185,7 @@ def _totals(tally: Tally) -> list[str]:
     if tally.how.layout == "classes":
         has_answers = pl.col("abstained") < pl.col("rows")
     else:
-        _, *predictions = tally.how.cell[len(tally.how.keys) :]
-        has_answers = pl.any_horizontal(pl.col(predictions).is_not_null())
+        has_answers = pl.any_horizontal(pl.col(tally.how.answers).is_not_null())
     answered = tally.cells.filter(has_answers)[tally.how.labels[0]].cast(pl.String)
     return named.filter(~named.is_in(answered.implode())).to_list()
 

@@ -62,6 +62,11 @@ class HowCounted(NamedTuple):
         return ["truth"] if self.cutoff else list(_LABELS[self.layout])
 
     @property
+    def answers(self) -> list[str]:
+        """The columns that hold what was predicted. Counts by class have none."""
+        return list(_LABELS[self.layout][1:])
+
+    @property
     def cell(self) -> list[str]:
         """The columns that identify a row of counts."""
         return [*self.keys, *_LABELS[self.layout]]
