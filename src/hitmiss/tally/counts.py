@@ -15,7 +15,7 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.options import Label, check_group_names
-from hitmiss.tally import spelling
+from hitmiss.tally import shards, spelling
 from hitmiss.tally.choice import collected, suits_arrays
 from hitmiss.tally.renames import Respelling
 from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
@@ -293,8 +293,8 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     # Counts of version 1 go with either kind of weights, but cannot reconcile the two.
     of_a_kind = next((part for part in parts if part.how.weight_kind), first)
     for part in parts[1:]:
-        _check_compatible(first, part)
-        _check_compatible(of_a_kind, part)
+        shards.check_compatible(first, part)
+        shards.check_compatible(of_a_kind, part)
     if not all(part.how.has_squares for part in parts):
         parts = [part.without_squares() if part.how.has_squares else part for part in parts]
     parts = _without_gaps([part.roll_up(first.how.by) for part in parts])
@@ -306,9 +306,9 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     types = {}
     for key, name in names.items():
         together = how.labels if key in how.labels else [key]
-        types[key] = _common_type(parts, together, name, labels=key in how.labels)
+        types[key] = shards.common_type(parts, together, name, labels=key in how.labels)
     cells = pl.concat(_cast(part.cells, types).select(parts[0].cells.columns) for part in parts)
-    cells = _with_groups_unified(cells, how.keys) if from_text else cells
+    cells = shards.with_groups_unified(cells, how.keys) if from_text else cells
     inputs = dict.fromkeys(name for part in parts for name in part.inputs)
     clusters = _all_clusters(parts, from_text=from_text)
     if clusters and from_text:
@@ -333,14 +333,6 @@ def _without_gaps(parts: list[Tally]) -> list[Tally]:
     return [cleared(part) if part in bare else part for part in parts]
 
 
-def _with_groups_unified(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """One shard's 7 may be another's 7.0, and its NA may stand among another's numbers."""
-    texts = (cells[key].unique() for key in keys if cells[key].dtype == pl.String)
-    odd = (x for x in texts if spelling.has_gaps(x) or not spelling.unified(x).equals(x))
-    split = {x.name: spelling.read_group(x) for x in odd}
-    return cells.with_columns(spelling.apply(split)) if split else cells
-
-
 def _all_clusters(parts: list[Tally], *, from_text: bool) -> Clusters | None:
     """Those of these counts, once their cells are stacked."""
     first, *others = found = [part.clusters for part in parts]
@@ -350,7 +342,7 @@ def _all_clusters(parts: list[Tally], *, from_text: bool) -> Clusters | None:
 
     clusters = [x for x in found if x]
     ids = [replace(p, cells=x.ids.to_frame("id")) for p, x in zip(parts, clusters, strict=True)]
-    dtype = _common_type(ids, ["id"], str(parts[0].how.cluster), labels=False)
+    dtype = shards.common_type(ids, ["id"], str(parts[0].how.cluster), labels=False)
     return stacked(clusters, [len(part.cells) for part in parts], dtype, from_text=from_text)
 
 
@@ -360,54 +352,6 @@ def _either(condition: pl.Expr, yes: Label, no: Label, dtype: pl.DataType) -> pl
         .then(rules.literal(yes, dtype))
         .when(~condition)
         .then(rules.literal(no, dtype))
-    )
-
-
-def _origin(tally: Tally) -> str:
-    return tally.inputs[0] if tally.inputs else "counts in memory"
-
-
-def _check_compatible(one: Tally, other: Tally) -> None:
-    are_named = one.how.weight and other.how.weight
-    have_kinds = one.how.weight_kind and other.how.weight_kind
-
-    def traits(how: HowCounted) -> dict[str, object]:
-        cutoff = how.cutoff and tuple(str(x).lower() for x in how.cutoff)
-        return {
-            "groups": sorted(how.by),
-            "baseline": how.baseline and how.baseline.casefold(),
-            "cluster": how.cluster and how.cluster.casefold(),
-            "weighting": how.weighted,
-            "kind of weights": how.weight_kind if have_kinds else None,
-            "threshold": cutoff,
-            "weight column": how.weight.casefold() if are_named and how.weight else None,
-            "columns": (how.truth.casefold(), how.prediction.casefold()),
-        }
-
-    ours, theirs = traits(one.how), traits(other.how)
-    for trait, value in ours.items():
-        if value != theirs[trait]:
-            raise HitmissError(
-                f"Cannot merge {_origin(one)} with {_origin(other)}: they differ in {trait} "
-                f"({value} against {theirs[trait]}). Count them with the same options."
-            )
-
-
-def _common_type(parts: list[Tally], keys: list[str], name: str, *, labels: bool) -> pl.DataType:
-    filled = [p for p in parts if any(p.cells[k].null_count() < len(p.cells) for k in keys)]
-    types = {part.cells.schema[keys[0]]: part for part in filled or parts[:1]}
-    if len(types) == 1:
-        return next(iter(types))
-    # A shard of a text file may hold only numbers where the whole has words too.
-    certain = [p for p in filled if not (p.how.from_text or rules.is_text(p.cells.schema[keys[0]]))]
-    if any(map(rules.is_text, types)) and not certain:
-        return pl.String()
-    if labels or all(map(rules.is_number, types)):
-        return rules.label_type({f'"{name}" ({t}) of {_origin(p)}': t for t, p in types.items()})
-    (one, first), (other, second), *_ = types.items()
-    raise HitmissError(
-        f'Cannot merge {_origin(first)} with {_origin(second)}: "{name}" is {one} in one and '
-        f"{other} in the other."
     )
 
 
