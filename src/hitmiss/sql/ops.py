@@ -37,6 +37,10 @@ class Sql:
     def __rmul__(self, other: float) -> Sql:
         return _binary(other, "*", self)
 
+    def __rtruediv__(self, other: float) -> Sql:
+        """Only for what is never 0. Metrics use `ratio`."""
+        return _binary(other, "/", self)
+
 
 def _binary(left: Sql | float, operator: str, right: Sql | float) -> Sql:
     binding = _SUM if operator in "+-" else _PRODUCT
