@@ -26,6 +26,8 @@ from hitmiss.options import (
 )
 
 CALIBRATION_BINS = 10
+# What the histograms of saved counts give.
+SAVED_METRICS = (AUC, "log_loss", "brier")
 CALIBRATION = ("low", "high", "rows", "mean_score", "observed", "abstained", "ece")
 
 
@@ -208,8 +210,9 @@ class ScoreOptions(NamedTuple):
         confidence: float | None = None,
         weighted: bool = False,
         weight_kind: WeightKind | None = None,
+        is_binned: bool = False,
     ) -> ScoreOptions:
-        outputs = score_outputs(metrics, bins)
+        outputs = score_outputs(metrics, bins or is_binned)
         bounds = tuple(x for x in outputs if x.bound)
         checked = MetricOptions.of(
             confidence=DEFAULT_CONFIDENCE if bounds and confidence is None else confidence,
@@ -305,6 +308,12 @@ class ScoreOptions(NamedTuple):
             if output.average in (None, average) and not output.metric.overall
         )
         return list(dict.fromkeys(means))
+
+
+def saved_losses(classes: int, *, per_class: bool) -> list[Metric]:
+    """Those whose sums are kept beside a histogram."""
+    options = ScoreOptions.of(SAVED_METRICS, None, per_class=per_class).with_parts(classes)
+    return needing(options.metrics, "losses")
 
 
 # The tables that are wanted of some scores, by their verbs.

@@ -20,6 +20,7 @@ from hitmiss.metrics import needing
 from hitmiss.metrics.arrays import Array
 from hitmiss.ranking import runs
 from hitmiss.ranking.balanced import Balanced
+from hitmiss.ranking.histograms import Binned, Saving
 from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.kept import KeptRows, too_many
 from hitmiss.ranking.row_influence import RowSample
@@ -47,19 +48,25 @@ class ScoreReader:
     """Lanes run through the classes of the first group, then those of the next.
 
     It sorts the scores if a table is `asked` for, and keeps the rows whole if it is `keeping` them.
-    `are_whole` says whether each row's scores of the classes have added up to 1.
+    If it is `saving`, it makes their `histograms`. `are_whole` says whether each row's scores of
+    the classes have added up to 1.
     """
 
     def __init__(
-        self, scratch: Scratch, source: ScoreRows, asked: Asked, keeping: Keeping | None = None
+        self,
+        scratch: Scratch,
+        source: ScoreRows,
+        asked: Asked,
+        keeping: Keeping | None = None,
+        saving: Saving | None = None,
     ) -> None:
         for verb, options in asked.items():
             schema_of(source, verb, options)  # which refuses bad names before a row is read
         self._source, self._groups = source, GroupNumbers(source.keys)
         precision = str(source.dtype).lower()
-        self._sorter = Sorter(scratch, asked, precision, weighted=source.weighted)
+        self._sorter = Sorter(scratch, asked, precision, saving, weighted=source.weighted)
         self._top_k = asked["top_k_accuracy"].k if "top_k_accuracy" in asked else None
-        self._sorts, self._keeping, self.kept = bool(asked), keeping, KeptRows(scratch)
+        self._sorts, self._keeping, self.kept = bool(asked or saving), keeping, KeptRows(scratch)
         self._clusters, self.classes = None, source.classes.to_list()
         balanced = [x for options in asked.values() for x in needing(options.metrics, "balanced")]
         self._balanced, self.are_whole = Balanced(scratch, balanced, len(self.classes)), True
@@ -118,6 +125,11 @@ class ScoreReader:
                 columns |= self._balanced.of_lanes(columns["support"])
             found[verb] = finished(self._keyed(columns, ranks), self._source, verb, options)
         return found
+
+    def histograms(self) -> tuple[pl.DataFrame, Binned] | None:
+        """With the keys of their groups."""
+        binned = self._sorter.histograms(len(self._groups) * len(self.classes))
+        return binned and (self._groups.groups, binned)
 
     def with_rows(self) -> ScoreReader | str:
         return too_many() if self.kept.is_full else self

@@ -65,6 +65,10 @@ class Rows:
         sums = {"positives": positives, "negatives": negatives}
         return sums | {SQUARES[side]: x * x for side, x in sums.items() if self.sampled}
 
-    def in_order(self) -> Steps:
+    def sums(self) -> dict[str, Array]:
+        """What each row adds to a step."""
         rows = {} if self.weight is None else {"rows": np.ones(len(self.score), np.int8)}
-        return in_order(Steps(self.lane, self.score, self.sides() | rows))
+        return self.sides() | rows
+
+    def in_order(self) -> Steps:
+        return in_order(Steps(self.lane, self.score, self.sums()))

@@ -4,35 +4,58 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
 
 import numpy as np
 
 from hitmiss.metrics import needing
 from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
-from hitmiss.ranking import runs, step_spreads
+from hitmiss.ranking import runs
 from hitmiss.ranking.edges import Edges
+from hitmiss.ranking.histograms import Binned, Binner, Saving
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
-from hitmiss.ranking.steps import Steps, merged
+from hitmiss.ranking.step_spreads import loss_terms
+from hitmiss.ranking.steps import SIDES, Steps, merged
 from hitmiss.score_options import Asked, Grid, are_probabilities, needs_every_score
+
+
+class Ordered(Protocol):
+    def measured[R](self, measure: Callable[[Steps], R]) -> list[R]:
+        """`measure` of each block of steps in order, which have their `running` sums."""
 
 
 class Sorter:
     """Several threads may `add` at once. `precision` is the type that the scores came in."""
 
-    def __init__(self, scratch: Scratch, asked: Asked, precision: str, *, weighted: bool) -> None:
+    def __init__(
+        self,
+        scratch: Scratch,
+        asked: Asked,
+        precision: str,
+        saving: Saving | None = None,
+        *,
+        weighted: bool,
+    ) -> None:
         self.precision, self.low, self.high = precision, math.inf, -math.inf
-        self.runs = runs.Runs(scratch) if needs_every_score(asked) else None
-        self._losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
+        self._runs = runs.Runs(scratch) if needs_every_score(asked) else None
+        self.ordered: Ordered | None = self._runs
+        self._is_asked, self._binner = bool(asked), saving and Binner(precision, saving)
+        losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
+        self._losses = {x.name: x for x in (*(saving.losses if saving else ()), *losses)}
         self._spread = [x for options in asked.values() for x in options.spread_metrics]
         self._edges, self._adding = self.edges(asked), threading.Lock()
         self._totals: dict[str, Array] = {}
         self.sampled = any(options.needs_squares for options in asked.values())
+        self.sampled |= bool(saving and saving.sampled)
         none = np.empty(0)
         weight = none if weighted else None
         empty = Rows(none.astype(np.int8), none, none.astype(np.bool_), weight, self.sampled)
         self._binned = [self._edges.of_steps(empty.in_order())]
+        if self._binner:
+            self._binner.add_rows(empty)
 
     def edges(self, asked: Asked) -> Edges:
         grids = [options.grid for options in asked.values()]
@@ -49,19 +72,49 @@ class Sorter:
         if not len(rows.score):
             return
         self.widen(rows.low, rows.high)
-        if self._losses and are_probabilities(self.low, self.high):
-            outcome = Outcome(rows.actual.astype(np.float64), rows.score)
-            for metric in self._losses:
-                loss = np.broadcast_to(metric.formula(outcome, OPS), len(rows.score))
-                self.add_totals(rows.lane, **{f"{metric.name} sum": rows.weighed(loss)})
-                if metric in self._spread:
-                    self.add_totals(
-                        rows.lane, **step_spreads.loss_terms(metric, rows, outcome, loss)
-                    )
-        if self.runs:
-            self.runs.add(rows.in_order())
-        else:
+        # Saved groups may be scored later without those that hold other scores.
+        if self._losses and (self._binner or are_probabilities(self.low, self.high)):
+            self._add_losses(rows)
+        if self._runs:
+            self._runs.add(steps := rows.in_order())
+            if self._binner:
+                self._binner.add_steps(steps)
+            return
+        if self._is_asked:
             self._add_binned(self._edges.of_rows(rows))
+        if self._binner:
+            self._binner.add_rows(rows)
+
+    def _add_losses(self, rows: Rows) -> None:
+        outcome = Outcome(rows.actual.astype(np.float64), rows.score)
+        for name, metric in self._losses.items():
+            loss = np.broadcast_to(metric.formula(outcome, OPS), len(rows.score))
+            self.add_totals(rows.lane, **{f"{name}_sum": rows.weighed(loss)})
+            if metric in self._spread:
+                amount = rows.weighed(np.ones(len(loss)))
+                squares = rows.weighed(amount) if rows.sampled else None
+                self.add_totals(rows.lane, **loss_terms(metric, outcome, loss, amount, squares))
+
+    def add_loss_spreads(self, steps: Steps) -> None:
+        """What the bounds of losses need, from steps in place of their rows."""
+        for metric in needing(self._spread, "losses"):
+            for side, squares in zip(SIDES, steps.squares, strict=True):
+                outcome = Outcome(np.full(len(steps), float(side == "positives")), steps.score)
+                sums = steps.sums[side].astype(np.float64), squares if self.sampled else None
+                loss = metric.formula(outcome, OPS)
+                self.add_totals(steps.lane, **loss_terms(metric, outcome, loss, *sums))
+
+    def histograms(self, lanes: int) -> Binned | None:
+        """Unless there were too many bins."""
+        steps = self._binner.steps() if self._binner else None
+        totals = {name: self.total(name, lanes) for name in self._totals}
+        return None if steps is None else Binned(steps, totals)
+
+    def restore(self, ordered: Ordered, totals: Mapping[str, Array], ends: Iterable[float]) -> None:
+        """Go on from what another has kept. `ends` are its lowest and highest score."""
+        self.ordered, self._totals = ordered, dict(totals)
+        for x in ends:
+            self.widen(float(x), float(x))
 
     def widen(self, low: float, high: float) -> None:
         with self._adding:

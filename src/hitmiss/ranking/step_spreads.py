@@ -11,7 +11,6 @@ from hitmiss.metrics.algebra import Outcome
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.ranking import influence
 from hitmiss.ranking.influence import Spread, StepInfluence
-from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.steps import BELOW, SIDES, Steps, end_to_end
 
 _POWERS = range(7)
@@ -69,11 +68,10 @@ def of_ranking(metric: Metric, parts: Sequence[Steps], totals: Mapping[str, Arra
 
 
 def loss_terms(
-    metric: Metric, rows: Rows, outcome: Outcome[Array], loss: Array
+    metric: Metric, outcome: Outcome[Array], loss: Array, amount: Array, squares: Array | None
 ) -> dict[str, Array]:
-    """What the spread of a loss adds up, by name."""
-    amount = rows.weighed(np.ones(len(loss)))
-    terms = _powers(OPS.fill(loss, 0), amount, rows.weighed(amount) if rows.sampled else amount)
+    """What the spread of a loss adds up, by name. Only sampling weights have `squares`."""
+    terms = _powers(OPS.fill(loss, 0), amount, amount if squares is None else squares)
     flipped = influence.if_flipped(metric, outcome)
     terms += [amount * flipped, amount * flipped * flipped]
     return {f"{metric.name} {i}": x for i, x in enumerate(terms)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,6 +40,12 @@ class Steps:
 
     def with_sums(self, **sums: Array) -> Steps:
         return Steps(self.lane, self.score, {**self.sums, **sums})
+
+    def only(self, names: Collection[str]) -> Steps:
+        return Steps(self.lane, self.score, {k: x for k, x in self.sums.items() if k in names})
+
+    def without(self, *names: str) -> Steps:
+        return self.only(self.sums.keys() - names)
 
     @property
     def rows(self) -> Array:

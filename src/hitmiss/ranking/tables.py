@@ -43,7 +43,7 @@ class Tables:
         self._sorter, self._asked, self._size = sorter, asked, lanes
         self._edges, self._abstained = sorter.edges(asked), self._total("abstained")
         self._unscored = {side: self._total(f"{side}_unscored") for side in SIDES}
-        self._found = sorter.runs.measured(self._walk) if sorter.runs else []
+        self._found = sorter.ordered.measured(self._walk) if sorter.ordered else []
         self._binned = merged([*(x.binned for x in self._found), sorter.binned()])
         self._rows = self._by_lane(self._binned, self._binned.rows) + self._abstained
         self._lanes = np.flatnonzero(self._rows)
@@ -88,7 +88,7 @@ class Tables:
         }
         amount = np.where(self._abstained, 0, self._all["positives"] + self._all["negatives"])
         for loss in needing(options.metrics, "losses"):
-            columns[loss.name] = OPS.ratio(self._total(f"{loss.name} sum"), amount)
+            columns[loss.name] = OPS.ratio(self._total(f"{loss.name}_sum"), amount)
         return columns | self._ranking(options, walked)
 
     def _threshold_curve(self, options: ScoreOptions, walked: list[Steps]) -> Columns:
@@ -128,6 +128,8 @@ class Tables:
         }
 
     def _walk(self, block: Steps) -> _Found:
+        kept = (*SIDES, *SQUARES.values(), "rows", "expected")
+        binned, block = self._edges.of_steps(block.only(kept)), block.without("expected")
         pieces = [block[i : i + _PIECE] for i in range(0, len(block), _PIECE)]
         of_verb = {}
         for verb, options in self._asked.items():
@@ -141,8 +143,7 @@ class Tables:
                 of_verb[verb] = [self._best(x, options) for x in pieces]
             elif verb == "threshold_curve" and not any(options.grid):
                 of_verb[verb] = [block]
-        own = {k: x for k, x in block.sums.items() if k in (*SIDES, *SQUARES.values(), "rows")}
-        return _Found(self._edges.of_steps(Steps(block.lane, block.score, own)), of_verb)
+        return _Found(binned, of_verb)
 
     def _walked(self, verb: str) -> list[Steps]:
         return [steps for found in self._found for steps in found.of_verb.get(verb, ())]
@@ -161,7 +162,7 @@ class Tables:
             both = (Placements(*(sums[f"{s} {x}"] for x in Placements._fields)) for s in SIDES)
             fits = np.isfinite(np.square(sum(self._all.values())))
             estimate = delong(np.where(fits, columns[AUC], np.nan), next(both), next(both), OPS)
-            error = columns[f"{AUC}_error"] if options.grid.bins else None
+            error = columns.get(f"{AUC}_error")
             columns |= estimate.interval(normal_quantile(options.confidence), OPS, error)
         return columns
 
@@ -183,9 +184,7 @@ class Tables:
     def _at(self, thresholds: Sequence[float]) -> Steps:
         """The running sums at each of the `thresholds`, in every lane that has rows."""
         edges = Edges([Grid(thresholds=tuple(thresholds))], self._sorter.precision)
-        own = {name: x for name, x in self._binned.sums.items() if name != "expected"}
-        binned = Steps(self._binned.lane, self._binned.score, own)
-        steps = edges.filled(binned, self._lanes).running()
+        steps = edges.filled(self._binned.without("expected"), self._lanes).running()
         places = edges.place(rounded(thresholds, self._sorter.precision))
         steps = steps[(steps.starts[:, None] + places).ravel()]
         return Steps(steps.lane, np.tile(np.array(thresholds), len(self._lanes)), steps.sums)
