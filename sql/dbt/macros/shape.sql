@@ -34,11 +34,14 @@ amount{{ ", squares" if q.squares else "" }}
 CASE WHEN {{ x }} > 1e145 THEN {{ d.infinity }} WHEN {{ x }} > 1e-160 THEN {{ x }} * {{ x }} ELSE 0 END
 {%- endmacro %}
 
-{#- The only scan of the table. `amount` is NULL where a weight is missing or negative. #}
-{% macro shape_cells(q) -%}
+{#- `amount` is NULL where a weight is missing or negative. #}
+{% macro shape_counted(q, columns, sums={}) -%}
 SELECT
-  {{ q.inputs | join(", ") }},
+  {{ columns | join(", ") }},
   COUNT(*) AS n,
+{%- for name, term in sums.items() %}
+  SUM({{ term }}) AS {{ name }},
+{%- endfor %}
 {%- if q.squares %}
   SUM({{ hitmiss.shape_squared(q.d, "weight") }}) AS squares,
 {%- endif %}
@@ -47,15 +50,24 @@ SELECT
 {%- else %}
   COUNT(*) AS amount
 {%- endif %}
-FROM (
-  SELECT
-{%- for name, value in q.inputs.items() %}
-    {{ value }} AS {{ name }}{{ "," if q.weight or not loop.last else "" }}
+{%- endmacro %}
+
+{% macro shape_read(q, inputs) -%}
+SELECT
+{%- for name, value in inputs.items() %}
+  {{ value }} AS {{ name }}{{ "," if q.weight or not loop.last else "" }}
 {%- endfor %}
 {%- if q.weight %}
-    {{ q.d.double.format(q.weight) }} AS weight
+  {{ q.d.double.format(q.weight) }} AS weight
 {%- endif %}
-  FROM {{ q.source }}
+FROM {{ q.source }}
+{%- endmacro %}
+
+{#- The only scan of the table. #}
+{% macro shape_cells(q) -%}
+{{ hitmiss.shape_counted(q, q.inputs) }}
+FROM (
+  {{ hitmiss.shape_read(q, q.inputs) | indent(2) }}
 ) AS predictions
 GROUP BY {{ q.inputs | join(", ") }}
 {%- endmacro %}

@@ -33,15 +33,17 @@ class Predicted(NamedTuple):
     otherwise: str = ""
 
 
-def cells(query: Query, limit: int, *, squares: bool = True) -> str:
+def cells(query: Query, limit: int, more: Context | None = None, *, squares: bool = True) -> str:
     """Only the counting: `n` and `amount` for each group, truth, predictions and `cluster`.
 
     Where there are weights, `squares` adds a column of that name: the sum of their squares.
+    `more` may split the cells by a score's bins.
     """
     d, roles = query.dialect, query.roles
     values = {**roles.predictions, **({"cluster": roles.cluster} if roles.cluster else {})}
     context = query.context({role: as_sql(d, value) for role, value in values.items()})
-    counting = render("labels", "cells", context | {"squares": squares and bool(roles.weight)})
+    context |= {"squares": squares and bool(roles.weight), **(more or {})}
+    counting = render("histograms" if more else "labels", "cells", context)
     # Some drivers hand a list back as text, so the engine is asked.
     plain = (role for role, x in values.items() if isinstance(x, Field))
     nested = ", ".join(f"{d('is_nested', x)} AS {x}_is_nested" for x in ("truth", *plain))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from hitmiss import errors
 from hitmiss.fields import quoted
@@ -39,7 +39,7 @@ def score_per_class(query: Query, options: ScoreOptions) -> str:
 def threshold_curve(query: Query, options: ScoreOptions) -> str:
     d, calculator = query.dialect, options.of_curve.calculator(OPS)
     columns = cut_columns(d, curve_columns(options.of_curve), calculator, count_type(query))
-    context = _context(query, options) | _grid(d, options.grid, beyond=False)
+    context = score_context(query, options) | _grid(d, options.grid, beyond=False)
     return query.finish("scores", "threshold_curve", context, columns)
 
 
@@ -53,7 +53,7 @@ def best_threshold(query: Query, options: ScoreOptions) -> str:
         columns["cost"] = d("double", cost(fp, fn, *goal.costs))
     floors = [f"{columns[column.name]} >= {text(floor)}" for column, floor in goal.floors]
     caps = [f"{at_cut(column, calculator)} <= {text(cap)}" for column, cap in goal.caps]
-    context = _context(query, options) | _grid(d, grid, beyond=not grid.thresholds)
+    context = score_context(query, options) | _grid(d, grid, beyond=not grid.thresholds)
     context |= {
         "allowed": " AND ".join([*floors, *caps]) or "TRUE",
         "loss": f"{'-' if goal.higher_is_better else ''}({columns[goal.target]})",
@@ -64,7 +64,7 @@ def best_threshold(query: Query, options: ScoreOptions) -> str:
 
 def calibration(query: Query, options: ScoreOptions) -> str:
     d, bins = query.dialect, str(options.grid.bins)
-    context = _context(query, options) | calibration_context(d, bins)
+    context = score_context(query, options) | calibration_context(d, bins)
     return query.finish("scores", "calibration", context, calibration_columns(d, bins))
 
 
@@ -74,7 +74,7 @@ def top_k_accuracy(query: Query, options: ScoreOptions) -> str:
     columns = {
         f"top_{options.k}_accuracy": str(OPS.ratio(Sql(query.dialect("double", hits)), Sql(rows)))
     }
-    return query.finish("scores", "top_k_accuracy", _context(query, options), columns)
+    return query.finish("scores", "top_k_accuracy", score_context(query, options), columns)
 
 
 def extent(query: Query, options: ScoreOptions) -> str:
@@ -247,7 +247,7 @@ def _grid(d: Dialect, grid: Grid, *, beyond: bool) -> Context:
     }
 
 
-def _context(query: Query, options: ScoreOptions) -> Context:
+def score_context(query: Query, options: ScoreOptions) -> Context:
     d, scores = query.dialect, query.roles.scores
     columns = [as_sql(d, field) for field in scores.values()]
     inputs = {f"score_{i}": as_score(d, column) for i, column in enumerate(columns)}
@@ -272,19 +272,21 @@ def _context(query: Query, options: ScoreOptions) -> Context:
 
 
 def _summary_context(query: Query, options: ScoreOptions) -> Context:
-    context = _context(query, options) | metric_context(options.metrics)
+    context = score_context(query, options) | metric_context(options.metrics)
     if options.has_auc_interval:
         context |= _interval_context(query.dialect, options, context)
     return context if context["ranking"] else context | {"step": ONE_STEP}
 
 
+def squares_of_sides(d: Dialect, names: Iterable[str] = auc_interval.SQUARES) -> dict[str, str]:
+    """What adds up the squared weights of the positive rows, and of the negative ones."""
+    square, sides = squared(d, "amount"), zip(names, auc_interval.SQUARES.values(), strict=True)
+    return {name: f"CASE WHEN {x} THEN {square} ELSE 0 END" for name, x in sides}
+
+
 def _interval_context(d: Dialect, options: ScoreOptions, context: Context) -> Context:
-    square = squared(d, "amount")
-    squares = {
-        k: f"CASE WHEN {x} THEN {square} ELSE 0 END" for k, x in auc_interval.SQUARES.items()
-    }
     return {
-        "sums": context["sums"] | (squares if options.needs_squares else {}),
+        "sums": context["sums"] | (squares_of_sides(d) if options.needs_squares else {}),
         "ranking": context["ranking"] | auc_interval.sums(d, squares=options.needs_squares),
         "stages": auc_interval.stages(
             normal_quantile(options.confidence), auc_interval.ERROR if options.grid.bins else None
