@@ -89,10 +89,10 @@ def has_more_pairs(labelled: counting.Labelled, most: int) -> bool:
 
 def standard_rows(frame: pl.LazyFrame, values: Mapping[str, Value]) -> pl.LazyFrame:
     schema = frame.collect_schema()
-    return frame.select(_as_polars(x, schema).alias(name) for name, x in values.items())
+    return frame.select(as_polars(x, schema).alias(name) for name, x in values.items())
 
 
-def _as_polars(value: Value, schema: Schema) -> pl.Expr:
+def as_polars(value: Value, schema: Schema) -> pl.Expr:
     match value:
         case Field(path):
             x = column(path[0])
@@ -100,18 +100,18 @@ def _as_polars(value: Value, schema: Schema) -> pl.Expr:
                 x = x.struct.field(name)
             return x
         case Bucket(field, unit):
-            x, dtype = _as_polars(field, schema), type_of(field, schema)
+            x, dtype = as_polars(field, schema), type_of(field, schema)
             if isinstance(dtype, pl.Datetime) and dtype.time_zone:
                 x = x.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
             return x.cast(bucket_type("hour")).dt.truncate(_EVERY[unit]).cast(bucket_type(unit))
         case Passes(field, threshold, is_assumed):
-            passed = passes(x := _as_polars(field, schema), threshold)
+            passed = passes(x := as_polars(field, schema), threshold)
             if not is_assumed:
                 return passed
             is_improbable = is_outside(x.cast(pl.Float64)) & passed.is_not_null()
             return pl.when(is_improbable).then(byte(IMPROBABLE)).otherwise(passed.cast(pl.Int8))
         case ArgMax(scores):
-            return argmax({label: _as_polars(field, schema) for label, field in scores.items()})
+            return argmax({label: as_polars(field, schema) for label, field in scores.items()})
 
 
 def bucket_type(unit: str) -> pl.DataType:

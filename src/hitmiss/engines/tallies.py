@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hitmiss.engines.plan import CodedCounts, Plan, RawCounts
-from hitmiss.errors import HitmissError
-from hitmiss.fields import Passes, split_unit
-from hitmiss.frames.labels import check_weight_kind
-from hitmiss.options import several
+from hitmiss.fields import Passes
 from hitmiss.request import Request
 from hitmiss.sources.source import Source
 from hitmiss.tally import spelling
@@ -43,7 +40,7 @@ def under_rules(raw: RawCounts, source: Source, plan: Plan, request: Request) ->
     respelling = Respelling(
         source.is_text, source.nulls, bool(request.ignore_case), request.relabel
     )
-    roles, (cells, codes, clusters) = plan.roles, CodedCounts.of(raw)
+    roles, (cells, codes, clusters, _) = plan.roles, CodedCounts.of(raw)
     if roles.cluster and not clusters:
         from hitmiss.tally.clusters import split
 
@@ -55,7 +52,7 @@ def under_rules(raw: RawCounts, source: Source, plan: Plan, request: Request) ->
     cells, undecided = as_passed(cells, roles)
     labels = [role for role in spellings if role not in roles.keys]
     from_text = source.is_text or spelling.were_typed(spellings, labels)
-    how = _how(cells, plan, request, from_text=from_text)
+    how = _how(cells, plan, request, from_text=from_text)._replace(undecided=bool(undecided))
     tally = Tally(cells, how, tuple(source.files), codes=codes)
     if clusters and roles.cluster:
         cells = cells.sort("place").drop("place")
@@ -103,45 +100,3 @@ def _as_kept(tally: Tally, plan: Plan, request: Request) -> Tally:
             ignore_case=bool(request.ignore_case),
         )
     return tally.by_class() if plan.drops_pairs(tally.cells) else tally
-
-
-def as_requested(tally: Tally, request: Request) -> Counted:
-    """Saved counts, with those of the request's options that still apply to them."""
-    how = tally.how
-    if "baseline" in request.predictions and how.layout != "paired":
-        raise HitmissError(ONE_PREDICTION)
-    for name in ("where", "truth_from", "candidate_from", "nulls"):
-        if getattr(request, name) is not None:
-            raise HitmissError(
-                f"These are counts, not rows: `{name}` belongs where they are counted."
-            )
-    if request.scores or (request.weight is not None and not how.weighted):
-        raise HitmissError(
-            "These are counts, not rows: give the weight or score where they are counted."
-        )
-    if request.cluster is not None and not how.cluster:
-        raise HitmissError("These counts have no clusters: give `cluster` where they are counted.")
-    check_weight_kind(request.weight_kind, weighted=how.weighted)
-    for given, saved in (
-        (request.truth, how.truth),
-        (request.prediction, how.prediction),
-        (request.baseline, how.baseline),
-        (request.candidate, how.prediction),
-        (request.weight, how.weight),
-        (request.cluster, how.cluster),
-    ):
-        if isinstance(given, str) and saved and given.casefold() != saved.casefold():
-            raise HitmissError(f'These are counts of "{saved}", not of "{given}".')
-    if request.weight_kind:
-        tally = replace(tally, how=how._replace(weight_kind=request.weight_kind))
-    if request.ignore_case:
-        tally = tally.lower_cased()
-    unused = []
-    if request.relabel:
-        respelling = Respelling(how.from_text, (), bool(request.ignore_case), request.relabel)
-        unused = respelling.unused([tally.cells[role].unique() for role in how.labels])
-        tally = tally.relabelled(respelling)
-    if request.by is not None:
-        by = ["_".join(filter(None, split_unit(str(x)))) for x in several(request.by)]
-        tally = tally.roll_up(by)
-    return Counted(tally, {}, None, unused)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +14,10 @@ from hitmiss.frames import labels as rules
 from hitmiss.frames.columns import Selection, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.options import Label, check_group_names
-from hitmiss.tally import shards, spelling
+from hitmiss.tally import histograms, shards, spelling
 from hitmiss.tally.choice import collected, suits_arrays
 from hitmiss.tally.renames import Respelling
-from hitmiss.tally.storage import METADATA_KEY, Cutoff, HowCounted
+from hitmiss.tally.storage import SCORES, Cutoff, HowCounted, as_parquet
 from hitmiss.writing import write_whole
 
 if TYPE_CHECKING:
@@ -44,6 +43,9 @@ class Tally:
     # They point to rows of `cells`, so only the methods below may reorder or drop those.
     clusters: Clusters | None = None
     codes: Codes | None = None
+    # The table of `tally.histograms`, if `how` has scores. If it had, `lost_scores` says why not.
+    histograms: pl.DataFrame | None = None
+    lost_scores: str | None = None
     _arrays: dict[tuple[Label, ...], ClassArrays] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -54,20 +56,22 @@ class Tally:
         return f"Tally of {self.cells['rows'].sum():,} rows\n{self.table}"
 
     def __add__(self, other: Tally) -> Tally:
-        return merge([self, other]) if isinstance(other, Tally) else NotImplemented
+        if not isinstance(other, Tally):
+            return NotImplemented
+        return merge([self, other])._with_groups_once()
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented
 
     @property
     def table(self) -> pl.DataFrame:
-        """The counts as they are saved."""
+        """The counts as they are saved, but for any histograms of scores."""
         how = self.how
         if self.clusters:
             table = self.clusters.table(self.cells[how.cell])
         else:
             table = self.cells.sort(how.cell, nulls_last=True)
-        own = {name: saved for name, saved in how.saved_names.items() if name not in how.keys}
+        own = {k: saved for k, saved in how.saved_names.items() if k not in (*how.keys, SCORES)}
         return renamed(
             table.select(*how.keys, *(pl.col(x).alias(saved) for x, saved in own.items())), how.by
         )
@@ -122,9 +126,10 @@ class Tally:
         """Write a Parquet file, whole or not at all. `hm.evaluate` reads one or many back."""
         if self.how.cutoff and self.how.layout == "paired":
             raise HitmissError("A comparison of scores alone has no counts to save.")
-        buffer = io.BytesIO()
-        self.table.write_parquet(buffer, metadata={METADATA_KEY: self.how.to_json()})
-        write_whole(path, buffer.getvalue(), self.inputs)
+        table = self.table
+        if (scores := self._with_groups_once().histograms) is not None:
+            table = histograms.beside(table, scores, self.how)
+        write_whole(path, as_parquet(table, self.how), self.inputs)
 
     def in_order(self) -> Tally:
         """With the cells sorted, as those of clusters always are."""
@@ -140,10 +145,47 @@ class Tally:
         if tuple(by) == self.how.by:
             return self
         check_group_names(by, ())
-        how = self.how._replace(by=tuple(by))
-        kept = [self.how.keys[self.how.by.index(name)] for name in by]
-        keys = (pl.col(old).alias(new) for old, new in zip(kept, how.keys, strict=True))
-        return self._summed(self.cells.select(*keys, pl.exclude(self.how.keys)), how)
+        return self.regrouped({name: pl.col(self.how.keys[self.how.by.index(name)]) for name in by})
+
+    def regrouped(self, groups: Mapping[str, pl.Expr]) -> Tally:
+        """The same counts in these groups, which are made of the present keys."""
+        how = self.how._replace(by=tuple(groups))
+        keys = [x.alias(key) for x, key in zip(groups.values(), how.keys, strict=True)]
+        rekeyed = self._changed(lambda table: table.select(*keys, pl.exclude(self.how.keys)))
+        return replace(rekeyed, how=how).summed()
+
+    def among(self, groups: pl.DataFrame) -> Tally:
+        """The counts of these groups, which have the standard names."""
+
+        def kept(table: pl.DataFrame) -> pl.DataFrame:
+            return table.join(
+                groups, groups.columns, "semi", nulls_equal=True, maintain_order="left"
+            )
+
+        if not self.clusters:
+            return self._changed(kept)
+        from hitmiss.tally.clusters import split
+
+        cells, clusters = split(kept(self.clusters.table(self.cells[self.how.cell])), self.how.cell)
+        return replace(self._changed(kept), cells=cells, clusters=clusters).summed()
+
+    def _changed(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Tally:
+        """With a `change` to both tables that have the groups' keys."""
+        scores = None if self.histograms is None else change(self.histograms)
+        return replace(self, cells=change(self.cells), histograms=scores)
+
+    def _with_groups_once(self) -> Tally:
+        """Histograms are added up only when they must be, since scoring them does so anyway."""
+        if (table := self.histograms) is None or len(table) < 2:
+            return self
+        if self.how.keys and table.n_unique(self.how.keys) == len(table):
+            return self
+        from hitmiss.tally.histogram_arrays import HistogramArrays
+
+        return replace(self, histograms=HistogramArrays(table, self.how).table())
+
+    def without_scores(self, why: str | None = None) -> Tally:
+        return replace(self, how=self.how._replace(scores=None), histograms=None, lost_scores=why)
 
     def named(self, label: Label, *, ignore_case: bool = False) -> Label:
         """A class that the caller named, spelled as these counts spell it."""
@@ -165,7 +207,9 @@ class Tally:
     def without_squares(self) -> Tally:
         how = self.how._replace(has_squares=False)
         clusters = self.clusters and self.clusters.with_amounts(how.amounts)
-        return Tally(self.cells.drop(self.how.squares), how, self.inputs, clusters)
+        scores = None if self.histograms is None else self.histograms[[*how.keys, *how.score_lists]]
+        cells = self.cells.drop(self.how.squares)
+        return replace(self, cells=cells, how=how, clusters=clusters, histograms=scores)
 
     def lower_cased(self) -> Tally:
         if self.how.layout == "classes":
@@ -174,8 +218,21 @@ class Tally:
         cutoff = self.how.cutoff and Cutoff(
             *(x.lower() if isinstance(x, str) else x for x in self.how.cutoff)  # type: ignore[arg-type]
         )
+        own = self._with_scores_renamed(spellings, lambda x: x.lower() if isinstance(x, str) else x)
         cells = self.cells.with_columns(spelling.apply(spellings))
-        return self._summed(cells, self.how._replace(cutoff=cutoff))
+        return own._summed(cells, own.how._replace(cutoff=cutoff))
+
+    def _with_scores_renamed(
+        self, spellings: spelling.Spellings, new_name: Callable[[Label], Label | None]
+    ) -> Tally:
+        if not ((scored := self.how.scores) and (pair := spellings.get(self.how.labels[0]))):
+            return self
+        if classes := histograms.renamed_classes(self.how, self.true_classes, *pair, new_name):
+            return replace(self, how=self.how._replace(scores=scored._replace(classes=classes)))
+        return self.without_scores(
+            "a class that has a score was merged with another, or a class was made missing, after "
+            "the rows were counted"
+        )
 
     def relabelled(self, respelling: Respelling) -> Tally:
         how = self.how
@@ -196,7 +253,8 @@ class Tally:
             how = how._replace(cutoff=Cutoff(cutoff.threshold, yes, no))
         from_text = how.from_text or spelling.were_typed(spellings, how.labels)
         cells = _unlabelled_cleared(self.cells.with_columns(spelling.apply(spellings)), how)
-        return self._summed(cells, how._replace(from_text=from_text))
+        own = self._with_scores_renamed(spellings, respelling.new_name)
+        return own._summed(cells, how._replace(from_text=from_text, scores=own.how.scores))
 
     def decided(self) -> Tally:
         """Counts at a threshold, with classes for predictions.
@@ -235,7 +293,8 @@ class Tally:
         else:
             classes = fold(pairs.cells.lazy(), self.how.keys, self.how.weights)
             cells = collected(classes, len(pairs.cells))
-        return Tally(cells, pairs.how._replace(layout="classes", cluster=None), self.inputs)
+        how = pairs.how._replace(layout="classes", cluster=None)
+        return replace(self, cells=cells, how=how, clusters=None)
 
     def summed(self) -> Tally:
         """These counts, with each cell once."""
@@ -277,13 +336,15 @@ def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally
     """Counts as read from files. A cell may occur more than once until they are merged."""
     cells = how.checked(table)
     cells = Selection.of(cells.lazy(), cells.schema, how.keys).rows.collect()
+    scores = histograms.taken_from(cells, how) if how.scores else None
+    tally = Tally(cells.drop([SCORES] * bool(how.scores)), how, tuple(inputs), histograms=scores)
     if not how.cluster:
-        return Tally(cells, how, tuple(inputs))
+        return tally
     from hitmiss.tally.clusters import split
 
-    cells, clusters = split(cells, how.cell)
+    cells, clusters = split(tally.cells, how.cell)
     clusters.check_known(cells, how.cluster)
-    return Tally(cells, how, tuple(inputs), clusters)
+    return replace(tally, cells=cells, clusters=clusters)
 
 
 def merge(tallies: Iterable[Tally]) -> Tally:
@@ -295,6 +356,8 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     for part in parts[1:]:
         shards.check_compatible(first, part)
         shards.check_compatible(of_a_kind, part)
+    if lost := histograms.why_apart(parts):
+        parts = [part.without_scores() for part in parts]
     if not all(part.how.has_squares for part in parts):
         parts = [part.without_squares() if part.how.has_squares else part for part in parts]
     parts = _without_gaps([part.roll_up(first.how.by) for part in parts])
@@ -302,18 +365,25 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         parts = [part.by_class() for part in parts]
     from_text = any(part.how.from_text for part in parts)
     how = parts[0].how._replace(from_text=from_text, weight_kind=of_a_kind.how.weight_kind)
+    how = how._replace(undecided=any(part.how.undecided for part in parts))
+    if how.scores and not all(part.how.scores and part.how.scores.are_whole for part in parts):
+        how = how._replace(scores=how.scores._replace(are_whole=False))
     names = dict(zip(how.keys, how.by, strict=True)) | dict.fromkeys(how.labels, how.truth)
     types = {}
     for key, name in names.items():
         together = how.labels if key in how.labels else [key]
         types[key] = shards.common_type(parts, together, name, labels=key in how.labels)
     cells = pl.concat(_cast(part.cells, types).select(parts[0].cells.columns) for part in parts)
-    cells = shards.with_groups_unified(cells, how.keys) if from_text else cells
+    of_keys = {key: types[key] for key in how.keys}
+    scores = [_cast(x.histograms, of_keys) for x in parts if x.histograms is not None]
+    total = Tally(cells, how, histograms=pl.concat(scores) if scores else None, lost_scores=lost)
+    if from_text and (unified := shards.unified_groups(cells, how.keys)):
+        total = total._changed(lambda table: table.with_columns(unified))
     inputs = dict.fromkeys(name for part in parts for name in part.inputs)
     clusters = _all_clusters(parts, from_text=from_text)
     if clusters and from_text:
-        clusters.check_known(cells, str(how.cluster))
-    return Tally(cells, how, tuple(inputs), clusters).summed()
+        clusters.check_known(total.cells, str(how.cluster))
+    return replace(total, inputs=tuple(inputs), clusters=clusters).summed()
 
 
 def _without_gaps(parts: list[Tally]) -> list[Tally]:

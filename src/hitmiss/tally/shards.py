@@ -70,9 +70,8 @@ def common_type(parts: Sequence[Shard], keys: list[str], name: str, *, labels: b
     )
 
 
-def with_groups_unified(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+def unified_groups(cells: pl.DataFrame, keys: Sequence[str]) -> list[pl.Expr]:
     """One shard's 7 may be another's 7.0, and its NA may stand among another's numbers."""
     texts = (cells[key].unique() for key in keys if cells[key].dtype == pl.String)
     odd = (x for x in texts if spelling.has_gaps(x) or not spelling.unified(x).equals(x))
-    split = {x.name: spelling.read_group(x) for x in odd}
-    return cells.with_columns(spelling.apply(split)) if split else cells
+    return spelling.apply({x.name: spelling.read_group(x) for x in odd})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 from types import NoneType
@@ -22,6 +23,9 @@ _LABELS = {
     "paired": ("truth", "baseline", "candidate"),
 }
 _SINCE_VERSION_2 = ("baseline", "weight_kind", "has_squares", "cluster")
+# These are stored only where they are set.
+_OPTIONAL = ("scores", "undecided")
+SCORES, TENTHS = "scores", 10
 
 
 class Cutoff(NamedTuple):
@@ -32,11 +36,34 @@ class Cutoff(NamedTuple):
     negative: Label | None
 
 
+class Scored(NamedTuple):
+    """Whose scores the histograms hold. Unless `per_class`, the one class is the positive one.
+
+    `are_whole` says whether each row's scores of the classes added up to 1.
+    """
+
+    columns: tuple[str, ...]
+    classes: tuple[Label, ...]
+    per_class: bool
+    logits: bool
+    are_whole: bool = True
+
+    def is_sound(self) -> bool:
+        return (
+            all(isinstance(x, bool) for x in (self.per_class, self.logits, self.are_whole))
+            and all(isinstance(x, str) for x in self.columns)
+            and all(isinstance(x, Label) for x in self.classes)
+            and 0 < len(self.columns) == len(self.classes)
+            and (self.per_class or len(self.classes) == 1)
+        )
+
+
 class HowCounted(NamedTuple):
     """How counts were made. `from_text` says that types were read off text, such as a CSV's.
 
     The layout "paired" has a `baseline` and a candidate `prediction`. `weight_kind` is None without
-    weights, and for those from a file of version 1, which does not say.
+    weights, and for those from a file of version 1, which does not say. Counts are `undecided` if
+    their threshold was assumed, and a score turned out not to be a probability.
     """
 
     by: tuple[str, ...]
@@ -51,6 +78,8 @@ class HowCounted(NamedTuple):
     weight_kind: WeightKind | None = None
     has_squares: bool = False
     cluster: str | None = None
+    scores: Scored | None = None
+    undecided: bool = False
 
     @property
     def keys(self) -> list[str]:
@@ -90,12 +119,39 @@ class HowCounted(NamedTuple):
         return {"rows": False, "abstained": False, **weights}
 
     @property
+    def _sides(self) -> dict[str, type[pl.DataType]]:
+        """What a histogram adds up of positive rows and of negative ones."""
+        sums = dict.fromkeys(("positives", "negatives"), pl.Float64 if self.weighted else pl.Int64)
+        return sums | {f"{side}_squares": pl.Float64 for side in sums if self.has_squares}
+
+    @property
+    def bin_lists(self) -> list[str]:
+        """Those of the `score_lists` that have an item for each bin."""
+        positions = ["positions"] if self.scores and self.scores.per_class else []
+        return [*positions, "bins", *self._sides, *["bin_rows"] * self.weighted]
+
+    @property
+    def score_lists(self) -> dict[str, type[pl.DataType]]:
+        """The lists of a group's histograms, and the type of their items."""
+        assert self.scores
+        types = self._sides | {"positions": pl.Int32, "bins": pl.Int32, "bin_rows": pl.Int64}
+        sums = ["log_loss_sum", "brier_sum"]
+        sums += ["log_loss_part_sum", "brier_part_sum"] if self.scores.per_class else ["score_sums"]
+        return {
+            **{name: types[name] for name in self.bin_lists},
+            "abstained": pl.Int64,
+            **{f"{name}_unscored": dtype for name, dtype in self._sides.items()},
+            **dict.fromkeys(sums, pl.Float64),
+        }
+
+    @property
     def saved_names(self) -> dict[str, str]:
         """What each column is called in a file. Those of version 2 give way to a group's name."""
         own = [*_LABELS[self.layout], *["cluster"] * bool(self.cluster), *self.amounts]
+        own += [SCORES] * bool(self.scores)
         names = dict(zip(self.keys, self.by, strict=True)) | {name: name for name in own}
         groups = {name.casefold() for name in self.by}
-        for name in {"baseline", "candidate", "cluster", *self.squares} & set(own):
+        for name in {"baseline", "candidate", "cluster", SCORES, *self.squares} & set(own):
             while names[name] in groups:
                 names[name] = f"_{names[name]}"
         return names
@@ -103,8 +159,13 @@ class HowCounted(NamedTuple):
     def to_json(self) -> str:
         """In the oldest version that can hold it."""
         cutoff = self.cutoff and self.cutoff._asdict() | {"threshold": str(self.cutoff.threshold)}
-        stored = self._asdict() | {"cutoff": cutoff}
-        if self.baseline or self.has_squares or self.cluster or self.weight_kind == "frequency":
+        stored = self._asdict() | {
+            "cutoff": cutoff,
+            "scores": self.scores and self.scores._asdict(),
+        }
+        stored = {name: x for name, x in stored.items() if x or name not in _OPTIONAL}
+        newer = (self.baseline, self.has_squares, self.cluster, self.scores, self.undecided)
+        if any(newer) or self.weight_kind == "frequency":
             return json.dumps({"version": 2, **stored})
         older = {name: x for name, x in stored.items() if name not in _SINCE_VERSION_2}
         return json.dumps({"version": 1, **older})
@@ -120,6 +181,9 @@ class HowCounted(NamedTuple):
                 )
             if cutoff := stored["cutoff"]:
                 stored["cutoff"] = Cutoff(**cutoff | {"threshold": float(cutoff["threshold"])})
+            if scores := stored.get("scores"):
+                lists = {name: tuple(scores[name]) for name in ("columns", "classes")}
+                stored["scores"] = Scored(**scores | lists)
             how = cls(**stored)
         except HitmissError:
             raise
@@ -131,9 +195,9 @@ class HowCounted(NamedTuple):
             OverflowError,
             RecursionError,
         ) as error:
-            raise _damaged(f"their metadata does not parse ({error})") from error
+            raise damaged(f"their metadata does not parse ({error})") from error
         if wrong := [name for name, is_right in how._checks().items() if not is_right]:
-            raise _damaged(f'their metadata has a wrong "{wrong[0]}"')
+            raise damaged(f'their metadata has a wrong "{wrong[0]}"')
         return how._replace(by=tuple(how.by))
 
     def _checks(self) -> dict[str, bool]:
@@ -151,6 +215,9 @@ class HowCounted(NamedTuple):
             "has_squares": self.has_squares is False or (self.has_squares is True and weighted),
             "cluster": self.cluster is None
             or (isinstance(self.cluster, str) and self.layout != "classes"),
+            "scores": self.scores is None
+            or (isinstance(self.scores, Scored) and self.scores.is_sound()),
+            "undecided": isinstance(self.undecided, bool),
             "cutoff": cutoff is None
             or (
                 isinstance(cutoff, Cutoff)
@@ -164,19 +231,40 @@ class HowCounted(NamedTuple):
         """A file's table under the standard names, if it is what this metadata describes."""
         names = self.saved_names
         if sorted(table.columns) != sorted(expected := list(names.values())):
-            raise _damaged(f"their columns are not {listing(expected)}")
+            raise damaged(f"their columns are not {listing(expected)}")
         table = pl.DataFrame({name: table[saved] for name, saved in names.items()})
         for name, is_weight in self.amounts.items():
             x = table[name]
             is_number = x.dtype.is_integer() or (x.dtype.is_numeric() and is_weight)
             if not is_number or x.has_nulls() or not x.is_between(0, math.inf, "left").all():
-                raise _damaged(f'"{name}" does not hold counts')
+                raise damaged(f'"{name}" does not hold counts')
         label_type({f'"{name}"': table.schema[name] for name in self.labels})
         types = {table.schema[name] for name in self.labels}
         if len(types) > 1 or (self.cutoff and table.schema["prediction"] != pl.Boolean):
-            raise _damaged("their predictions are of the wrong type")
+            raise damaged("their predictions are of the wrong type")
         return table
 
 
-def _damaged(how: str) -> HitmissError:
+def as_parquet(table: pl.DataFrame, how: HowCounted) -> bytes:
+    buffer, metadata = io.BytesIO(), {METADATA_KEY: how.to_json()}
+    if not how.scores:
+        table.write_parquet(buffer, metadata=metadata)
+        return buffer.getvalue()
+    import pyarrow.parquet as pq
+
+    # As differences, which Polars does not write, a histogram takes a third of the room.
+    encodings = {
+        f"{how.saved_names[SCORES]}.{name}.list.element": "DELTA_BINARY_PACKED"
+        if dtype.is_integer()
+        else "BYTE_STREAM_SPLIT"
+        for name, dtype in how.score_lists.items()
+    }
+    rows = table.to_arrow().replace_schema_metadata(metadata)
+    pq.write_table(
+        rows, buffer, compression="zstd", use_dictionary=False, column_encoding=encodings
+    )
+    return buffer.getvalue()
+
+
+def damaged(how: str) -> HitmissError:
     return HitmissError(f"These counts are damaged: {how}.")
