@@ -98,6 +98,7 @@ class _CurveKeywords(TypedDict, total=False):
 class _TallyKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
     score: Column | ClassScores | Mapping[Any, Column] | None
     matrix: Matrix
+    histogram: bool | None
 
 
 class CountKeywords(_TallyKeywords, total=False):

@@ -47,6 +47,8 @@ from hitmiss.score_options import BUDGETS, Goal, Grid, checked_k, checked_thresh
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_METRIC = "accuracy"
 MOST_MODELS = 300
+# With scores for more classes, counts keep histograms only if they are asked to.
+MOST_HISTOGRAMS = 50
 _COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 Engine = Literal["auto", "polars", "duckdb"]
 Matrix = bool | Literal["few"] | None
@@ -156,6 +158,12 @@ class Request:
     negative: Annotated[Label | None, _score("The class to predict below it.")] = None
     bins: Annotated[int | None, _score("Bin the scores from 0 to 1, to stream them.")] = None
     thresholds: Annotated[Iterable[float] | None, _score("The thresholds of the curve.")] = None
+    histogram: Annotated[
+        bool | None,
+        _score("Whether counts keep the scores, in bins.", "--histogram/--no-histogram"),
+    ] = None
+    # Whether the scores come from such a histogram.
+    is_binned: bool = False
     top_k: Annotated[int | None, _score("Add top-k accuracy.")] = None
     optimize: Annotated[MetricLike | None, _score("Find the best threshold for this.")] = None
     min_precision: Annotated[float | None, _score("Or the best with this precision.")] = None
@@ -201,8 +209,6 @@ class Request:
             )
         if self.negative is not None:
             two_classes(self.positive, self.negative)
-        if not self.scores and self.names_a_score_table:
-            raise HitmissError("Score metrics, curves and thresholds need a `score` column.")
         if self.has_class_scores and (self.curve_grid.thresholds or self.goal):
             raise HitmissError("Thresholds need one score column, and its `positive` class.")
         if self.paired_scores:
@@ -277,7 +283,7 @@ class Request:
         """A leaderboard's request for one model's evaluation, or for a comparison of two."""
         roles = ["prediction"] if len(names) == 1 else ["baseline", "candidate"]
         changes: dict[str, Any] = dict.fromkeys(("models", "model", "metric", "on", "truth_from"))
-        changes |= {"by_position": False, "unanswered": None}
+        changes |= {"by_position": False, "unanswered": None, "histogram": False}
         if self.ranked_by.metric.is_of_scores:
             roles = ["score"] if len(names) == 1 else ["baseline_score", "candidate_score"]
             changes |= {"threshold": -math.inf} if len(names) == 1 else {}
@@ -290,6 +296,11 @@ class Request:
         columns = several(self.models) or [None]
         is_of_kind = self.ranked_by.metric.is_of_scores == of_scores
         return {f"model {i}": x for i, x in enumerate(columns, 1) if is_of_kind}
+
+    def check_scored(self) -> None:
+        """For rows. Saved counts may hold scores of their own."""
+        if not self.scores and (self.names_a_score_table or self.histogram):
+            raise HitmissError("Score metrics, curves and thresholds need a `score` column.")
 
     def check_paired(self) -> None:
         """Refuse a comparison that lacks one of its two models."""
@@ -441,7 +452,22 @@ class Request:
 
     @property
     def needs_score_tables(self) -> bool:
-        return bool(self.scores) and (self.metrics is None or self.names_a_score_table)
+        return bool(self.scores) and self.would_measure_scores
+
+    @property
+    def would_measure_scores(self) -> bool:
+        return self.metrics is None or self.names_a_score_table
+
+    @property
+    def is_for_counts(self) -> bool:
+        return not (self.would_measure_scores or self._outputs)
+
+    @property
+    def keeps_histogram(self) -> bool:
+        if self.score is None or self.histogram is not None:
+            return self.score is not None and bool(self.histogram)
+        is_wanted = self.is_for_counts or self.would_measure_scores
+        return is_wanted and len(self.scores) <= MOST_HISTOGRAMS
 
 
 def _check_renames(relabel: object) -> None:

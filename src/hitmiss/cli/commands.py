@@ -87,7 +87,7 @@ def _command(*options: str) -> Callable[[Callable[..., None]], None]:
     return add
 
 
-@_command("truth", "prediction", *EvaluateKeywords.__annotations__)
+@_command("truth", "prediction", *EvaluateKeywords.__annotations__.keys() - {"histogram"})
 def report(
     given: Given,
     files: Files,
@@ -102,7 +102,9 @@ def report(
     for_people = None if kind not in ("json", "csv") else "few"
     matrix = True if any(gate.bound for gate in gates) else for_people
     needed = {"confidence": DEFAULT_CONFIDENCE} if any(map(_is_of_score_interval, gates)) else {}
-    request = _request({"matrix": matrix} | needed | given, overall=overall, gates=gates)
+    request = _request(
+        {"matrix": matrix, "histogram": False} | needed | given, overall=overall, gates=gates
+    )
     if explain:
         return _explain(lambda: jobs.explain(files, request), require)
     result = patiently(lambda: jobs.evaluate(files, request, Doubts.refuse))

@@ -46,6 +46,7 @@ _SAME_COLUMN = (
 
 def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
     """The source, with any expressions worked into it, its roles, and the filter that is left."""
+    request.check_scored()
     finder = _Finder(source)
     roles, where = finder.roles(request), request.where
     if finder.computed or isinstance(where, pl.Expr):

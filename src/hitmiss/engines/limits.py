@@ -43,7 +43,7 @@ def most_counts(plan: Plan) -> int:
 
 
 def check(counts: RawCounts, plan: Plan) -> None:
-    cells, codes, _ = CodedCounts.of(counts)
+    cells, codes, *_ = CodedCounts.of(counts)
     if (max(map(len, codes.values.values())) if codes else len(cells)) > plan.max_distinct:
         names = (name for name in (*plan.roles.cell, "label") if name in cells)
         _refuse({name: cells[name].n_unique() for name in names}, plan)
@@ -62,6 +62,13 @@ def check_size(combinations: int, plan: Plan) -> None:
     raise OverLimit(
         f"There are more than {MAX_PAIRS:,} combinations of group, truth and prediction. Group "
         "by fewer columns or, for Parquet, leave out intervals and the matrix (--no-matrix)."
+    )
+
+
+def too_many_bins(plan: Plan) -> OverLimit:
+    return OverLimit(
+        f"Over all groups, the scores fill more than {plan.most_bins:,} bins. Group by fewer "
+        "columns, or count without the scores' histograms (--no-histogram)."
     )
 
 

@@ -17,15 +17,21 @@ if TYPE_CHECKING:
 
 EngineName = Literal["native", "polars", "sql"]
 # Where scores are put in order. A second read is for labels whose meaning only the counts can tell.
-Ranking = Literal["as the rows are counted", "in a second read", "in the warehouse"]
+Ranking = Literal[
+    "as the rows are counted", "in a second read", "in the warehouse", "by the query that counts"
+]
 
 
 class CodedCounts(NamedTuple):
-    """Raw counts of pairs, and what an engine that counts in codes has worked out already."""
+    """Raw counts of pairs, and what an engine has worked out beside them.
+
+    `by_bin` has the same counts for each bin of the score.
+    """
 
     cells: pl.DataFrame
     codes: Codes | None = None
     clusters: Clusters | None = None
+    by_bin: pl.DataFrame | None = None
 
     @classmethod
     def of(cls, counts: RawCounts) -> CodedCounts:
@@ -66,6 +72,10 @@ class Plan(NamedTuple):
     weights: Weights
     # Whether the prediction's threshold is to be each group's best. Until then every score passes.
     chooses_threshold: bool = False
+    # Whether the scores are measured, and not only kept in histograms.
+    ranks: bool = False
+    # How many bins the histograms of the scores may fill, if the tally keeps any.
+    most_bins: int = 0
     counted_by: Route | None = None
 
     @property
@@ -98,7 +108,7 @@ class Plan(NamedTuple):
             and self._named(self.route.engine),
             "fallback": fallback and not self.counted_by and self._shown(fallback),
             "tally": self._kept(),
-            "scores": self.ranking and f"ranked {self.ranking}",
+            "scores": self.ranking and f"{'ranked' if self.ranks else 'binned'} {self.ranking}",
         }
         return as_lines(lines)
 

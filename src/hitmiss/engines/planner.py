@@ -21,6 +21,8 @@ from hitmiss.tally.counts import most_pairs_in
 
 # For each value of `matrix` but True, how many pairs may be kept.
 _MOST_PAIRS = {False: 0, "few": 20_000, None: limits.FEW_PAIRS}
+# How many bins may be kept by the way, and how many if they were asked for.
+_MOST_BINS = {False: 4_000_000, True: 100_000_000}
 
 
 class Engine(Protocol):
@@ -45,8 +47,9 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     may_fold = are_final and not needs_pairs
 
     scan = roles.scan(where)
-    ranking = _ranking(request, source)
-    may_choose = request.engine == "auto" and ranking != "as the rows are counted"
+    ranking = _ranking(request, source, roles, where)
+    is_one_read = ranking in ("as the rows are counted", "by the query that counts")
+    may_choose = request.engine == "auto" and not is_one_read
     is_native = may_choose and _suits_native(source, roles, where)
     if is_native and request.relabel:  # its label columns share one book of codes
         labels = cast(list[Field], [roles.truth, *roles.predictions.values()])
@@ -55,6 +58,10 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
     many_pairs = not may_fold or (request.matrix is None and not is_native)
     many_pairs &= not roles.cluster  # whose counts take the room that Polars would
     engine, reason = _general_engine(request, source, scan, many_pairs=many_pairs)
+    if ranking == "by the query that counts":
+        engine, reason, may_fold = "sql", "it bins the scores too", False
+    elif ranking == "as the rows are counted" and request.engine == "auto":
+        engine, reason = "polars", "it reads the scores too"
     route = Route(engine, reason, "either" if may_fold else "pairs", scan)
     fallback = None
     if is_native:
@@ -78,6 +85,8 @@ def make_plan(request: Request, source: Source, roles: Roles, where: str | None)
         source.dialect.name,
         weight_columns(weighted=bool(roles.weight), squares=request.of_labels.sampled),
         chooses,
+        request.needs_score_tables,
+        _MOST_BINS[request.is_for_counts or bool(request.histogram)] * request.keeps_histogram,
     )
 
 
@@ -131,13 +140,25 @@ def _suits_native(source: Source, roles: Roles, where: str | None) -> bool:
     )
 
 
-def _ranking(request: Request, source: Source) -> Ranking | None:
-    if not request.needs_score_tables:
+def _ranking(request: Request, source: Source, roles: Roles, where: str | None) -> Ranking | None:
+    if not (request.needs_score_tables or request.keeps_histogram):
         return None
+    if not request.needs_score_tables and _bins_in_sql(request, source, roles, where):
+        return "by the query that counts"
     if source.home == "warehouse":
         return "in the warehouse"
     waits = _is_respelled(request, source) or request.engine == "duckdb"
     return "in a second read" if waits else "as the rows are counted"
+
+
+def _bins_in_sql(request: Request, source: Source, roles: Roles, where: str | None) -> bool:
+    """Whether SQL has the rows anyway, and its counts stay few when each is split by bin."""
+    [score, *_] = roles.scores.values()
+    is_wide = request.has_class_scores or roles.cluster or request.matrix is False
+    is_there = source.home != "polars" or bool(where)
+    is_in_sql = is_there if request.engine == "auto" else request.engine == "duckdb"
+    # DuckDB widens a Float16, and so cannot round the edges to match.
+    return is_in_sql and not is_wide and type_of(score, source.schema) != pl.Float16
 
 
 def _is_respelled(request: Request, source: Source) -> bool:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
-from hitmiss.fields import Roles
+from hitmiss.engines.plan import Plan
 from hitmiss.frames.predictions import score_roles
 from hitmiss.score_options import Asked, ScoreOptions
 from hitmiss.sources.source import Table
 
 if TYPE_CHECKING:
+    from hitmiss.engines.histograms import Found
     from hitmiss.frames.score_reader import ScoreReader
 
 # A driver hands rows over slowly, and all at once.
@@ -23,9 +24,10 @@ class InSql(NamedTuple):
     """`read` takes the table's `rows`, under their standard names, to where they are kept."""
 
     table: Table
-    roles: Roles
+    plan: Plan
     rows: int
     read: Callable[[pl.LazyFrame], ScoreReader]
+    per_class: bool
     are_whole: bool = True
 
     @property
@@ -36,10 +38,22 @@ class InSql(NamedTuple):
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         return {verb: self._run(verb, options) for verb, options in asked.items()}
 
+    def histograms(self) -> Found | None:
+        from hitmiss.engines.histograms import of_steps
+        from hitmiss.sql.histograms import histograms
+        from hitmiss.sql.query import Query
+
+        plan, query = self.plan, Query(self.table.dialect, self.table.source, self.plan.roles)
+        squares, most = "squares" in plan.weights, plan.most_bins
+        found = self.table.run(
+            histograms(query, most + 1, per_class=self.per_class, squares=squares)
+        )
+        return None if len(found) > most else of_steps(found, plan)
+
     def with_rows(self) -> ScoreReader | str:
         from hitmiss.sql.query import as_score, as_sql
 
-        d, roles = self.table.dialect, self.roles
+        d, roles = self.table.dialect, self.plan.roles
         if self.rows * len(roles.scores) > MOST_FETCHED_SCORES:
             return (
                 f"no more than {MOST_FETCHED_SCORES:,} scores are fetched from a warehouse. "
@@ -57,6 +71,6 @@ class InSql(NamedTuple):
         from hitmiss.sql import score_queries
         from hitmiss.sql.query import Query
 
-        query = Query(self.table.dialect, self.table.source, self.roles)
+        query = Query(self.table.dialect, self.table.source, self.plan.roles)
         found = self.table.run(score_queries.TABLES[verb](query, options))
         return found.cast({pl.Null: pl.Float64})  # a driver gives nulls no type

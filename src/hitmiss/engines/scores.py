@@ -25,13 +25,21 @@ from hitmiss.metrics.outputs import Output
 from hitmiss.options import ROW_COLUMNS, Label, MetricOptions
 from hitmiss.request import Request
 from hitmiss.score_classes import needs_positive
-from hitmiss.score_options import CALIBRATION_BINS, Asked, Grid, ScoreOptions, are_probabilities
+from hitmiss.score_options import (
+    CALIBRATION_BINS,
+    Asked,
+    Grid,
+    ScoreOptions,
+    are_probabilities,
+    saved_losses,
+)
 from hitmiss.sources.kinds.frames import InMemory
 from hitmiss.sources.source import Source
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
 
 if TYPE_CHECKING:
+    from hitmiss.engines.histograms import Found
     from hitmiss.frames.score_reader import ScoreReader
 
 _CURVE_BINS = 100
@@ -68,6 +76,9 @@ class Ranker(Protocol):
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """The verbs' tables, which start with the groups."""
 
+    def histograms(self) -> Found | None:
+        """Those that a tally keeps, unless they fill too many bins."""
+
     def with_rows(self) -> ScoreReader | str:
         """What has read the rows themselves, or the reason why nothing has."""
 
@@ -78,7 +89,7 @@ def count_and_read(source: Source, plan: Plan, request: Request) -> tuple[pl.Dat
     rows = _rows(source, plan, roles.counted)
     counts, dtype = BatchCounts(rows.collect_schema(), plan), rows.collect_schema()["truth"]
     named = partial(spelling.resolve, dtype=dtype, inferred=False)
-    ranker = _read(source, roles, request, named, rows, counts.add)
+    ranker = _read(source, plan, request, named, rows, counts.add)
     return counts.cells(), ranker
 
 
@@ -94,11 +105,12 @@ def read_again(
         respelled.append(as_text.map_batches(_as_cluster, pl.String, is_elementwise=True))
 
     def read(rows: pl.LazyFrame) -> ScoreReader:
-        return _read(source, roles, request, named, rows.with_columns(respelled))
+        return _read(source, plan, request, named, rows.with_columns(respelled))
 
     if plan.ranking == "in the warehouse" and (request.paired_scores or not spellings):
         table, classes = source.table(plan.taken.scan), _with_classes(roles, request, named)
-        ranker = InSql(table, classes, int(tally.cells["rows"].sum()), read)
+        rows = int(tally.cells["rows"].sum())
+        ranker = InSql(table, plan._replace(roles=classes), rows, read, request.has_class_scores)
         if not (balanced := _balanced(request)):
             return ranker
         if isinstance(reader := ranker.with_rows(), str):
@@ -112,7 +124,9 @@ def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTabl
         return _compared(ranker, request, tally)
     keys, low, high = tally.how.keys, *ranker.extent
     options = _of_summary(request, low, high)
-    tables = {k: _keyed(x, tally) for k, x in ranker.tables(_asked(request, low, high)).items()}
+    tables = {
+        k: _keyed(x, tally) for k, x in ranker.tables(asked_tables(request, low, high)).items()
+    }
     named = partial(tally.named, ignore_case=bool(request.ignore_case))
     classes = request.of_labels.resolved(named)
     if options.per_class:
@@ -195,6 +209,7 @@ def _of_summary(request: Request, low: float = 0, high: float = 1) -> ScoreOptio
         confidence=request.of_labels.confidence,
         weighted=request.weight is not None,
         weight_kind=request.weight_kind,
+        is_binned=request.is_binned,
     )
     options = options._replace(has_spreads=not options.per_class and request.cluster is None)
     if request.metrics is None and not are_probabilities(low, high):
@@ -207,7 +222,7 @@ def _of_summary(request: Request, low: float = 0, high: float = 1) -> ScoreOptio
     return options._replace(parts={k: x for k, x in options.parts.items() if k.overall})
 
 
-def _asked(request: Request, low: float = 0, high: float = 1) -> Asked:
+def asked_tables(request: Request, low: float = 0, high: float = 1) -> Asked:
     """The tables to make of scores from `low` to `high`. Probabilities have the most."""
     summary = _of_summary(request, low, high)
     if summary.per_class:
@@ -284,15 +299,17 @@ def _rows(source: Source, plan: Plan, values: Mapping[str, Value]) -> pl.LazyFra
 
 def _read(
     source: Source,
-    roles: Roles,
+    plan: Plan,
     request: Request,
     named: Callable[[Label], Label],
     rows: pl.LazyFrame,
     also: Callable[[pl.DataFrame], object] | None = None,
 ) -> ScoreReader:
     from hitmiss.frames.score_reader import Keeping, ScoreReader
+    from hitmiss.ranking.histograms import Saving
     from hitmiss.ranking.scratch import Scratch
 
+    roles = plan.roles
     is_paired, is_fetched = bool(request.paired_scores), source.home == "warehouse"
     scores = _with_classes(roles, request, named).scores
     scored = of_selection(
@@ -310,7 +327,11 @@ def _read(
     if options.confidence and (is_paired or is_fetched or not options.has_spreads):
         refusal = _refusal if is_paired or roles.cluster else None
         keeping = Keeping(roles.cluster is not None, request.top_k, refusal)
-    asked = {} if is_paired or (is_fetched and not _balanced(request)) else _asked(request)
-    reader = ScoreReader(source.work.enter_context(Scratch()), scored, asked, keeping)
+    is_alone = not (is_paired or (is_fetched and not _balanced(request)))
+    asked, saving = asked_tables(request) if is_alone and plan.ranks else {}, None
+    if is_alone and plan.most_bins:
+        losses = saved_losses(len(scores), per_class=options.per_class)
+        saving = Saving(plan.most_bins, losses, not options.per_class, "squares" in plan.weights)
+    reader = ScoreReader(source.work.enter_context(Scratch()), scored, asked, keeping, saving)
     reader.read(also, in_memory=is_fetched or isinstance(source, InMemory))
     return reader

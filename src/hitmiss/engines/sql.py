@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import polars as pl
 
 from hitmiss.engines import limits
-from hitmiss.engines.plan import Plan, Route
+from hitmiss.engines.plan import CodedCounts, Plan, RawCounts, Route
 from hitmiss.engines.polars import bucket_type
 from hitmiss.errors import HitmissError, not_labels
 from hitmiss.fields import Bucket, Field, Passes, Scan, Value, quoted
+from hitmiss.frames.counting import add_up
 from hitmiss.options import Label
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Declined, Source, Table, restored
-from hitmiss.sql import label_queries
+from hitmiss.sql import histograms, label_queries
 from hitmiss.sql.query import Query, as_sql
 
 
-def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
+def count(source: Source, plan: Plan, route: Route) -> RawCounts:
     roles, table = plan.roles, source.table(route.scan)
     if not (source.is_small or source.home == "warehouse"):
         limits.probe(lambda rows: _distinct(table, plan, rows), plan)
@@ -27,18 +29,30 @@ def count(source: Source, plan: Plan, route: Route) -> pl.DataFrame:
     schema = source.types(route.scan)
     rounded = {role: _rounded(x, schema) for role, x in roles.predictions.items()}
     query = Query(table.dialect, table.source, roles._replace(predictions=rounded))
-    cells = table.run(label_queries.cells(query, most + 1, squares="squares" in plan.weights))
+    is_binned = plan.ranking == "by the query that counts"
+    more = histograms.beside_cells(query) if is_binned else {}
+    most = plan.most_bins if is_binned else most
+    cells = table.run(label_queries.cells(query, most + 1, more, squares="squares" in plan.weights))
     if may_decline and len(cells) > most:
         raise Declined
+    if is_binned and len(cells) > most:
+        raise limits.too_many_bins(plan)
 
     for role, value in roles.cell.items():
         if f"{role}_is_nested" in cells and cells[f"{role}_is_nested"].cast(pl.Int8).max():
             raise HitmissError(not_labels(quoted(value)))
     weights = {x: pl.col("amount" if x == "weight" else x).cast(pl.Float64) for x in plan.weights}
-    pairs = cells.lazy().select(*roles.counted, rows=pl.col("n").cast(pl.Int64), **weights)
+    of_bins = (pl.col(x).cast(pl.Float64) for x in ["step", *more["sums"]]) if is_binned else ()
+    rows = pl.col("n").cast(pl.Int64)
+    pairs = cells.lazy().select(*roles.counted, *of_bins, rows=rows, **weights)
     made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
     read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
-    return restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
+    found = restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
+    if not is_binned:
+        return found
+    # A null stands for a bad weight, and must not drop out of a sum.
+    whole = found.lazy().with_columns(pl.col(plan.weights).fill_null(math.nan))
+    return CodedCounts(add_up(whole, list(roles.counted), plan.weights).collect(), by_bin=found)
 
 
 def with_column(source: Source, name: str, cases: Iterable[tuple[str, Label]]) -> Source:

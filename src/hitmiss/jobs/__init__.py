@@ -15,14 +15,14 @@ from hitmiss.fields import Roles
 from hitmiss.frames.ops import aggregate
 from hitmiss.jobs.doubts import Doubts, Review, accept
 from hitmiss.jobs.opening import blaming, opened
-from hitmiss.jobs.steps import Outcome, measured
+from hitmiss.jobs.steps import Outcome, measured, of_counts
 from hitmiss.request import Request
 from hitmiss.results.evaluation import Evaluation
 from hitmiss.sources.failures import reading
 from hitmiss.sources.joins import presence
 from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.source import Source
-from hitmiss.tally.counts import Tally, merge
+from hitmiss.tally.counts import Tally
 
 if TYPE_CHECKING:
     from hitmiss.results.comparison import Comparison
@@ -32,6 +32,8 @@ def evaluate(given: Any, request: Request, review: Review = accept) -> Evaluatio
     found = _run(given, request)
     if found.tally.how.layout == "paired":
         raise HitmissError(tallies.TWO_PREDICTIONS)
+    if request.positive is None and (scored := found.tally.how.scores) and not scored.per_class:
+        request = replace(request, positive=scored.classes[0])
     review(doubts := Doubts(found.tally, request, found.unused, found.notes))
     return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
 
@@ -44,9 +46,11 @@ def count(given: Any, request: Request, review: Review = accept) -> Tally:
     if given_of_pair and (given_of_pair == 1 or given_of_others):
         raise HitmissError("Count one prediction, or else both --baseline and --candidate.")
     found = _run(given, request)
-    if found.undecided:
+    tally = found.tally.without_scores() if request.histogram is False else found.tally
+    if found.undecided and not tally.how.scores:
         raise HitmissError(found.undecided)
-    review(Doubts(tally := found.tally, request, found.unused, found.notes, is_shard=True))
+    notes = [*found.notes, *filter(None, [found.undecided])]
+    review(Doubts(tally, request, found.unused, notes, is_shard=True))
     keeps_pairs = tally.how.cutoff or tally.how.cluster
     return tally.by_class() if request.matrix is False and not keeps_pairs else tally
 
@@ -79,8 +83,7 @@ def explain(given: Any, request: Request, *, is_paired: bool = False) -> Plan | 
 def _run(given: Any, request: Request, *, is_paired: bool = False) -> Outcome:
     with opened(given, request) as source:
         if isinstance(source, SavedCounts):
-            saved = tallies.as_requested(merge(source.tallies), request)
-            return Outcome(saved.tally, Merge(str(source)), unused=saved.unused)
+            return of_counts(source, request)
         if is_paired:
             request.check_paired()
         with blaming(source, request, _carry_out):

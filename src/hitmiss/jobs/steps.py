@@ -9,13 +9,15 @@ import polars as pl
 
 from hitmiss.engines import planner, scores, tallies
 from hitmiss.engines.binding import check_classes
-from hitmiss.engines.plan import Merge, Plan, RawCounts
+from hitmiss.engines.plan import CodedCounts, Merge, Plan, RawCounts
 from hitmiss.errors import HitmissError, unscored_class
 from hitmiss.fields import Roles, quoted
 from hitmiss.request import Request
 from hitmiss.score_classes import has_class_scores, own_names
+from hitmiss.sources.failures import reading
+from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.source import Source
-from hitmiss.tally.counts import Tally
+from hitmiss.tally.counts import Tally, merge
 from hitmiss.tally.renames import Respelling
 from hitmiss.tally.spelling import Spellings
 
@@ -54,6 +56,11 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
     outcome = Outcome(tally, plan, None, undecided, spellings, unused=unused)
     if not plan.ranking:
         return outcome
+    if (by_bin := CodedCounts.of(cells).by_bin) is not None:
+        from hitmiss.engines import histograms
+
+        found = histograms.of_cells(by_bin, tally, spellings, plan, request)
+        return outcome._replace(tally=histograms.with_histograms(tally, found, plan, request))
     if plan.ranking == "in the warehouse" and "truth" in spellings and not request.paired_scores:
         from hitmiss.engines.sql import with_truth_respelled
 
@@ -61,12 +68,36 @@ def measured(source: Source, roles: Roles, where: str | None, request: Request) 
             *with_truth_respelled(source, plan, *spellings["truth"]), request, tally, {}
         )
     ranker = ranker or scores.read_again(source, plan, request, tally, spellings)
-    ranked = scores.score_tables_of(ranker, request, tally)
-    if plan.chooses_threshold and ranked.best_threshold is not None:
+    ranked = scores.score_tables_of(ranker, request, tally) if plan.ranks else None
+    if plan.chooses_threshold and ranked and ranked.best_threshold is not None:
         from hitmiss.engines.thresholds import at_best
 
         tally = at_best(source, plan, request, counted, ranked.best_threshold)
+    if plan.most_bins:
+        from hitmiss.engines.histograms import with_histograms
+
+        tally = with_histograms(tally, ranker.histograms(), plan, request, ranker.are_whole)
     return outcome._replace(tally=tally, ranked=ranked)
+
+
+def of_counts(source: SavedCounts, request: Request) -> Outcome:
+    from hitmiss.engines.saved import as_requested, why_no_scores
+
+    with reading(source.work, ""):
+        tally, _, undecided, unused = as_requested(merge(source.tallies), request, source.work)
+    outcome = Outcome(tally, Merge(str(source)), None, undecided, unused=unused)
+    if not (request.would_measure_scores or request.is_for_counts):
+        return outcome
+    why = why_no_scores(tally, request)
+    if why and request.names_a_score_table:
+        raise HitmissError(why)
+    if why or request.is_for_counts:
+        return outcome._replace(
+            notes=[why] if why and (tally.how.scores or tally.lost_scores) else []
+        )
+    from hitmiss.engines.saved_scores import tables_of
+
+    return outcome._replace(ranked=tables_of(tally, request))
 
 
 def _check_scored_classes_stay(roles: Roles, request: Request) -> None:
