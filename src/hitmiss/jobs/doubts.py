@@ -15,7 +15,7 @@ from hitmiss.request import Request
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
 
-_MOST_SHOWN = 3
+MOST_SHOWN = 3
 _TOTALS = r"(?i)(^| )(sub)?totals?:?$"
 
 
@@ -55,9 +55,11 @@ class Doubts:
 
     @cached_property
     def _found(self) -> list[_Doubt]:
-        return [*self._of_totals(_totals(self._tally)), *self._of_classes()]
+        return [*self._of_totals(_totals(self._tally)), *self.of_classes]
 
-    def _of_classes(self) -> list[_Doubt]:
+    @cached_property
+    def of_classes(self) -> list[_Doubt]:
+        """Those on classes that look like one another's, or like nobody's."""
         tally, how = self._tally, self._tally.how
         twins = [] if self._ignore_case is False else _twins(tally.classes)
         if twins:
@@ -66,13 +68,11 @@ class Doubts:
             return []
         columns = [x for x in (how.baseline, how.prediction) if x is not None]
         true, predicted = tally.true_classes, _predicted(tally)
-        strays = [x.filter(~x.is_in(true.implode())) for x in predicted]
-        apart = [
+        return [
             self._of_strangers(name, true, x)
-            for name, x, own in zip(columns, predicted, strays, strict=True)
-            if len(x) == len(own) > 0
+            for name, x in zip(columns, predicted, strict=True)
+            if len(x) and not x.is_in(true.implode()).any()
         ]
-        return apart or self._of_strays(pl.concat(strays).unique().sort())
 
     def _of_na(self) -> list[str]:
         """R writes a missing word as NA too, but among words that may be a region."""
@@ -85,7 +85,7 @@ class Doubts:
         true = self._tally.true_classes.cast(pl.String)
         kept, other, *_ = sorted(twins, key=lambda x: (x not in true, len(x)))
         is_folded = bool(spelling.case_twins(pl.Series([kept, other])))
-        first, second = (_some([x]) for x in sorted([kept, other]))
+        first, second = (some([x]) for x in sorted([kept, other]))
         how = "by letter case" if kept.lower() == other.lower() else "in how they are written"
         fact = f"The labels {first} and {second} differ only {how}."
         option, flag = (
@@ -102,13 +102,13 @@ class Doubts:
     def _of_strangers(self, column: str, true: pl.Series, predicted: pl.Series) -> _Doubt:
         """Predictions of which none is a true class. With one true class, that may well be so."""
         fact = (
-            f'The truth "{self._tally.how.truth}" ({_some(true)}) and the prediction "{column}" '
-            f"({_some(predicted)}) have no class in common, so every answer is wrong."
+            f'The truth "{self._tally.how.truth}" ({some(true)}) and the prediction "{column}" '
+            f"({some(predicted)}) have no class in common, so every answer is wrong."
         )
         note = f"{fact} If they name the same classes, say which is which with `relabel`."
         if self._may_be_meant(predicted) or len(true) == 1:
             return _Doubt(note)
-        pairs = zip(predicted[:_MOST_SHOWN], true, strict=False)
+        pairs = zip(predicted[:MOST_SHOWN], true, strict=False)
         flags = " ".join(_relabel_flag(*pair) for pair in pairs)
         return _Doubt(
             note,
@@ -120,7 +120,7 @@ class Doubts:
     def _of_totals(self, totals: list[str]) -> list[_Doubt]:
         if not totals:
             return []
-        fact = f"The rows whose truth is {_some(totals)} have no prediction, and count as misses."
+        fact = f"The rows whose truth is {some(totals)} have no prediction, and count as misses."
         advice = f"{fact} If they are a table's totals, delete them, or leave them unscored with"
         note = f"{advice} relabel={ {totals[0]: None}!r}."
         refusal = f"{advice} {_relabel_flag(totals[0], '')}. Or else {self._way_to_insist}."
@@ -136,20 +136,6 @@ class Doubts:
     def _way_to_insist(self) -> str:
         return "list them all in --labels" if self._ignore_case else "add --match-case"
 
-    def _of_strays(self, strays: pl.Series) -> list[_Doubt]:
-        options = self._options
-        if strays.is_empty() or options.labels or options.truth_only:
-            return []
-        if not any(x.average == "macro" for x in options.summary_columns()):
-            return []
-        what = "1 class is" if len(strays) == 1 else f"{len(strays):,} classes are"
-        note = (
-            f"{what} predicted but never true ({_some(strays)}), and macro averages count each "
-            'like any other. To count such an answer only as a miss, give labels="truth" '
-            "(--labels truth)."
-        )
-        return [_Doubt(note)]
-
 
 # What a job hands its doubts to, before it makes a result of them.
 Review = Callable[[Doubts], None]
@@ -162,7 +148,7 @@ def accept(doubts: Doubts) -> None:
 def unused_notes(unused: Sequence[Any], request: Request) -> list[str]:
     """Only of the classes that the caller named."""
     named = [x for x in unused if x in (request.relabel or ())]
-    return [f"No row has {_some(named)}, so `relabel` changed nothing there."] if named else []
+    return [f"No row has {some(named)}, so `relabel` changed nothing there."] if named else []
 
 
 def _twins(classes: pl.Series) -> list[str]:
@@ -199,10 +185,14 @@ def _predicted(tally: Tally) -> list[pl.Series]:
     return [scored[x].drop_nulls().unique().sort() for x in predictions or [truth]]
 
 
-def _some(classes: Sequence[Any] | pl.Series) -> str:
-    more = len(classes) - _MOST_SHOWN
-    names = (x if x == "" else shown.name(x) for x in classes[:_MOST_SHOWN])
-    return ", ".join(f'"{x}"' for x in names) + f" and {more:,} more" * (more > 0)
+def some(classes: Sequence[Any] | pl.Series) -> str:
+    names = (x if x == "" else shown.name(x) for x in classes[:MOST_SHOWN])
+    return ", ".join(f'"{x}"' for x in names) + and_more(len(classes))
+
+
+def and_more(count: int) -> str:
+    """What follows the first few of this many."""
+    return f" and {count - MOST_SHOWN:,} more" * (count > MOST_SHOWN)
 
 
 def _relabel_flag(old: object, new: object) -> str:

@@ -13,13 +13,15 @@ from typing import Any, cast
 import polars as pl
 
 from hitmiss.engines.binding import bind, with_plain_scores
-from hitmiss.errors import HitmissError, listing
+from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Passes, quoted
 from hitmiss.frames.columns import column
 from hitmiss.frames.labels import is_text
 from hitmiss.frames.ops import joined
 from hitmiss.jobs.best_answers import BEST, with_best_answers
 from hitmiss.jobs.doubts import Doubts, Review, accept, unused_notes
+from hitmiss.jobs.notes import Notes, attributed
+from hitmiss.jobs.notes.model import Model
 from hitmiss.jobs.opening import blaming, opened
 from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.metrics.outputs import Output
@@ -98,7 +100,9 @@ def _ranked(given: Source, asked: Request) -> tuple[Leaderboard, list[Doubts]]:
     assert request.of_labels.confidence
     table = leaderboard.corrected(table, keys, request.of_labels.confidence)
     plan = plan._replace(engines=contest.engines)
-    notes = [*sorted(given.work.notes), *unused_notes(contest.unused, asked), *contest.notes()]
+    first = [*sorted(given.work.notes), *unused_notes(contest.unused, asked), *contest.notes()]
+    best_first = table["model"].unique(maintain_order=True)
+    notes = Notes(first, {name: contest.counted[name] for name in best_first})
     result = Leaderboard(table, request, plan, contest.classes(), notes, given.files)
     return result, contest.doubts
 
@@ -114,6 +118,7 @@ class _Contest:
         self.unused = list(request.relabel or ())
         self.engines: list[str] = []
         self.doubts: list[Doubts] = []
+        self.counted: dict[str, Model] = {}
 
         roles, scan = plan.roles, plan.roles.scan(plan.where)
         columns = cast(list[Field], [*(roles.scores or roles.predictions).values()])
@@ -133,6 +138,7 @@ class _Contest:
     def evaluated(self, name: str) -> pl.DataFrame:
         request, found = self._measured(self._source, self.models[name])
         self.doubts.append(doubts := Doubts(found.tally, request))
+        self.counted[name] = Model(found, request, doubts)
         self.unused = [x for x in self.unused if x in found.unused]
         result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
         self._classes.append(result.classes)
@@ -170,13 +176,7 @@ class _Contest:
         return pl.concat(frames, how="vertical_relaxed").to_series().unique().sort()
 
     def notes(self) -> list[str]:
-        """Each starts with the models that it is about, unless it is about them all."""
-        return [
-            note
-            if set(names) >= set(self.models)
-            else f"{listing(list(dict.fromkeys(names)))}: {note}"
-            for note, names in self._notes.items()
-        ]
+        return attributed(self._notes, self.models)
 
     def _may_share_a_column(self) -> bool:
         """Until they are relabelled, some models' answers may be text and others' numbers."""
