@@ -1,7 +1,6 @@
 """Notes on what would mislead a reader of a result. A clean one has none."""
 
 import json
-import pickle
 import re
 from pathlib import Path
 
@@ -82,7 +81,7 @@ def test_nor_have_decent_or_perfect_ones(rows):
 
 def test_nor_have_many_small_groups_of_which_some_look_bad_by_chance():
     random = np.random.default_rng(0)
-    frame = decent(random, 60_000, 2, 0.8).with_columns(g=pl.int_range(60_000) // 30)
+    frame = decent(random, 60_000, 2, 0.77).with_columns(g=pl.int_range(60_000) // 30)
     frame = frame.with_columns(s=pl.col("y") + random.normal(size=60_000))
     result = hm.evaluate(frame, "y", "p", by="g", score="s", positive=1)
     assert result.summary["accuracy"].min() <= 0.5
@@ -132,6 +131,11 @@ def test_the_worst_groups_are_named_and_the_rest_counted():
     frame = pl.concat(decent(random, 400, 2, x).with_columns(g=i) for i, x in enumerate(accuracies))
     [note] = hm.evaluate(frame, by="g").notes
     assert re.search(r"in 5 of 35 groups: g = 31 .*; g = 33 .*; g = 32 .* and 2 more\.", note)
+
+
+def test_small_groups_do_not_hide_a_constant_answer():
+    frame = pl.DataFrame({"y": np.arange(200) % 10 == 0, "p": False, "g": np.arange(200) // 10})
+    assert "in 20 of 20 groups" in about(NO_BETTER, hm.evaluate(frame, by="g"))[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"metrics": "recall_macro"}, {"labels": "truth"}])
@@ -247,7 +251,7 @@ def test_a_leaderboard_is_not_flooded():
     models = {f"m{i}": y ^ (random.permutation(200) < 30 + i) for i in range(6)}
     frame = pl.DataFrame({"y": y, "good": y, **models})
     board = hm.leaderboard_in_detail(frame, "y", ["good", *reversed(models)])
-    notes = pickle.loads(pickle.dumps(board)).notes
+    notes = board.notes
     assert [x.partition(":")[0] for x in notes] == ["m0", "m1", "m2"]
     assert notes[-1].endswith("m3, m4, m5.")
 

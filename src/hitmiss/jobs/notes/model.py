@@ -97,18 +97,19 @@ class Model:
 
     @cached_property
     def groups(self) -> pl.DataFrame:
-        """A row for each group. With sampling weights, `size` is Kish's effective one."""
+        """A row for each group. Uneven sampling weights make its `effective` size smaller."""
         is_scored, size = _label.is_not_null(), pl.col("size")
-        size = (size * is_scored).sum()
+        effective = size = (size * is_scored).sum()
         if self.how.has_squares and self.how.weight_kind != "frequency":
             squares = (pl.col("tp_squares") + pl.col("fn_squares")).sum()
-            size = (_support.sum() ** 2 / squares).fill_nan(0).round(3)
+            effective = (_support.sum() ** 2 / squares).fill_nan(0).round(3)
         is_positive = self.among([] if self.options.positive is None else [self.options.positive])
         is_commonest = _support >= _support.max() * (1 - 10**-DIGITS)
         sums = {
             "rows": (_rows * is_scored).sum(),
             "unlabelled": (_rows * ~is_scored).sum(),
             "size": size,
+            "effective": effective,
             "support": (_support * is_scored).sum(),
             "positives": ((_rows - pl.col("abstained")) * is_positive).sum(),
             "most": (_support * is_scored).max(),

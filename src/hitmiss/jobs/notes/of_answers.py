@@ -10,7 +10,7 @@ from hitmiss.jobs.notes.model import DIGITS, LEAST_IN_GROUP, LEAST_OF_KIND, Mode
 from hitmiss.report import shown
 
 _REVERSED_AUC = 0.4
-_size, _support = pl.col("size"), pl.col("support")
+_size, _effective, _support = map(pl.col, ("size", "effective", "support"))
 
 
 def no_better(model: Model) -> str | None:
@@ -23,10 +23,10 @@ def no_better(model: Model) -> str | None:
     if (found := groups.filter(shortfall >= 0)).is_empty():
         return None
 
-    errors, allowed = (1 - accuracy) * _size, (1 - constant) * _size / 2
+    errors, allowed = (1 - accuracy) * _effective, (1 - constant) * _effective / 2
     is_sure = errors - allowed >= model.beyond_chance * (errors + allowed / 2).sqrt()
     is_sure &= _size >= LEAST_IN_GROUP
-    is_general = ((shortfall * _size).sum() >= 0) & (_size.max() >= LEAST_IN_GROUP)
+    is_general = ((shortfall * _size).sum() >= 0) & (_size.sum() >= LEAST_IN_GROUP)
     if not groups.select(is_general | (is_sure & (shortfall >= 0)).any()).item():
         return None
 
@@ -69,7 +69,9 @@ def reversed_scores(model: Model) -> str | None:
     if aucs is None or (low := aucs.filter(auc <= _REVERSED_AUC)).is_empty():
         return None
     ranked, positives = pl.col("rows") - pl.col("abstained"), pl.col("positives")
-    variance = (ranked + 1) / (12.0 * positives * (ranked - positives)) * pl.col("rows") / _size
+    variance = (
+        (ranked + 1) / (12.0 * positives * (ranked - positives)) * pl.col("rows") / _effective
+    )
     is_sure = (0.5 - auc >= model.beyond_chance * variance.sqrt()) & (_size >= LEAST_IN_GROUP)
     found = joined(model.groups, low, model.keys).drop_nulls("roc_auc")
     if found.filter(is_sure).is_empty():

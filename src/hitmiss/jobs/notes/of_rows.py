@@ -12,7 +12,7 @@ from hitmiss.report import shown
 _MANY_UNLABELLED, _MANY_UNANSWERED, _MANY_IN_GROUP = 0.2, 0.1, 0.5
 # Uneven weights leave under this part of the rows, and under this many.
 _UNEVEN, _FEW_EFFECTIVE = 0.1, 100
-_rows, _unlabelled, _size = map(pl.col, ("rows", "unlabelled", "size"))
+_rows, _unlabelled, _effective = map(pl.col, ("rows", "unlabelled", "effective"))
 
 
 def unlabelled(model: Model) -> str | None:
@@ -52,14 +52,16 @@ def unanswered(model: Model) -> str | None:
 def uneven_weights(model: Model) -> str | None:
     if not model.how.has_squares or model.how.weight_kind == "frequency":
         return None
-    found = model.groups.filter(_size > 0, _size < _FEW_EFFECTIVE, _size < _UNEVEN * _rows)
+    found = model.groups.filter(
+        _effective > 0, _effective < _FEW_EFFECTIVE, _effective < _UNEVEN * _rows
+    )
     if found.filter(_rows >= LEAST_IN_GROUP).is_empty():
         return None
 
     def figures(x: Row) -> str:
-        return f"{x['rows']:,} rows tell as much as {x['size']:.0f} of equal weight"
+        return f"{x['rows']:,} rows tell as much as {x['effective']:.0f} of equal weight"
 
-    worst = model.worst(found, _rows / _size)
+    worst = model.worst(found, _rows / _effective)
     where = model.in_groups(worst, len(found), figures) if model.keys else f"({figures(worst[0])})"
     return f"A few rows hold most of the weight {where}. The metrics are mostly those rows'."
 
