@@ -97,8 +97,9 @@ def test_every_criterion(alerts, goal, weight):
     counts = hm.count(frame, threshold=threshold, **options)
     assert_frame_equal(result.counts.table, counts.table)
     assert result.counts.how == counts.how
-    [note] = result.notes
+    *others, note = result.notes
     assert "chosen on these rows" in note
+    assert ["never predicted" in x for x in others] == [True] * (not flagged.any())
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
@@ -142,7 +143,9 @@ def test_a_named_prediction_or_threshold_stands(alerts):
     assert hm.evaluate(alerts, **options).summary["accuracy"].item() > 0.8
     assert hm.evaluate(alerts, prediction="p", **options).summary["accuracy"].item() == 0
     given = hm.evaluate(alerts, threshold=9, **options)
-    assert (given.summary["recall"].item(), given.notes) == (0, [])
+    assert given.summary["recall"].item() == 0
+    assert given.notes == hm.evaluate(alerts, threshold=9, score="s", positive=1).notes
+    assert "chosen" not in given.report()
 
 
 def test_the_command_line(cli, alerts, tmp_path):

@@ -66,7 +66,7 @@ def test_the_losses_come_by_default_and_before_the_averages():
     assert verb.columns[3:6] == ["log_loss", "brier", "roc_auc_macro"]
     assert job.summary.columns[-10:] == verb.columns[3:]
     assert job.per_class.columns[-4:] == ["roc_auc", "average_precision", "log_loss", "brier"]
-    assert not job.notes
+    assert not any("add up" in x for x in job.notes)
     only = hm.score_summary(FRAME, "y", SCORES, metrics="brier_macro")
     assert only.columns[3:] == ["brier_macro"]
 
@@ -96,7 +96,7 @@ def test_scores_that_do_not_add_up_are_taken_as_they_are_with_a_note():
     assert result.summary["log_loss"].item() == pytest.approx(
         expected(FRAME).expected[0] + np.log(2)
     )
-    assert "do not add up to 1" in result.notes[0]
+    assert "do not add up to 1" in result.notes[-1]
 
 
 @pytest.mark.parametrize("cluster", [None, "c"])

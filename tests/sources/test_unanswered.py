@@ -88,7 +88,9 @@ def test_a_leaderboard_ranks_on_the_rows_that_every_model_has():
     )
     options["model"] = "variable"
     assert hm.leaderboard(long, "y", "value", unanswered="ignore", **options).equals(expected)
-    [note] = hm.leaderboard_in_detail(long, "y", "value", unanswered="ignore", **options).notes
+    board = hm.leaderboard_in_detail(long, "y", "value", unanswered="ignore", **options)
+    note, unlabelled = board.notes
+    assert unlabelled.startswith("Many rows have no truth (30 of 120, or 25%)")
     assert note.startswith("q: No row for 30 of the keys. They are scored for no model")
     with pytest.raises(
         hm.HitmissError, match='110 of the 200 truths have no row for the model "q"'

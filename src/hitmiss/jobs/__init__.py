@@ -14,6 +14,7 @@ from hitmiss.errors import HitmissError
 from hitmiss.fields import Roles
 from hitmiss.frames.ops import aggregate
 from hitmiss.jobs.doubts import Doubts, Review, accept
+from hitmiss.jobs.notes import Notes
 from hitmiss.jobs.opening import blaming, opened
 from hitmiss.jobs.steps import Outcome, measured, of_counts
 from hitmiss.request import Request
@@ -35,7 +36,8 @@ def evaluate(given: Any, request: Request, review: Review = accept) -> Evaluatio
     if request.positive is None and (scored := found.tally.how.scores) and not scored.per_class:
         request = replace(request, positive=scored.classes[0])
     review(doubts := Doubts(found.tally, request, found.unused, found.notes))
-    return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
+    notes = Notes.of(found, request, doubts)
+    return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, notes)
 
 
 def count(given: Any, request: Request, review: Review = accept) -> Tally:
@@ -64,7 +66,8 @@ def compare(given: Any, request: Request, review: Review = accept) -> Comparison
     if isinstance(found.plan, Merge):  # whose columns need not be named
         request = replace(request, baseline=how.baseline, candidate=how.prediction)
     review(doubts := Doubts(found.tally, request, found.unused, found.notes))
-    return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched, doubts)
+    notes = Notes.of(found, request, doubts)
+    return Comparison(found.tally, request, found.plan, found.ranked, found.unmatched, notes)
 
 
 def explain(given: Any, request: Request, *, is_paired: bool = False) -> Plan | Merge:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -61,14 +61,18 @@ class Leaderboard(Reportable):
         request: Request,
         plan: Rounds,
         classes: pl.Series,
-        notes: list[str],
+        notes: Iterable[str],
         inputs: Sequence[str],
     ) -> None:
         self.by = [group.name for group in plan.roles.by]
         self.summary = renamed(table, self.by)
         self._gated = renamed(settled(table, plan.roles.keys), self.by)
-        self.plan, self.classes, self.notes = plan, classes, notes
+        self.plan, self.classes, self._notes = plan, classes, notes
         self._request, self._inputs = request, inputs
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._notes)
 
     def require(self, *conditions: str | Sequence[str]) -> None:
         """Raise `GateFailure` unless each condition on a column holds in every group.
