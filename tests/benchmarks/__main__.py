@@ -7,6 +7,7 @@ from tests.benchmarks import (
     decisions,
     features,
     files,
+    history,
     inputs,
     joins,
     libraries,
@@ -25,6 +26,7 @@ SUITES = [
     *(files.text, files.memory, files.expressions, warehouses.warehouses),
     *(inputs.arrays, inputs.delta, other_frames.other_frames, other_frames.in_spark),
     *(score_lists.score_lists, decisions.decisions, joins.joins),
+    *(history.saved_scores, history.saved_scores_in_warehouses, history.year),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}
 
