@@ -65,6 +65,7 @@ def evaluate(
     The confusion matrix is kept if it is small, and with `matrix=True` whatever it costs.
     `confidence` adds intervals. `score` adds AUC, curves and calibration, and where there is no
     prediction it makes one. `optimize`, the floors and the costs are `best_threshold`'s.
+    `against` is a history, of counts or rows. It adds `change`, and gates on a drop.
 
     >>> result = hm.evaluate("data/digits.parquet", "label", "predicted", by="model")
     >>> result.summary.select("model", "rows").rows()

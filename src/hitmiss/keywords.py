@@ -68,6 +68,10 @@ class _MetricKeywords(_ScoringKeywords, total=False):
     metrics: Metrics | None
 
 
+class _GateKeywords(TypedDict, total=False):
+    min_rows: int | None
+
+
 class _ResamplingKeywords(TypedDict, total=False):
     resamples: int
     seed: int
@@ -107,10 +111,12 @@ class CountKeywords(_TallyKeywords, total=False):
 
 
 class EvaluateKeywords(
-    _TallyKeywords, _MetricKeywords, _ResamplingKeywords, _CurveKeywords, total=False
+    _TallyKeywords, _MetricKeywords, _ResamplingKeywords, _CurveKeywords, _GateKeywords, total=False
 ):
     top_k: int | None
     optimize: MetricLike | None
+    against: object
+    against_where: str | pl.Expr | None
 
 
 class CompareKeywords(
@@ -119,6 +125,7 @@ class CompareKeywords(
     _ResamplingKeywords,
     _ScoreKeywords,
     _ReadingKeywords,
+    _GateKeywords,
     total=False,
 ):
     baseline_score: Column | None
@@ -132,6 +139,7 @@ class LeaderboardKeywords(
     _ResamplingKeywords,
     _ScoreKeywords,
     _ReadingKeywords,
+    _GateKeywords,
     total=False,
 ):
     metric: MetricLike

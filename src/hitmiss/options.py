@@ -322,6 +322,12 @@ def check_group_names(by: Sequence[str], outputs: Iterable[str]) -> None:
         taken.add(name)
 
 
+def checked_min_rows(rows: Any) -> int:
+    if isinstance(rows, bool) or not isinstance(rows, Real) or rows < 0 or rows % 1:
+        raise HitmissError(f"min_rows must be a whole number, 0 or more, not {rows!r}.")
+    return int(float(rows))
+
+
 def check_normalize(normalize: Normalize | None) -> None:
     one_of("normalize", normalize, (None, *get_args(Normalize)))
 

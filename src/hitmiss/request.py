@@ -30,6 +30,7 @@ from hitmiss.options import (
     ZeroDivision,
     check_normalize,
     checked_labels,
+    checked_min_rows,
     one_of,
     output_named,
     outputs_named,
@@ -55,6 +56,8 @@ Matrix = bool | Literal["few"] | None
 Renames = Mapping[Any, Label | None]
 Unanswered = Literal["miss", "ignore"]
 Names = str | Sequence[str] | None
+# Any source, or an evaluation. On the command line, files.
+History = object | Sequence[str]
 
 
 class Flag(NamedTuple):
@@ -121,6 +124,10 @@ class Request:
     unanswered: Annotated[
         Unanswered | None, _reading("What a truth with no row of predictions is.")
     ] = None
+    against: Annotated[History, _reading("Earlier counts or rows. Put a glob in quotes.")] = None
+    against_where: Annotated[
+        str | pl.Expr | None, _reading("The history's own filter.", metavar="SQL")
+    ] = None
     connection: object = None
     dialect: str | None = None
     engine: Annotated[Engine, _reading("What does the counting.")] = "auto"
@@ -129,6 +136,7 @@ class Request:
     metrics: Annotated[Metrics | None, _metric("Such as accuracy, recall or f1_macro.")] = None
     # What gates will ask for. A metric of scores cannot be added once the rows have been read.
     gated: Sequence[str] = ()
+    min_rows: Annotated[int | None, Flag("Output", "No gate judges a smaller group.")] = None
     metric: Annotated[MetricLike | None, _metric("What to rank by: accuracy by default.")] = None
     labels: Annotated[
         Labels | None, _metric("The classes to list and average, or truth for those that are true.")
@@ -189,8 +197,13 @@ class Request:
         one_of("engine", self.engine, get_args(Engine))
         one_of("unanswered", self.unanswered, (None, *get_args(Unanswered)))
         one_of("matrix", self.matrix, (True, False, "few", None))
-        if not isinstance(self.where, str | pl.Expr | None):
-            raise HitmissError("`where` is one SQL condition, or one Polars expression.")
+        for name in ("where", "against_where"):
+            if not isinstance(getattr(self, name), str | pl.Expr | None):
+                raise HitmissError(f"`{name}` is one SQL condition, or one Polars expression.")
+        if self.against_where is not None and self.against is None:
+            raise HitmissError("`against_where` filters a history. Name it with `against`.")
+        if self.min_rows is not None:
+            checked_min_rows(self.min_rows)
         check_normalize(self.normalize)
         _check_renames(self.relabel)
         _ = self.of_labels, self.resampling, Grid.of(self.bins), self.curve_grid

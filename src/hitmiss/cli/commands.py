@@ -98,7 +98,8 @@ def report(
     explain: Explain = False,
 ) -> None:
     """Score predictions, or saved counts."""
-    kind, gates = _output_format(format, output, files), list(map(Gate.parse, require or ()))
+    kind = _output_format(format, output, [*files, *given.get("against", ())])
+    gates = list(map(Gate.parse, require or ()))
     for_people = None if kind not in ("json", "csv") else "few"
     matrix = True if any(gate.bound for gate in gates) else for_people
     needed = {"confidence": DEFAULT_CONFIDENCE} if any(map(_is_of_score_interval, gates)) else {}
@@ -190,7 +191,7 @@ def _request(given: Given, *, overall: bool = False, gates: Sequence[Gate] = ())
     if overall and "by" in given:
         raise HitmissError("Give --overall or --by, not both.")
     options = flags.options(given | {"by": []} if overall else given)
-    return Request(**options, gated=[gate.metric for gate in gates])
+    return Request(**options, gated=[gate.dropped or gate.metric for gate in gates])
 
 
 def _is_of_score_interval(gate: Gate) -> bool:

@@ -13,7 +13,7 @@ from typer import Option
 from hitmiss.errors import HitmissError
 from hitmiss.fields import By, ClassScores, IntoColumn
 from hitmiss.options import Costs, Label, Labels, MetricLike, Metrics, ZeroDivision
-from hitmiss.request import Flag, Matrix, Names, Renames, Request
+from hitmiss.request import Flag, History, Matrix, Names, Renames, Request
 from hitmiss.tally.spelling import Spelled
 
 Spell = Callable[[str], Any]
@@ -90,6 +90,7 @@ _KINDS: dict[Any, _Kind] = {
     IntoColumn | ClassScores | None: _Kind(list[str], "COLUMN", _REPEATS, _scores),
     Names: _Kind(list[str], None, _REPEATS),
     object: _Kind(str, "FILE"),
+    History: _Kind(list[str], "FILES", _REPEATS),
     Label | None: _Kind(str, "CLASS", read=lambda text, spell: spell(text)),
     Iterable[Label] | None: _Kind(list[str], "CLASS", _COMMAS, _classes),
     Labels | None: _Kind(list[str], "CLASS", _COMMAS, _labels),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
 
 
 def evaluate(given: Any, request: Request, review: Review = accept) -> Evaluation:
+    if request.against is not None:
+        from hitmiss.jobs.history import evaluate_against
+
+        return evaluate_against(given, request, partial(evaluate, review=review))
     found = _run(given, request)
     if found.tally.how.layout == "paired":
         raise HitmissError(tallies.TWO_PREDICTIONS)

@@ -103,7 +103,7 @@ def _ranked(given: Source, asked: Request) -> tuple[Leaderboard, list[Doubts]]:
     first = [*sorted(given.work.notes), *unused_notes(contest.unused, asked), *contest.notes()]
     best_first = table["model"].unique(maintain_order=True)
     notes = Notes(first, {name: contest.counted[name] for name in best_first})
-    result = Leaderboard(table, request, plan, contest.classes(), notes, given.files)
+    result = Leaderboard(table, request, plan, contest.classes(), notes, given.files, contest.counts)
     return result, contest.doubts
 
 
@@ -142,7 +142,7 @@ class _Contest:
         self.unused = [x for x in self.unused if x in found.unused]
         result = Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, doubts)
         self._classes.append(result.classes)
-        self._spellings = found.spellings or {}
+        self._spellings, self.counts = found.spellings or {}, found.tally
         metric = self._request.ranked_by.name
         columns = [*ROW_COLUMNS, metric, *(f"{metric}_{bound}" for bound in BOUNDS)]
         table = self._summary(result, name, *columns)

@@ -24,6 +24,9 @@ from hitmiss.sources.workspace import Workspace
 def opened(given: Any, request: Request) -> Iterator[Source]:
     """The request's source, whose files must stay as they are for as long as it is open."""
     check_not_forked()
+    if isinstance(given, Source):  # which whoever opened it will close
+        yield given
+        return
     with Workspace(given, *request.other_tables.values()) as work:
         yield _open(work, given, request)
         work.check_unchanged()

@@ -69,6 +69,7 @@ class Comparison(Reportable):
         if self._has_labels:
             check_named(counts, self._options)
         self._samples: dict[tuple[str, ...], Sample] = {}
+        self._judge = gates.Judge(request.min_rows)
 
     @property
     def counts(self) -> Tally:
@@ -120,46 +121,49 @@ class Comparison(Reportable):
         ):
             effect = _IGNORED if self._request.unanswered == "ignore" else _MISSED
             found.append(_UNMATCHED.format(*only, effect))
-        return list(dict.fromkeys([*found, *(self._scores.notes if self._scores else ())]))
+        found += self._scores.notes if self._scores else ()
+        if self._judge.min_rows:
+            found += self._judge.notes(gates.sizes_of(self.changes, self._counts, self.by))
+        return list(dict.fromkeys(found))
 
     @cached_property
     def classes(self) -> pl.Series:
         return self._counts.classes
 
-    def require(self, *conditions: str | Sequence[str]) -> None:
+    def require(self, *conditions: str | Sequence[str], min_rows: int | None = None) -> None:
         """Raise `GateFailure` unless the candidate is not worse by more than each condition allows.
 
         "f1_macro_drop<=0.01" bounds the loss that was measured, "f1_macro_drop_high<=0.01" the
         largest loss in its interval, and "recall_drop[*]<=0.05" that of every class. A column of
-        `changes` is a name too, as in "broken<=20".
+        `changes` is a name too, as in "broken<=20". Groups with fewer scored rows than `min_rows`
+        are not judged.
         """
-        gates.require(conditions, self._failures, lambda: self.notes)
+        self._judge.require(conditions, min_rows, self._evidence, lambda: self.notes)
 
-    def _failures(self, gate: gates.Gate) -> list[str]:
+    def _evidence(self, gate: gates.Gate) -> gates.Evidence:
         gates.check_labels(self.classes, self._options.labels or ())
         by, changes = self.by, self.changes
         if gate.overall:
             by, amounts = [], pl.exclude(by)
             changes = changes.select(pl.when(amounts.count() > 0).then(amounts.sum()))
+        sizes = gates.sizes_of(changes, self._counts, by)
         if gate.label is None and gate.column in changes and gate.column not in self.by:
-            return gate.failures(changes, changes, by, self._named)
-        if not gate.metric.endswith("_drop"):
+            return gates.Evidence(changes, changes, by, sizes)
+        if gate.dropped is None:
             columns = listing(changes.columns[len(by) :])
             raise HitmissError(
                 f'Cannot gate a comparison on "{gate.text}". Gate on a drop, as in '
                 '"f1_macro_drop<=0.01" or, for surely better, "f1_macro_drop_high<0", '
                 f"or on {columns}."
             )
-        table, metric = self._differences(gate, by)
-        sign = -1 if metric.higher_is_better else 1
-        # Where a drop is minus the difference, its high bound comes from the difference's low one.
-        end = "difference_high" if (gate.bound == "high") == (sign > 0) else "difference_low"
-        drop = sign * pl.col(end if gate.bound else "difference") + 0.0
-        return gate.failures(table.with_columns(drop.alias(gate.column)), changes, by, self._named)
+        table, metric = self._differences(gate, gate.dropped, by)
+        table = gate.with_drop(table, higher_is_better=metric.higher_is_better)
+        return gates.Evidence(table, changes, by, sizes, self._named)
 
-    def _differences(self, gate: gates.Gate, by: list[str]) -> tuple[pl.DataFrame, Metric]:
+    def _differences(
+        self, gate: gates.Gate, name: str, by: list[str]
+    ) -> tuple[pl.DataFrame, Metric]:
         """Those of the gate's metric, whether or not the summary has it."""
-        name = gate.metric.removesuffix("_drop")
         for metric in self._scores.metrics if self._scores else ():
             if metric.name == name and (by != self.by or gate.label is not None):
                 raise HitmissError(

@@ -16,6 +16,7 @@ from hitmiss.report.findings import Findings
 from hitmiss.request import Request
 from hitmiss.results.reportable import Reportable
 from hitmiss.stats.leaderboard import settled
+from hitmiss.tally.counts import Tally
 
 
 class Rounds(NamedTuple):
@@ -63,37 +64,42 @@ class Leaderboard(Reportable):
         classes: pl.Series,
         notes: Iterable[str],
         inputs: Sequence[str],
+        counts: Tally,
     ) -> None:
+        """`counts` are any one model's: they all have the same rows."""
         self.by = [group.name for group in plan.roles.by]
         self.summary = renamed(table, self.by)
         self._gated = renamed(settled(table, plan.roles.keys), self.by)
         self.plan, self.classes, self._notes = plan, classes, notes
-        self._request, self._inputs = request, inputs
+        self._request, self._inputs, self._judge = request, inputs, gates.Judge(request.min_rows)
+        self._sizes = gates.sizes_of(table, counts, counts.how.by)
 
     @property
     def notes(self) -> list[str]:
-        return list(self._notes)
+        of_one_model = self.summary["model"].eq_missing(self.summary["model"].first())
+        return [*self._notes, *self._judge.notes(self._sizes.filter(of_one_model))]
 
-    def require(self, *conditions: str | Sequence[str]) -> None:
+    def require(self, *conditions: str | Sequence[str], min_rows: int | None = None) -> None:
         """Raise `GateFailure` unless each condition on a column holds in every group.
 
         A bracket names a model, as in "rank[new]<=1", and without one it holds for them all.
+        Groups with fewer scored rows than `min_rows` are not judged.
         """
-        gates.require(conditions, self._failures, lambda: self.notes)
+        self._judge.require(conditions, min_rows, self._evidence, lambda: self.notes)
 
-    def _failures(self, gate: gates.Gate) -> list[str]:
+    def _evidence(self, gate: gates.Gate) -> gates.Evidence:
         names, table = [*self.by, "model"], self._gated
         if gate.overall and self.by:
             raise HitmissError("Models are ranked within groups. For `overall`, leave out `by`.")
         if gate.column not in (columns := table.columns[len(names) :]):
             raise unknown("column of the leaderboard", gate.column, columns)
         gates.check_labels(self.classes, self._request.of_labels.labels or ())
-        if gate.label not in (None, gates.EVERY_CLASS):
+        table = table.cast({"tied_with_best": pl.Int8})
+        if gate.one_class is not None:
             if len(table) and gate.label not in table["model"]:
                 raise unknown("model", gate.label, table["model"].unique(maintain_order=True))
             table = table.filter(model=str(gate.label))
-        table = table.cast({"tied_with_best": pl.Int8})
-        return gate._replace(label=None).failures(table, table, names, str)
+        return gates.Evidence(table, self._gated, names, self._sizes)
 
     def findings(self) -> Findings:
         metric, count = self._request.ranked_by.name, self.summary["model"].n_unique()
