@@ -25,6 +25,8 @@ class Findings(NamedTuple):
     # The metric, if the summary is a leaderboard.
     ranked_by: str | None = None
     order: Sequence[Label] | None = None
+    # What the table "change" is measured from.
+    history: str | None = None
 
     @property
     def listed(self) -> Mapping[str, pl.DataFrame]:

@@ -58,6 +58,8 @@ def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Se
         return _leaderboard(findings, most)
     by, tables = list(findings.by), findings.tables
     found = [_summary(tables["summary"], by, most), _per_class(tables["per_class"], by, most)]
+    if "change" in tables:
+        found.insert(1, _change(findings, most))
     if findings.matrix:
         found += _confusion(findings.matrix(), findings, matrices=matrices)
     if findings.slices:
@@ -100,6 +102,15 @@ def _summary(summary: pl.DataFrame, by: list[str], most: int) -> Section:
     ]
     rows = [list(row) for row in zip(section.header, *section.rows, strict=True)][len(by) :]
     return Section("Summary", header, rows if by else rows[3:], 1)
+
+
+def _change(findings: Findings, most: int) -> Section:
+    section = _section("Change", findings.tables["change"], [*findings.by, "metric"], most)
+    note = (
+        f"Now minus then, with its {100 - 100 * _level(findings):g}% interval. "
+        f"The history is {shown.printable(str(findings.history))}."
+    )
+    return section._replace(note=f"{section.note} {note}".strip())
 
 
 def _best_threshold(table: pl.DataFrame, by: list[str], most: int) -> Section:

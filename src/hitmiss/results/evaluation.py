@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
@@ -25,6 +26,7 @@ from hitmiss.tally.counts import Tally
 
 if TYPE_CHECKING:
     from hitmiss.engines.scores import ScoreTables
+    from hitmiss.results.change import Change, History
 
 
 class Evaluation(Reportable):
@@ -44,20 +46,38 @@ class Evaluation(Reportable):
         doubts: Iterable[str],
     ) -> None:
         self.scored = Scored(counts, request, plan, scores, undecided)
-        self.by, self.plan, self._doubts = self.scored.by, plan, doubts
+        self.by, self.plan, self.doubts = self.scored.by, plan, doubts
         self._with_matrix, self._judge = request.asks_for_matrix, gates.Judge(request.min_rows)
         self.summary, self.per_class = (renamed(x, self.by) for x in self.scored.tables)
+        self._change: Change | None = None
+
+    def beside(self, history: History) -> Self:
+        from hitmiss.results.change import Change
+
+        self._change = Change(self.scored, history)
+        return self
+
+    @property
+    def change(self) -> pl.DataFrame | None:
+        """With `against`, a row per group and metric: then, now, and now minus then."""
+        return self._change and self._change.summary
+
+    @property
+    def change_per_class(self) -> pl.DataFrame | None:
+        """As `change`, with a row per group, class and metric."""
+        return self._change and self._change.per_class
 
     @property
     def notes(self) -> list[str]:
-        return [*self._doubts, *self.scored.notes, *self._judge.notes(self._sizes)]
+        of_change = self._change.notes(self._judge, self._sizes) if self._change else []
+        return [*self.doubts, *self.scored.notes, *self._judge.notes(self._sizes), *of_change]
 
     @property
     def counts(self) -> Tally:
         scored = self.scored
         if why := scored.undecided or (scored.chosen and scored.chosen.no_counts):
             raise HitmissError(why)
-        return scored.counts
+        return replace(scored.counts, inputs=self._inputs) if self._change else scored.counts
 
     @property
     def classes(self) -> pl.Series:
@@ -112,7 +132,8 @@ class Evaluation(Reportable):
     def require(self, *conditions: str | Sequence[str], min_rows: int | None = None) -> None:
         """Raise `GateFailure`, an AssertionError, unless every condition holds in every group.
 
-        Groups with fewer scored rows than `min_rows` are not judged.
+        Groups with fewer scored rows than `min_rows` are not judged. With `against`, a gate may be
+        on a drop, as in "f1_macro_drop<=0.01".
 
         >>> result = hm.evaluate("data/digits.parquet", "label", "predicted", by="model")
         >>> result.require("accuracy_low>=0.8", "recall[*]>=0.6", "overall f1_macro>=0.9")
@@ -120,6 +141,17 @@ class Evaluation(Reportable):
         self._judge.require(conditions, min_rows, self._evidence, lambda: self.notes)
 
     def _evidence(self, gate: gates.Gate) -> gates.Evidence:
+        if gate.dropped is None or gate.metric in self.summary.columns + self.per_class.columns:
+            return self._of_present(gate)
+        if not self._change:
+            raise HitmissError(
+                f"Cannot gate on {gate.text}: a drop is from a history. Give one with `against` "
+                "(--against), or use `compare` for two models on the same rows."
+            )
+        plain = gate._replace(metric=gate.dropped)
+        return self._change.evidence(gate, plain, self._of_present(plain))
+
+    def _of_present(self, gate: gates.Gate) -> gates.Evidence:
         scored, by, label = self.scored, [] if gate.overall else self.by, gate.one_class
         gates.check_labels(self.classes, scored.options.labels or ())
         tables = scored.holding(gate, by, scored.level())
@@ -132,6 +164,10 @@ class Evaluation(Reportable):
             gates.sizes_of(summary, scored.counts, by),
         )
         return gates.Evidence(table, summary, by, sizes, scored.named)
+
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        return (*self.scored.counts.inputs, *(self._change.history.inputs if self._change else ()))
 
     @cached_property
     def _sizes(self) -> pl.Series:
@@ -170,13 +206,20 @@ class Evaluation(Reportable):
                 "per_class": self.per_class,
                 **{
                     name: table
-                    for name in ("best_threshold", "curve", "calibration")
-                    if (table := self._score_table(name)) is not None
+                    for name in (
+                        "change",
+                        "change_per_class",
+                        "best_threshold",
+                        "curve",
+                        "calibration",
+                    )
+                    if (table := getattr(self, name)) is not None
                 },
             },
             matrix=(lambda: self.confusion_matrix) if has_matrix else None,
             slices=(lambda: (self.slices(), self.gap())) if has_slices else None,
-            inputs=scored.counts.inputs,
+            inputs=self._inputs,
+            history=self._change and self._change.history.name,
             notes=self.notes,
             lists_matrix=self._with_matrix,
             order=scored.options.order,

@@ -43,7 +43,8 @@ class Scored:
         undecided: str | None,
     ) -> None:
         self.counts, self.by, self.scores = counts, list(counts.how.by), scores
-        self.chosen = None
+        self.chosen, self.is_merged = None, isinstance(plan, Merge)
+        self.is_relabelled = request.relabel is not None
         if isinstance(plan, Plan) and plan.chooses_threshold:
             assert scores
             assert scores.best_threshold is not None
@@ -66,6 +67,24 @@ class Scored:
 
         self.tables = self.with_scores(self._tables(self.decided, self.options))
         self.notes += scores.notes if scores else ()
+
+    def inherit(self, earlier: Scored, *, is_filtered: bool) -> None:
+        """Take what the counts do not say from the evaluation that they came from.
+
+        Its exact scores hold only for the same rows, groups and classes.
+        """
+        ours, theirs = self.options, earlier.options
+        self.undecided = earlier.undecided
+        is_alike = (self.by, ours.labels) == (earlier.by, theirs.labels) and not is_filtered
+        if is_alike and (scores := earlier.scores):
+            if ours.confidence != theirs.confidence:
+                unbounded = pl.exclude("^.*_(low|high)$")
+                per_class = None if scores.per_class is None else scores.per_class.select(unbounded)
+                scores = scores._replace(
+                    summary=scores.summary.select(unbounded), per_class=per_class
+                )
+            self.scores = scores
+        self.tables = self.with_scores(self._tables(self.decided, ours))
 
     @cached_property
     def classes(self) -> pl.Series:
