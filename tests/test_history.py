@@ -205,3 +205,11 @@ def test_min_rows(job, gate):
     with pytest.raises(hm.GateFailure, match="rows>=2 failed: 1"):
         result.require("rows>=2")
     job(by="g", weight="w", weight_kind="frequency").require(gate, min_rows=11)
+
+
+@pytest.mark.service
+def test_a_filter_is_split_in_a_warehouses_own_dialect(postgres):
+    now, then = postgres.source(NOW), postgres.source(THEN)
+    where = "g BETWEEN 1 AND 1 AND (day >= '2026-03-04' AND y::text LIKE '_')"
+    result, kept = hm.evaluate(**now, where=where, against=then["source"]), THEN.filter(g=1)
+    assert value(result, "then") == pytest.approx(sk.accuracy_score(kept["y"], kept["p"]))
