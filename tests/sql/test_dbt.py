@@ -155,3 +155,22 @@ def test_a_gate_on_a_bound_knows_the_kind_of_weight(project):
     found = dbt(project, "build", "--select", "tickets", *gates).stdout
     for outcome in ("PASS under", "FAIL 1 over", "PASS less_sure", "PASS repeated"):
         assert outcome in found
+
+
+def test_small_groups_are_not_judged(project):
+    (project / "packages.yml").write_text(f"packages: [{{local: '{ROOT}/sql/dbt'}}]")
+    assert dbt(project, "deps").returncode == 0
+    gates = {  # north has 5 scored rows and 4 right, and south 4 and 3
+        "FAIL 1 both_judged": "min_rows=4",
+        "PASS only_north": "min_rows=5",
+        "FAIL 1 none_left": "min_rows=6",
+        "PASS repeated": "min_rows=50, weight='10', weight_kind='frequency'",
+    }
+    names = [outcome.split()[-1] for outcome in gates]
+    (project / "tests").mkdir()
+    for name, options in zip(names, gates.values(), strict=True):
+        arguments = f"ref('tickets'), 'topic', 'predicted', 'accuracy', 0.78, 'region', {options}"
+        gate = f"{{{{ hitmiss.test_metric_at_least({arguments}) }}}}"
+        (project / f"tests/{name}.sql").write_text(gate)
+    found = dbt(project, "build", "--select", "tickets", *names).stdout
+    assert [outcome for outcome in gates if outcome not in found] == []

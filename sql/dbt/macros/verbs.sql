@@ -10,6 +10,11 @@
 {%- endmacro %}
 
 {% macro summary(relation, truth, prediction, by=[], weight=none, labels=none, positive=none, metrics=none, zero_division=none, beta=1, confidence=none, weight_kind=none, order=none, costs=none) -%}
+  {{- hitmiss.summary_with({}, relation, truth, prediction, by, weight, labels, positive, metrics, zero_division, beta, confidence, weight_kind, order, costs) -}}
+{%- endmacro %}
+
+{#- Internal: a summary with `more` columns, each an aggregate over a group's classes. -#}
+{% macro summary_with(more, relation, truth, prediction, by, weight, labels, positive, metrics, zero_division, beta, confidence, weight_kind, order, costs) -%}
   {%- set q = hitmiss.query(relation, truth, prediction, by, weight, labels, positive, order, hitmiss.prices(costs)) -%}
   {%- set known = hitmiss.formulas().summary -%}
   {%- set names = [] + known.always -%}
@@ -23,7 +28,9 @@
   {%- for name in names %}{% do sums.update(known.pair_sums.get(name, {})) %}{% do crossed.update(known.crossed.get(name, {})) %}{% endfor -%}
   {%- set q = dict(q, pair_sums=sums, crossed=crossed, gap=known.gap, is_ordinal=names | select("in", known.ordinal) | list) -%}
   {%- set shown = known.if_any_class.format(zero_division) if zero_division in [0, 1] else zero_division -%}
-  {{ hitmiss.shape_summary(hitmiss.with_columns(q, known, names, zero_division, shown, beta, confidence, weight_kind)) }}
+  {%- set q = hitmiss.with_columns(q, known, names, zero_division, shown, beta, confidence, weight_kind) -%}
+  {%- do q.columns.update(more) -%}
+  {{ hitmiss.shape_summary(q) }}
 {{ q.d.ending }}
 {%- endmacro %}
 
@@ -40,20 +47,25 @@
 {%- endmacro %}
 
 {#- Fails for each group, or for the whole model, whose `metric` is under `floor` or is null,
-    and if no row at all has the `positive` class. `metric` may be a bound, such as accuracy_low. -#}
-{% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1, confidence=none, weight_kind=none, order=none) -%}
+    and if no row at all has the `positive` class. `metric` may be a bound, such as accuracy_low.
+    Groups with fewer scored rows than `min_rows` are not judged, and it fails if none is left. -#}
+{% test metric_at_least(model, truth, prediction, metric, floor, by=[], weight=none, labels=none, positive=none, zero_division=none, beta=1, confidence=none, weight_kind=none, order=none, min_rows=0) -%}
   {%- set plain = hitmiss.unbounded(metric, confidence)[0][0] -%}
   {%- if positive is none and plain in hitmiss.formulas().summary.averages -%}
     {%- do exceptions.raise_compiler_error("hitmiss: " ~ plain ~ " is a per-class metric. Give positive, or name an average such as " ~ plain ~ "_micro.") -%}
   {%- elif plain in hitmiss.formulas().lower_is_better or floor | float(none) is none -%}
     {%- do exceptions.raise_compiler_error("hitmiss: metric_at_least needs a metric that is better when higher, and a number as its floor.") -%}
+  {%- elif (min_rows or 0) | float(-1) < 0 or (min_rows or 0) | float % 1 != 0 -%}
+    {%- do exceptions.raise_compiler_error("hitmiss: min_rows must be a whole number, 0 or more.") -%}
   {%- endif -%}
+  {%- set least = (min_rows or 0) | int -%}
+  {%- set more = {"repeated_rows": "COALESCE(SUM(tp + fn), 0)"} if least and weight_kind == "frequency" else {} -%}
 SELECT scores.* FROM (SELECT 1 AS one) AS always
 LEFT JOIN (
 SELECT each_group.*{% if positive is not none %}, SUM({{ adapter.quote("support") }}) OVER () AS positive_rows{% endif %} FROM (
-{{ hitmiss.summary(model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta, confidence, weight_kind, order) }}
+{{ hitmiss.summary_with(more, model, truth, prediction, by, weight, labels, positive, [metric] + ([] if positive is none else ["support"]), zero_division, beta, confidence, weight_kind, order, none) }}
 ) AS each_group
-) AS scores ON 1 = 1
+) AS scores ON {{ "repeated_rows" if more else adapter.quote("rows") }} >= {{ least }}
 WHERE {{ adapter.quote(metric) }} IS NULL OR {{ adapter.quote("rows") }} = 0 OR {{ adapter.quote(metric) }} < {{ floor | float }}
 {%- if positive is not none %} OR positive_rows = 0{% endif %}
 {%- endtest %}
