@@ -205,6 +205,8 @@ def test_min_rows(job, gate):
     with pytest.raises(hm.GateFailure, match="rows>=2 failed: 1"):
         result.require("rows>=2")
     job(by="g", weight="w", weight_kind="frequency").require(gate, min_rows=11)
+    with pytest.raises(hm.GateFailure, match="only 50 scored rows"):
+        job(weight="w", weight_kind="frequency").require(gate, min_rows=51)
 
 
 @pytest.mark.service

@@ -204,6 +204,8 @@ def sizes_of(groups: pl.DataFrame, counts: Tally, by: Sequence[str]) -> pl.Serie
     weight = pl.col("tp") + pl.col("fn") if is_by_class else pl.col("weight")
     scored = counts.cells.lazy().drop_nulls(counts.how.labels[0])
     sizes = aggregate(scored, keys, size=weight.sum()).collect()
+    if not keys:
+        return pl.repeat(sizes.item(), len(groups), eager=True)
     named = pl.DataFrame({key: groups[:, i] for i, key in enumerate(keys)})
     return joined(named, sizes, keys)["size"].fill_null(0)
 

@@ -57,13 +57,13 @@ class Change:
     @cached_property
     def summary(self) -> pl.DataFrame:
         names = [x.name for x in self._outputs] + _score_metrics(self._now)
-        return self._table(*(x.summary for x in self._sides), names)
+        return self._table(names, *(x.summary for x in self._sides))
 
     @cached_property
     def per_class(self) -> pl.DataFrame:
         rates = _rates(self._now.options.class_columns(strict=False))
         names = [x.name for x in rates] + _score_metrics(self._now)
-        return self._table(*(x.per_class for x in self._sides), names)
+        return self._table(names, *(x.per_class for x in self._sides))
 
     def notes(self, judge: gates.Judge, sizes: pl.Series) -> list[str]:
         """`sizes` are those of the present's groups."""
@@ -107,7 +107,7 @@ class Change:
         sizes = pl.select(pl.min_horizontal(both[0].alias("now"), both[1].alias("then")))
         return now._replace(table=table, sizes=sizes.to_series())
 
-    def _table(self, now: pl.DataFrame, then: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    def _table(self, names: list[str], now: pl.DataFrame, then: pl.DataFrame) -> pl.DataFrame:
         names = [name for name in names if name in now and name in then]
         return renamed(self._differences(now, then, names, self._now.by), self._now.by)
 

@@ -60,12 +60,12 @@ class Evaluation(Reportable):
     @property
     def change(self) -> pl.DataFrame | None:
         """With `against`, a row per group and metric: then, now, and now minus then."""
-        return self._change and self._change.summary
+        return self._change.summary if self._change else None
 
     @property
     def change_per_class(self) -> pl.DataFrame | None:
         """As `change`, with a row per group, class and metric."""
-        return self._change and self._change.per_class
+        return self._change.per_class if self._change else None
 
     @property
     def notes(self) -> list[str]:
@@ -219,7 +219,7 @@ class Evaluation(Reportable):
             matrix=(lambda: self.confusion_matrix) if has_matrix else None,
             slices=(lambda: (self.slices(), self.gap())) if has_slices else None,
             inputs=self._inputs,
-            history=self._change and self._change.history.name,
+            history=self._change.history.name if self._change else None,
             notes=self.notes,
             lists_matrix=self._with_matrix,
             order=scored.options.order,
