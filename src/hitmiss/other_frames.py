@@ -70,7 +70,8 @@ def _as_sql(verb: Verb, frame: Any, given: Arguments, table: str, dialect: str) 
             )
         if frame.columns.count(x) > 1:
             raise named_twice(x)
-    given = {"prediction" if name == "score" else name: x for name, x in given.items()}
+    if "prediction" not in given:
+        given = {"prediction" if name == "score" else name: x for name, x in given.items()}
     return to_sql(verb.__name__, table, dialect=dialect, **given)
 
 

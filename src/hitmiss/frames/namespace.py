@@ -37,3 +37,9 @@ class Verbs:
     calibration = _method(calibration)
     score_summary = _method(score_summary)
     score_per_class = _method(score_per_class)
+
+    def mistakes(self, *args: Any, **options: Any) -> Any:
+        """`hm.mistakes` of this frame."""
+        from hitmiss.api import mistakes
+
+        return mistakes(self._frame, *args, **options)

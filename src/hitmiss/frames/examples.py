@@ -1,0 +1,121 @@
+"""The first mistakes of each confused pair, kept while the rows stream by.
+
+Beside its groups and labels, a row has `row`, which is whatever stands for the whole of it, and a
+`confidence` if there is a score.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from hitmiss.frames.counting import Labelled
+from hitmiss.frames.guards import plain_errors
+from hitmiss.frames.ops import at_once
+from hitmiss.frames.predictions import score_at
+from hitmiss.frames.scales import position
+from hitmiss.options import Label
+
+# From an expression for `row` to the examples.
+type Choose = Callable[[pl.Expr], pl.DataFrame]
+# The examples, and their whole rows.
+type Found = tuple[pl.DataFrame, pl.DataFrame]
+
+_BATCH_ROWS = 1 << 16
+# Rows that lie further apart are fetched by a read each.
+_GAP = 1 << 20
+_truth, _prediction, _confidence, _row = map(pl.col, ("truth", "prediction", "confidence", "row"))
+
+
+def confidence(
+    scores: Sequence[pl.Expr], classes: Sequence[Label], prediction: pl.Expr, dtype: pl.DataType
+) -> pl.Expr:
+    """How sure a `prediction` was, by the `scores` of some `classes`, or by one score for none."""
+    if not classes:
+        return scores[0]
+    place = position(prediction, dtype, classes)
+    if len(classes) > 1:
+        return score_at(place, [x.cast(pl.Float64) for x in scores])
+    return (
+        pl.when(place.is_not_null()).then(scores[0]).when(prediction.is_not_null()).then(-scores[0])
+    )
+
+
+def examples(source: Labelled, n: int, *checks: pl.Expr) -> pl.DataFrame:
+    """Up to `n` mistakes of each pair: the most confident and, among equals, the first.
+
+    Polars would hold every mistake to find them in a group-by. Every scored row is checked.
+    """
+    scored = _truth.is_not_null()
+    is_mistake = scored & _truth.ne_missing(_prediction)
+    if source.weight:
+        is_mistake &= pl.col("weight") > 0
+    of_scored = {x: pl.when(scored).then(x) for x in (*source.fractional, "weight")}
+    if guards := [*source.guards(**of_scored), *checks]:
+        is_mistake = pl.when(*guards).then(is_mistake)
+    pair = [*source.keys, "truth", "prediction"]
+    mistakes = source.rows.filter(is_mistake).select(*pair, pl.col("^(confidence|row)$"))
+    best = _Best(mistakes.collect_schema(), pair, n)
+    with plain_errors():
+        mistakes.sink_batches(best.add, chunk_size=_BATCH_ROWS)
+    return best.settled().sort(pair, nulls_last=True, maintain_order=True)
+
+
+class _Best:
+    """It takes rows in their order, and sorts only those that beat a pair's last example."""
+
+    def __init__(self, schema: pl.Schema, pair: list[str], n: int) -> None:
+        self._pair, self._n, self._is_ranked = pair, n, "confidence" in schema
+        self._kept = pl.DataFrame(schema=schema)
+        self._last = self._kept.drop("row")  # of the pairs that have all their examples
+        self._waiting: list[pl.DataFrame] = []
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._waiting.append(rows)
+        if sum(map(len, self._waiting)) >= len(self._kept):  # so that many pairs stay cheap
+            self.settled()
+
+    def settled(self) -> pl.DataFrame:
+        if self._waiting and len(new := self._contenders(pl.concat(self._waiting))):
+            rows = pl.concat([self._kept, new]).lazy()
+            if self._is_ranked:
+                rows = rows.sort(_confidence, descending=True, nulls_last=True, maintain_order=True)
+            rank = pl.int_range(1, pl.len() + 1).over(self._pair)
+            ranked = at_once(rows.with_columns(rank=rank).filter(pl.col("rank") <= self._n))
+            self._kept = ranked.drop("rank")
+            self._last = ranked.filter(rank=self._n).drop("rank", "row")
+        self._waiting.clear()
+        return self._kept
+
+    def _contenders(self, rows: pl.DataFrame) -> pl.DataFrame:
+        last = self._last.lazy().with_columns(is_full=True)
+        beside = rows.lazy().drop("row")
+        beside = beside.join(last, self._pair, "left", nulls_equal=True, maintain_order="left")
+        contends = pl.col("is_full").is_null()
+        if self._is_ranked:
+            contends |= (_confidence > pl.col("confidence_right")).fill_null(
+                _confidence.is_not_null()
+            )
+        return rows.filter(at_once(beside.select(contends)).to_series())
+
+
+def in_one_read(choose: Choose, columns: Sequence[pl.Expr]) -> Found:
+    """The examples, and those `columns` of their rows."""
+    found = choose(pl.struct(columns))
+    return found, found["row"].struct.unnest()
+
+
+def in_two_reads(choose: Choose, frame: pl.LazyFrame) -> Found:
+    """The same, for a `frame` that gives the same rows again, and can skip to one of them."""
+    found = choose(pl.row_index())
+    places = found["row"].sort()
+    runs = places.to_frame().with_columns(run=(_row.diff() > _GAP).fill_null(False).cum_sum())
+    parts = [frame.clear(), *(_at(frame, x["row"]) for x in runs.partition_by("run"))]
+    return found, pl.concat(x.collect() for x in parts)[places.search_sorted(found["row"])]
+
+
+def _at(frame: pl.LazyFrame, places: pl.Series) -> pl.LazyFrame:
+    span, place = frame.slice(places[0], places[-1] - places[0] + 1), "hitmiss_offset"
+    is_wanted = pl.col(place).is_in((places - places[0]).implode())
+    return span.with_row_index(place).filter(is_wanted).drop(place)
