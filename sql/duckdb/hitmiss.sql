@@ -2562,3 +2562,52 @@ CREATE OR REPLACE TEMP MACRO hm_score_summary(source, truth_column, score_column
     )
   )
   FROM query_table(if(positive IS NULL, 'hm_of_all', 'hm_of_one'));
+
+
+-- ===== Example mistakes =====
+
+-- The score of the predicted class. One score is the `positive` class's or, with no such class, that of any prediction.
+CREATE OR REPLACE TEMP MACRO hm__predicted_score(prediction, score DOUBLE[], positive "NULL", classes, logits) AS
+    hm__score(hm__probabilities(score, logits)[hm__find(hm__own_classes(score, classes), hm__truth(prediction, classes))]),
+  (prediction, score, positive "NULL", classes, logits) AS hm__score(score),
+  (prediction, score, positive, classes, logits) AS hm__one_score(score, positive, classes, logits)
+    * CASE WHEN prediction IS NOT NULL THEN if(hm__find([positive], hm__truth(prediction, classes)) IS NULL, -1, 1) END;
+
+CREATE OR REPLACE TEMP MACRO hm__doubt(prediction, score "NULL", positive, classes, logits) AS false,
+  (prediction, score, positive, classes, logits) AS -hm__predicted_score(prediction, score, positive, classes, logits);
+
+-- True, or an error that says why the score does not suit the truth.
+CREATE OR REPLACE TEMP MACRO hm__suits(truth, score "NULL", positive, classes, truth_name) AS hm__require(classes IS NULL, '`classes` says how to read scores, and there is no `score`.'),
+  (truth, score, positive, classes, truth_name) AS hm__alike(hm__truth(truth, classes), positive, truth_name)
+    AND hm__fits(hm__truth(truth, classes), score, hm__own_classes(score, classes), NULL, positive, truth_name);
+
+-- Up to n whole rows for each group and confused pair: with `score`, the most confident.
+CREATE OR REPLACE TEMP MACRO hm_mistakes(source, truth_column, prediction_column, n := 5, "by" := NULL, weight := NULL, score := NULL, positive := NULL, classes := NULL, logits := NULL) AS TABLE
+  WITH hitmiss_rows AS (
+    SELECT
+      hitmiss_source AS hitmiss_row, hm__group("by") AS hitmiss_key,
+      hm__label(truth_column) AS hitmiss_truth, hm__label(prediction_column) AS hitmiss_prediction, hm__weight(weight) AS hitmiss_amount,
+      hm__doubt(hm__label(prediction_column), score, positive, classes, logits) AS hitmiss_doubt,
+      hm__sound(truth_column, prediction_column, hm__weight(weight), alias(truth_column), alias(prediction_column))
+        AND hm__is_column(truth_column, alias(truth_column)) AND hm__is_column(prediction_column, alias(prediction_column))
+        AND hm__is_column("by", alias("by")) AND hm__suits(truth_column, score, positive, classes, alias(truth_column)) AS hitmiss_is_sound
+    FROM query_table(hm__if(
+      hm__require(coalesce(n BETWEEN 1 AND 10000 AND n = floor(n), false), 'n must be a whole number from 1 to 10,000.') AND hm__are_positions(classes), source
+    )) AS hitmiss_source
+  ),
+  hitmiss_ranked AS (
+    SELECT hitmiss_key, hitmiss_truth, hitmiss_prediction, unnest(hitmiss_kept, max_depth := 2), generate_subscripts(hitmiss_kept, 1) AS hitmiss_rank
+    FROM (
+      SELECT hitmiss_key, hitmiss_truth, hitmiss_prediction, min({hitmiss_doubt: hitmiss_doubt, hitmiss_row: hitmiss_row}, CAST(n AS BIGINT)) AS hitmiss_kept
+      FROM hitmiss_rows
+      WHERE CASE WHEN hitmiss_is_sound THEN hitmiss_truth IS NOT NULL AND (hitmiss_prediction IS NULL OR hitmiss_truth <> hitmiss_prediction) AND hitmiss_amount > 0 END
+      GROUP BY hitmiss_key, hitmiss_truth, hitmiss_prediction
+    )
+  )
+  SELECT hitmiss_row.*
+  FROM hitmiss_ranked
+  ORDER BY
+    hitmiss_key ASC NULLS LAST,
+    cast_to_type(hitmiss_truth, coalesce(hitmiss_truth, hitmiss_prediction)) ASC NULLS LAST,
+    cast_to_type(hitmiss_prediction, coalesce(hitmiss_truth, hitmiss_prediction)) ASC NULLS LAST,
+    hitmiss_rank ASC;

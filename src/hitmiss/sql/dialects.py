@@ -64,7 +64,10 @@ _PORTABLE = {
 # {1} of the list {0}, counted from 1, and does not fail past the end. A missing list has no
 # `length`. `place` is a label as a point on a scale, unless the truth {0} and the prediction {1}
 # have `no_scale`. `last_place` is where the scale ends, if the label's type says so.
-_USUAL = {"alike": "{0}", "item": "{0}[{1}]"}
+# `row` is a whole row of the table {0} as one value, by whose `row_order` any rows can be sorted.
+# `columns` selects those of that `row` {0}, or else all but the columns {1}, which were added.
+_USUAL = {"alike": "{0}", "item": "{0}[{1}]", "partition": "{0}"}
+_USUAL |= {"row": "{0}", "row_order": "{0}", "columns": "{0}.*"}
 _USUAL |= dict.fromkeys(("is_text", "last_place", "once", "fence", "ending"), "")
 # enum_code() does not compile for any other type, so an ENUM's values are read from its type.
 _ENUM_VALUES = "regexp_extract_all(typeof({0}), $$'(?:[^']|'')*'$$)"
@@ -105,6 +108,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "length": "cardinality({0})",
         "item": "({0})[array_lower({0}, 1) + {1} - 1]",
         "fence": " OFFSET 0",
+        "row_order": 'CAST({0} AS TEXT) COLLATE "C"',
+        "columns": "({0}).*",
         "series": "generate_series(0, {0}) AS series(i)",
         "utc": "TIMESTAMP 'epoch' + FLOOR(EXTRACT(EPOCH FROM {0})) * INTERVAL '1 second'",
     },
@@ -114,6 +119,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "place": "TRY_CAST({0} AS DOUBLE)",
         "is_text": "regexp_like(typeof({0}), '^(string|varchar|char)')",
         "fail": "raise_error({0})",
+        "row": "struct({0}.*)",
+        "row_order": "to_json({0})",
         "length": "array_size({0})",
         "item": "try_element_at({0}, {1})",
         "series": "range(0, {0} + 1) AS series(i)",
@@ -137,6 +144,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "utc": "toDateTime64({0}, 6, 'UTC')",
         "hour": "toStartOfHour({0})",
         "day": "toDate({0})",
+        "row": "toString(tuple({0}.*))",
+        "columns": "* EXCEPT ({1})",
         "week": "toMonday({0})",
         "month": "toStartOfMonth({0})",
         # Otherwise the alias in `SUM(tp) AS tp` would replace every other `tp` of its SELECT.
@@ -147,6 +156,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         **_type_matches("TYPEOF({0})", "REGEXP_CONTAINS"),
         "is_single": "FALSE",
         "fail": "ERROR({0})",
+        "partition": "TO_JSON_STRING({0})",  # it cannot partition by a float
+        "row_order": "TO_JSON_STRING({0})",
         "length": "NULLIF(ARRAY_LENGTH({0}), 0)",
         "item": "{0}[SAFE_ORDINAL({1})]",
         "series": "UNNEST(GENERATE_ARRAY(0, {0})) AS i",
@@ -164,6 +175,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_text": "IS_VARCHAR(TO_VARIANT({0}))",
         "fail": "CAST({0} || LEFT(CAST({1} AS TEXT), 0) AS BOOLEAN)",
         "length": "ARRAY_SIZE({0})",
+        "row": "HASH({0}.*)",
+        "columns": "* EXCLUDE ({1})",
         "item": "GET({0}, {1} - 1)",
         "series": "(SELECT index AS i FROM TABLE(FLATTEN(ARRAY_GENERATE_RANGE(0, {0} + 1))))",
         "utc": "TO_TIMESTAMP_NTZ(DATE_PART(EPOCH_SECOND, {0}))",
@@ -174,6 +187,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         **_type_matches("typeof({0})", "regexp_like"),
         "is_single": "typeof({0}) = 'real'",
         "fail": "fail({0})",
+        "row": "(SELECT {0}.*)",
+        "row_order": "format('%s', {0})",
         "length": "cardinality({0})",
         "item": "element_at({0}, {1})",
         "series": "(SELECT sequential_number AS i FROM TABLE(sequence(start => 0, stop => {0})))",

@@ -6,17 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from hitmiss.errors import HitmissError, broken, no_threshold, unscored_class
-from hitmiss.fields import ArgMax, Bucket, Field, Roles, quoted, split_unit
+from hitmiss.fields import ArgMax, Bucket, Field, Recipe, Roles, quoted, split_unit
 from hitmiss.keywords import SqlKeywords
 from hitmiss.options import Label, MetricLike, MetricOptions, label_output, one_of, several
 from hitmiss.request import Request
 from hitmiss.score_classes import are_names, has_class_scores, own_names, score_columns, two_classes
 from hitmiss.score_options import BUDGETS, Grid, ScoreOptions
-from hitmiss.sql import label_queries, score_queries
+from hitmiss.sql import label_queries, mistake_queries, score_queries
 from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
+from hitmiss.sql.mistake_queries import Confidence
 from hitmiss.sql.query import Query, as_score, as_sql
-from hitmiss.sql.score_columns import by_name, with_scores, without_lists
+from hitmiss.sql.score_columns import by_name, made_columns, with_scores, without_lists
 from hitmiss.unpacking import unpacked
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
@@ -29,6 +30,7 @@ VERBS = {
     "per_class": {*_CLASSES, *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
     "summary": {*_CLASSES, "costs", *_INTERVALS, *_OF_METRICS, *_FROM_SCORE},
     "confusion_matrix": {*_CLASSES, "normalize", *_FROM_SCORE},
+    "mistakes": {"n", *_FROM_SCORE},
     "threshold_curve": _CURVE,
     "best_threshold": {*_CURVE, *_GOAL},
     "calibration": {"positive", "bins"},
@@ -48,20 +50,23 @@ def to_sql(
     dialect: str = "duckdb",
     metric: MetricLike | None = None,
     k: int | None = None,
+    score: str | Sequence[str] | Mapping[Label, str] | None = None,
     **options: Unpack[SqlKeywords],
 ) -> str:
     """One SELECT that gives a verb's columns and scans `table` once. The options are the verb's.
 
     `table` is a name, which may be qualified, or a query. For the verbs of scores, `prediction`
     is the score. For those of labels, a score with a `threshold`, or a score column per class,
-    stands for the class that it predicts. `classes` says that the score is a list.
+    stands for the class that it predicts. `classes` says that the score is a list. Only
+    "mistakes" takes a `score` beside the prediction.
 
     >>> import duckdb
     >>> sql = hm.to_sql("summary", "SELECT 1 AS y, 1 AS p", "y", "p", metrics="accuracy")
     >>> duckdb.sql(sql).fetchall()
     [(1, 0, 0, 1.0)]
     """
-    given = {k: x for k, x in (options | {"optimize": metric, "top_k": k}).items() if x is not None}
+    named = {"optimize": metric, "top_k": k, "score": score}
+    given = {k: x for k, x in (options | named).items() if x is not None}
     if "negative" in given and "threshold" not in given:
         raise HitmissError("`negative` is what a `threshold` predicts. Give both, or neither.")
     return select(verb, table, dialect, given | {"truth": truth, "prediction": prediction})
@@ -73,9 +78,17 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         raise HitmissError(f"{verb} does not take {', '.join(sorted(stray))}.")
     is_of_scores = verb in score_queries.TABLES
     is_score = is_of_scores or options.keys() & {"threshold", "classes"} or options.get("logits")
-    if "prediction" in options and (is_score or has_class_scores(options["prediction"])):
+    has_both = {"prediction", "score"} <= options.keys()
+    if has_both and verb != "mistakes":
+        raise HitmissError(f"{verb} takes a prediction or a score, but not both.")
+    if (
+        "prediction" in options
+        and not has_both
+        and (is_score or has_class_scores(options["prediction"]))
+    ):
         options = options | {"prediction": None, "score": options["prediction"]}
-    if isinstance(options.get("score"), str) and not options.keys() & {"positive", "classes"}:
+    is_lone = isinstance(options.get("score"), str) and not options.keys() & {"positive", "classes"}
+    if is_lone and not has_both:
         raise HitmissError(
             "A score column needs `positive`: the class that high scores point to. If it is a list "
             "of scores, give `classes`: the class of each position, as SQL cannot see its length."
@@ -93,14 +106,25 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         scores={label: _field(name) for label, name in request.scores.items()},
     )
     source = d.table(table)
+    if verb == "mistakes":
+        source = mistake_queries.with_whole_rows(d, source)
     if isinstance(request.score, str) and not request.class_names:
         source = without_lists(d, source, _field(request.score))
     lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
-    roles, request, recipes = unpacked(request, roles, lists, is_for_one=is_of_scores)
+    recipes: list[Recipe] = []
+    if not is_lone:
+        roles, request, recipes = unpacked(
+            request, roles, lists, is_for_one=is_of_scores or has_both
+        )
     classes, named = request.class_names or (), {}
     if are_names(classes):
         named = {"hm_truth": by_name(d, roles.truth, classes)}
         roles = roles._replace(truth=Field(("hm_truth",), roles.truth.name))
+        if has_both:
+            named["hm_prediction"] = by_name(d, given := _field(request.prediction), classes)
+            roles = roles._replace(
+                predictions={"prediction": Field(("hm_prediction",), given.name)}
+            )
     query = Query(d, with_scores(d, source, recipes, named), roles, classes)
     if is_of_scores:
         return score_queries.TABLES[verb](query, _score_options(verb, request))
@@ -108,6 +132,10 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     for asked in request.score_metrics or ():
         label_output(asked)  # which refuses it
     predicted, of_labels = _prediction(query, request), request.of_labels
+    if verb == "mistakes":
+        made = [*made_columns(d, recipes), *named]
+        ranked, predicted = _confidence(query, request, predicted, is_lone=is_lone)
+        return mistake_queries.mistakes(query, predicted, ranked, request.n, made)
     if verb == "confusion_matrix":
         return label_queries.confusion_matrix(query, predicted, of_labels, request.normalize)
     if verb == "per_class":
@@ -157,13 +185,16 @@ def _group(name: str) -> Field | Bucket:
 
 def _prediction(query: Query, request: Request) -> Predicted:
     d = query.dialect
+    if request.prediction is not None:
+        given = query.roles.predictions.get("prediction") or _field(request.prediction)
+        return Predicted(as_sql(d, given), given.name)
     if request.has_class_scores:
         best = ArgMax(dict(query.roles.scores))
         names = own_names(request.score)
         fault = unscored_class(quoted(query.roles.truth), names)
         return Predicted(as_sql(d, best), best.name, names, fault)
     if not query.roles.scores:
-        return Predicted(as_sql(d, given := _field(request.prediction)), given.name)
+        raise HitmissError("Name the prediction's column.")
     [score] = query.roles.scores.values()
     others = [x for x in query.list_classes if x != request.positive]
     negative = others[0] if request.negative is None and len(others) == 1 else request.negative
@@ -177,3 +208,15 @@ def _prediction(query: Query, request: Request) -> Predicted:
         fail = d("fail", d.literal(no_threshold(quoted(score))), column, fault)
         sql = f"CASE WHEN CASE WHEN {fault} THEN {fail} ELSE TRUE END THEN {sql} END"
     return Predicted(sql, score.name, classes if negative is None else (), str(broken("negative")))
+
+
+def _confidence(
+    query: Query, request: Request, predicted: Predicted, *, is_lone: bool
+) -> tuple[Confidence, Predicted]:
+    """With a score for each class, the truth must then keep to those classes."""
+    scores = query.roles.scores
+    if len(scores) > 1:
+        fault = unscored_class(quoted(query.roles.truth), own_names(request.score))
+        return Confidence(scores), predicted._replace(assumed_classes=list(scores), otherwise=fault)
+    score = next(iter(scores.values()), None)
+    return Confidence(lone=score) if is_lone else Confidence(scores, score), predicted

@@ -53,7 +53,7 @@ def cells(query: Query, limit: int, more: Context | None = None, *, squares: boo
 def per_class(query: Query, prediction: Predicted, options: MetricOptions) -> str:
     wanted, calculator = options.with_intervals(options.class_columns()), options.calculator(OPS)
     columns = class_columns(wanted, calculator, count_type(query))
-    context = _context(query, prediction, options)
+    context = label_context(query, prediction, options)
     if options.needs_squares:
         context |= _staged(query.dialect, shares(wanted, calculator, of_class), wanted)
         columns |= staged_bounds(wanted, calculator)
@@ -66,7 +66,7 @@ def summary(query: Query, prediction: Predicted, options: MetricOptions) -> str:
         calculator = calculator._replace(undefined=if_any_class(text(calculator.undefined)))
     wanted = options.with_intervals(options.summary_columns())
     columns = summary_columns(query.dialect, wanted, calculator, count_type(query))
-    context = _context(query, prediction, options) | {
+    context = label_context(query, prediction, options) | {
         "pair_sums": pair_sums(wanted, calculator),
         "is_ordinal": any(x.metric.is_ordinal for x in wanted),
         "gap": pairs.GAP,
@@ -88,7 +88,7 @@ def confusion_matrix(
     if normalize:
         within = query.roles.keys + ([] if normalize == "all" else [normalize])
         columns["share"] = share(query.dialect, ", ".join(within))
-    context = _context(query, prediction, options._replace(positive=None))
+    context = label_context(query, prediction, options._replace(positive=None))
     return query.finish("labels", "confusion_matrix", context, columns)
 
 
@@ -195,7 +195,7 @@ def _prices(d: Dialect, options: MetricOptions) -> list[list[str | None]]:
     ]
 
 
-def _context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:
+def label_context(query: Query, prediction: Predicted, options: MetricOptions) -> Context:
     d, name = query.dialect, f'"{prediction.name}"'
     context = query.context({"prediction": prediction.sql}, options.named_classes, options)
     mixed = errors.text_against_numbers(quoted(query.roles.truth), name)

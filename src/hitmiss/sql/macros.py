@@ -11,7 +11,7 @@ from hitmiss import errors
 from hitmiss.metrics import METRICS, Metric
 from hitmiss.metrics.outputs import AVERAGES, Output
 from hitmiss.metrics.proportions import BOUNDS
-from hitmiss.options import MetricOptions, Metrics, output_named, several
+from hitmiss.options import DEFAULT_EXAMPLES, MetricOptions, Metrics, output_named, several
 from hitmiss.sql import aggregate_macros, table_macros
 from hitmiss.sql.dialects import DUCKDB as D
 from hitmiss.sql.ops import OPS, text
@@ -89,6 +89,9 @@ def _library(metrics: tuple[Metric, ...]) -> str:
         "broken": {rule: D.literal(str(errors.broken(rule))) for rule in errors.RULES},
         "lacking": lacking,
         "max_thresholds": errors.MAX_THRESHOLDS,
+        "default_examples": DEFAULT_EXAMPLES,
+        "max_examples": errors.MAX_EXAMPLES,
+        "needs_score": D.literal("`classes` says how to read scores, and there is no `score`."),
         "quantiles": quantiles(),
         "not_probability": NOT_PROBABILITY,
         "name_taken": _message(errors.name_taken, "key_type"),

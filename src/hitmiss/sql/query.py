@@ -150,6 +150,11 @@ def as_score(d: Dialect, column: str) -> str:
     return f"CASE WHEN {d('not_nan', score)} THEN {score} END"
 
 
+def as_label(d: Dialect, value: str) -> str:
+    """A value of any type, with NaN as NULL."""
+    return str(_macro("labels", "label")(dict(d.fragments), value))
+
+
 def squared(d: Dialect, weight: str) -> str:
     return str(_macro("labels", "squared")(dict(d.fragments), weight))
 
