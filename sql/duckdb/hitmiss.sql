@@ -2608,6 +2608,6 @@ CREATE OR REPLACE TEMP MACRO hm_mistakes(source, truth_column, prediction_column
   FROM hitmiss_ranked
   ORDER BY
     hitmiss_key ASC NULLS LAST,
-    cast_to_type(hitmiss_truth, coalesce(hitmiss_truth, hitmiss_prediction)) ASC NULLS LAST,
-    cast_to_type(hitmiss_prediction, coalesce(hitmiss_truth, hitmiss_prediction)) ASC NULLS LAST,
+    cast_to_type(hitmiss_truth, (SELECT hitmiss_truth UNION ALL SELECT hitmiss_prediction)) ASC NULLS LAST,
+    cast_to_type(hitmiss_prediction, (SELECT hitmiss_truth UNION ALL SELECT hitmiss_prediction)) ASC NULLS LAST,
     hitmiss_rank ASC;

@@ -80,7 +80,7 @@ def mistakes_memory():
     doors = {
         "verb": "hm.mistakes(pl.scan_parquet({}), 'y', 'p', score='s').collect()",
         "macro": "import duckdb; hm.install(db := duckdb.connect()); db.execute("
-        '"CREATE VIEW t AS FROM read_parquet({})"); '
+        '"SET enable_progress_bar = false; CREATE VIEW t AS FROM read_parquet({})"); '
         "db.sql(\"FROM hm_mistakes('t', y, p, score := s)\").fetchall()",
     }
     for name, path in _tables().items():

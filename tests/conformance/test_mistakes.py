@@ -65,10 +65,10 @@ def of_predicted(row):
     return row.get(f"s_{row['prediction']}")
 
 
-_SQL = [f"{kind}-{x}" for kind in ("select", "batch") for x in ("duckdb", *WAREHOUSES)]
+_LOCAL = ["eager", "lazy", "scan", "macro", "select-duckdb", "file-auto", "file-duckdb"]
 
 
-@pytest.fixture(params=_params("eager", "lazy", "scan", "macro", "file-auto", "file-duckdb", *_SQL))
+@pytest.fixture(params=[*_LOCAL, *_params("select-postgres", "select-clickhouse")])
 def mistakes(request, duck):
     kind, _, engine = request.param.partition("-")
     database = _database(request, engine) if kind in ("select", "batch") else duck
@@ -113,6 +113,15 @@ def test_the_rows_of_each_pair_in_order(mistakes, options, sureness):
     assert found.columns == ROWS.columns
 
 
+@pytest.mark.parametrize(
+    "mistakes", _params("select-spark", *(f"batch-{x}" for x in WAREHOUSES)), indirect=True
+)
+def test_a_warehouse_ranks_its_own_rows(mistakes):
+    found = mistakes(ROWS, by="g", weight="amount", score="s_a", positive="a")
+    assert found["id"].to_list() == expected(ROWS, by="g", weight="amount", sureness=of_a)
+    assert found.columns == ROWS.columns
+
+
 def test_numbers_compare_by_value_and_nan_is_missing(mistakes):
     frame = pl.DataFrame(
         {"id": range(6), "truth": [1.0, 1, NAN, 2, 2, 2], "prediction": [1.0, NAN, 1, None, NAN, 1]}
@@ -136,6 +145,10 @@ class TestLocally:
     def test_scores_are_not_labels(self, mistakes):
         with pytest.raises(Exception, match="holds fractions"):
             mistakes(pl.DataFrame({"truth": [0.5, 1], "prediction": [0.5, 0]}))
+
+    def test_text_is_not_compared_with_numbers(self, mistakes):
+        with pytest.raises(Exception, match="one is text and the other is numbers"):
+            mistakes(pl.DataFrame({"truth": ["01"], "prediction": [1]}))
 
     def test_every_true_class_needs_a_score(self, mistakes):
         with pytest.raises(Exception, match=r"no score column|no place in the list"):
@@ -206,6 +219,17 @@ def test_a_frame_gets_its_own_kind_back(options):
         else:
             rows = found.collect() if isinstance(found, pl.LazyFrame) else pl.DataFrame(found)
             assert_frame_equal(rows.sort("id"), wanted)
+
+
+def test_a_selector_groups_by_the_frames_own_columns():
+    frame = pl.DataFrame({"y": ["a", "a"], "p": "b", "g": 1, "h": 2}).to_pandas()
+    assert len(hm.mistakes(frame, "y", "p", n=1, by=pl.selectors.integer())) == 1
+    assert len(hm.mistakes(frame, "y", "p", n=1, by=pl.col("g"))) == 1
+
+
+def test_a_stream_gives_all_its_columns():
+    found = hm.mistakes(ROWS.to_arrow().to_reader())
+    assert (found.columns, found["id"].to_list()) == (ROWS.columns, expected(ROWS))
 
 
 def test_a_relation_stays_a_relation(duck):

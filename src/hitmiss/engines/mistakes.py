@@ -135,7 +135,10 @@ class Search(NamedTuple):
         if isinstance(self._predicted, ArgMax):
             return Confidence(dict(enumerate(scores)))
         # An abstention, however it is spelled, has no score.
-        of_class = {None: None, **dict(zip(self.classes, scores, strict=True))}
+        of_class: dict[Any, Field | None] = {
+            None: None,
+            **dict(zip(self.classes, scores, strict=True)),
+        }
         raw = self._raw_values("prediction")
         return Confidence({x: of_class[label] for x, label in raw if label in of_class}, against)
 

@@ -22,7 +22,7 @@ type Choose = Callable[[pl.Expr], pl.DataFrame]
 # The examples, and their whole rows.
 type Found = tuple[pl.DataFrame, pl.DataFrame]
 
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 17
 # Rows that lie further apart are fetched by a read each.
 _GAP = 1 << 20
 _truth, _prediction, _confidence, _row = map(pl.col, ("truth", "prediction", "confidence", "row"))

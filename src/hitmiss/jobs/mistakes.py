@@ -11,7 +11,7 @@ from hitmiss import gates
 from hitmiss.engines.binding import bind, with_plain_scores
 from hitmiss.engines.mistakes import Search
 from hitmiss.errors import HitmissError, unscored_class
-from hitmiss.fields import Field, Passes, Roles, quoted
+from hitmiss.fields import Field, Passes, Roles, Scan, quoted
 from hitmiss.jobs.doubts import Doubts, Review, accept
 from hitmiss.jobs.opening import blaming, opened
 from hitmiss.jobs.steps import measured
@@ -23,7 +23,7 @@ from hitmiss.request import Request
 from hitmiss.score_classes import has_class_scores
 from hitmiss.sources.joins import Joined
 from hitmiss.sources.kinds.counts import SavedCounts
-from hitmiss.sources.kinds.frames import InMemory
+from hitmiss.sources.kinds.frames import ArrowStream, InMemory
 from hitmiss.sources.naming import leaves_under, lookup
 from hitmiss.sources.score_lists import holds_lists
 from hitmiss.sources.source import Source
@@ -58,7 +58,8 @@ def _carry_out(
     columns = {name: Field((name,)) for name in names or source.schema}
     if source.home == "polars" and isinstance(request.where, str):  # for an expression's rows
         source.work.duckdb.execute("SET preserve_insertion_order = true")
-    origin = source
+    if isinstance(origin := source, ArrowStream):  # which keeps only what is first asked for
+        origin.read(Scan(tuple(columns.values())))
     source, roles, where = bind(request, source, list(columns.values()))
     if isinstance(origin, Joined) and not names:
         columns |= _hidden_truth(origin, roles.truth)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
 import polars as pl
 
-from hitmiss.fields import split_unit
+from hitmiss.fields import IntoColumn, split_unit
 from hitmiss.frames.mistakes import mistakes as verb
 from hitmiss.jobs.mistakes import find
 from hitmiss.keywords import MistakesKeywords
@@ -37,7 +38,7 @@ def of_any(given: Any, request: Request) -> Any:
         return _by_verb(given, request)
     if isinstance(given, pl.LazyFrame):
         return pl.defer(lambda: find(given, request).rows, schema=given.collect_schema())
-    return given[_places(given.with_row_index(_PLACE), request)]
+    return given[_places(given.with_columns(pl.row_index(_PLACE)), request)]
 
 
 def _suits_verb(columns: Sequence[str], request: Request) -> bool:
@@ -57,4 +58,11 @@ def _by_verb(frame: Any, request: Request) -> Any:
 
 def _places(numbered: Any, request: Request) -> pl.Series:
     """Only the columns that are needed are converted, and so the rows keep all their types."""
-    return find(numbered, request, columns=[_PLACE]).rows.to_series()
+    groups = [_without_place(x) for x in several(request.by)]
+    return find(numbered, replace(request, by=groups), columns=[_PLACE]).rows.to_series()
+
+
+def _without_place(group: IntoColumn) -> IntoColumn:
+    if isinstance(group, pl.Expr) and group.meta.is_column_selection():
+        return group.meta.as_selector() - pl.selectors.by_name(_PLACE, require_all=False)
+    return group

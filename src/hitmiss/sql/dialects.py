@@ -188,7 +188,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "is_single": "typeof({0}) = 'real'",
         "fail": "fail({0})",
         "row": "(SELECT {0}.*)",
-        "row_order": "format('%s', {0})",
+        "columns": "IF(TRUE, {0}).*",  # it would take a bare name for a table's
         "length": "cardinality({0})",
         "item": "element_at({0}, {1})",
         "series": "(SELECT sequential_number AS i FROM TABLE(sequence(start => 0, stop => {0})))",

@@ -17,7 +17,7 @@ from hitmiss.sql.dialects import dialect_named
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.mistake_queries import Confidence
 from hitmiss.sql.query import Query, as_score, as_sql
-from hitmiss.sql.score_columns import by_name, made_columns, with_scores, without_lists
+from hitmiss.sql.score_columns import by_name, stages_of, with_scores, without_lists
 from hitmiss.unpacking import unpacked
 
 _FROM_SCORE = {"threshold", "positive", "negative"}
@@ -106,8 +106,6 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         scores={label: _field(name) for label, name in request.scores.items()},
     )
     source = d.table(table)
-    if verb == "mistakes":
-        source = mistake_queries.with_whole_rows(d, source)
     if isinstance(request.score, str) and not request.class_names:
         source = without_lists(d, source, _field(request.score))
     lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
@@ -133,9 +131,11 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
         label_output(asked)  # which refuses it
     predicted, of_labels = _prediction(query, request), request.of_labels
     if verb == "mistakes":
-        made = [*made_columns(d, recipes), *named]
+        stages = stages_of(d, recipes, named)
         ranked, predicted = _confidence(query, request, predicted, is_lone=is_lone)
-        return mistake_queries.mistakes(query, predicted, ranked, request.n, made)
+        return mistake_queries.mistakes(
+            query._replace(source=source), stages, predicted, ranked, request.n
+        )
     if verb == "confusion_matrix":
         return label_queries.confusion_matrix(query, predicted, of_labels, request.normalize)
     if verb == "per_class":

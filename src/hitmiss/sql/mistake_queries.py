@@ -12,6 +12,8 @@ from hitmiss.sql.dialects import Dialect
 from hitmiss.sql.label_queries import Predicted
 from hitmiss.sql.query import Context, Query, as_label, as_score, as_sql, render
 
+type Stages = Sequence[Mapping[str, str]]
+
 _ROW, _RANK = "hitmiss_row", "hitmiss_rank"
 
 
@@ -43,22 +45,16 @@ class Confidence(NamedTuple):
         return {"hitmiss_doubt": f"CASE {prediction} {cases} ELSE {other} END" if cases else other}
 
 
-def with_whole_rows(d: Dialect, source: str) -> str:
-    """`source`, which is the text after a FROM, with one more column that has all the others."""
-    table = f"(SELECT * FROM {source}) AS hitmiss_source"
-    return f"(SELECT *, {d('row', 'hitmiss_source')} AS {_ROW} FROM {table}) AS hitmiss_whole"
-
-
 def mistakes(
-    query: Query, prediction: Predicted, confidence: Confidence, n: int, made: Sequence[str]
+    query: Query, stages: Stages, prediction: Predicted, confidence: Confidence, n: int
 ) -> str:
-    """The query's source comes from `with_whole_rows`, and has since gained the columns `made`."""
+    """The `stages` add the columns that the query's roles name, and its table lacks."""
     d, weight = query.dialect, query.roles.weight
     options = MetricOptions(labels=tuple(confidence.own) or None)
     added = confidence.doubt(d, prediction.sql)
     added |= {"hitmiss_amount": d("double", as_sql(d, weight))} if weight else {}
     context = label_queries.label_context(query, prediction, options)
-    return render("mistakes", "mistakes", context | _context(query, added, n, made))
+    return render("mistakes", "mistakes", context | _context(query, added, n, stages))
 
 
 def candidates(query: Query, may_be_wrong: str, confidence: Confidence, n: int) -> str:
@@ -74,18 +70,20 @@ def candidates(query: Query, may_be_wrong: str, confidence: Confidence, n: int) 
     if roles.weight:
         added["hitmiss_amount"] = d("double", as_sql(d, roles.weight))
         conditions.append("hitmiss_amount > 0")
-    query = query._replace(source=with_whole_rows(d, query.source))
     context = _context(query, added, n) | {"condition": " AND ".join(conditions)}
     return render("mistakes", "candidates", context)
 
 
-def _context(query: Query, added: dict[str, str], n: int, made: Sequence[str] = ()) -> Context:
+def _context(query: Query, added: dict[str, str], n: int, stages: Stages = ()) -> Context:
     d = query.dialect
     pair = [f"hitmiss_{x}" for x in (*query.roles.keys, "truth", "prediction")]
-    ours = dict.fromkeys([_ROW, *map(d.identifier, made), *pair, *added, _RANK])
+    steps = [{_ROW: d("row", "hitmiss_source")}]
+    steps += ({d.identifier(name): x for name, x in stage.items()} for stage in stages)
+    ours = dict.fromkeys([*(name for x in steps for name in x), *pair, *added, _RANK])
     return {
         "d": dict(d.fragments),
         "source": query.source,
+        "steps": steps,
         "added": added,
         "pair": pair,
         "n": n,
