@@ -77,23 +77,12 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     if stray := set(options) - VERBS[verb] - _OF_EVERY_VERB:
         raise HitmissError(f"{verb} does not take {', '.join(sorted(stray))}.")
     is_of_scores = verb in score_queries.TABLES
-    is_score = is_of_scores or options.keys() & {"threshold", "classes"} or options.get("logits")
     has_both = {"prediction", "score"} <= options.keys()
     if has_both and verb != "mistakes":
         raise HitmissError(f"{verb} takes a prediction or a score, but not both.")
-    if (
-        "prediction" in options
-        and not has_both
-        and (is_score or has_class_scores(options["prediction"]))
-    ):
-        options = options | {"prediction": None, "score": options["prediction"]}
-    is_lone = isinstance(options.get("score"), str) and not options.keys() & {"positive", "classes"}
-    if is_lone and not has_both:
-        raise HitmissError(
-            "A score column needs `positive`: the class that high scores point to. If it is a list "
-            "of scores, give `classes`: the class of each position, as SQL cannot see its length."
-        )
-    request, d = Request(**options), dialect_named(dialect)
+    request = Request(**options if has_both else _one_answer(options, is_score=is_of_scores))
+    # Beside a prediction, one score for no class is the confidence in it.
+    is_lone, d = _is_for_no_class(options), dialect_named(dialect)
     for asked in request.score_metrics or ():
         if not score_queries.is_in_sql(asked.metric):
             raise score_queries.not_in_sql(asked.metric)
@@ -111,18 +100,15 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     lists = dict.fromkeys(roles.scores.values() if request.class_names else ())
     recipes: list[Recipe] = []
     if not is_lone:
-        roles, request, recipes = unpacked(
-            request, roles, lists, is_for_one=is_of_scores or has_both
-        )
+        is_for_one = is_of_scores or has_both
+        roles, request, recipes = unpacked(request, roles, lists, is_for_one=is_for_one)
     classes, named = request.class_names or (), {}
     if are_names(classes):
         named = {"hm_truth": by_name(d, roles.truth, classes)}
         roles = roles._replace(truth=Field(("hm_truth",), roles.truth.name))
-        if has_both:
-            named["hm_prediction"] = by_name(d, given := _field(request.prediction), classes)
-            roles = roles._replace(
-                predictions={"prediction": Field(("hm_prediction",), given.name)}
-            )
+    if named and has_both:
+        named["hm_said"] = by_name(d, said := _field(request.prediction), classes)
+        roles = roles._replace(predictions={"prediction": Field(("hm_said",), said.name)})
     query = Query(d, with_scores(d, source, recipes, named), roles, classes)
     if is_of_scores:
         return score_queries.TABLES[verb](query, _score_options(verb, request))
@@ -141,6 +127,23 @@ def select(verb: str, table: str, dialect: str, options: dict[str, Any]) -> str:
     if verb == "per_class":
         return label_queries.per_class(query, predicted, of_labels._replace(positive=None))
     return label_queries.summary(query, predicted, of_labels)
+
+
+def _one_answer(options: dict[str, Any], *, is_score: bool) -> dict[str, Any]:
+    """The options, with the prediction as the score if that is what it stands for."""
+    is_score |= bool(options.keys() & {"threshold", "classes"} or options.get("logits"))
+    if "prediction" in options and (is_score or has_class_scores(options["prediction"])):
+        options = options | {"prediction": None, "score": options["prediction"]}
+    if _is_for_no_class(options):
+        raise HitmissError(
+            "A score column needs `positive`: the class that high scores point to. If it is a list "
+            "of scores, give `classes`: the class of each position, as SQL cannot see its length."
+        )
+    return options
+
+
+def _is_for_no_class(options: dict[str, Any]) -> bool:
+    return isinstance(options.get("score"), str) and not options.keys() & {"positive", "classes"}
 
 
 def _score_options(verb: str, request: Request) -> ScoreOptions:
