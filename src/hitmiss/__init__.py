@@ -29,6 +29,7 @@ _LAZY = {
     "install": "sql.macros",
     "leaderboard": "api",
     "leaderboard_in_detail": "api",
+    "mistakes": "api",
     "to_sql": "sql.export",
 }
 
@@ -40,6 +41,7 @@ if _TYPE_CHECKING:
         evaluate,
         leaderboard,
         leaderboard_in_detail,
+        mistakes,
     )
     from hitmiss.gates import GateFailure
     from hitmiss.results.comparison import Comparison
@@ -85,6 +87,7 @@ __all__ = [
     "leaderboard",
     "leaderboard_in_detail",
     "metric",
+    "mistakes",
     "per_class",
     "score_per_class",
     "score_summary",

@@ -13,8 +13,9 @@ from hitmiss.keywords import (
     CountKeywords,
     EvaluateKeywords,
     LeaderboardKeywords,
+    MistakesKeywords,
 )
-from hitmiss.options import ROW_COLUMNS
+from hitmiss.options import DEFAULT_EXAMPLES, ROW_COLUMNS
 from hitmiss.request import DEFAULT_METRIC, Request
 from hitmiss.sources.arguments import gathered
 
@@ -182,3 +183,27 @@ def leaderboard_in_detail(
     if options.get("metric") is None:
         options["metric"] = DEFAULT_METRIC
     return rank(*_asked(LeaderboardKeywords, source, options, truth=truth, predictions=predictions))
+
+
+@_listing(MistakesKeywords)
+def mistakes(
+    frame: Any = None,
+    truth: Column | None = None,
+    prediction: Column | None = None,
+    n: int = DEFAULT_EXAMPLES,
+    **options: Unpack[MistakesKeywords],
+) -> Any:
+    """Up to `n` whole rows for each confused (truth, prediction) pair of each group.
+
+    With `score` the most confident come first, and otherwise they are the same on every run. A
+    frame gives its own kind back, and any other source of `evaluate` a Polars DataFrame.
+
+    >>> df = pl.DataFrame({"id": [1, 2, 3], "y": ["a", "a", "b"], "p": ["b", "b", "b"]})
+    >>> hm.mistakes(df, "y", "p", n=1).rows()
+    [(1, 'a', 'b')]
+    """
+    from hitmiss.jobs.mistakes_of_frames import of_any
+
+    return of_any(
+        *_asked(MistakesKeywords, frame, options, truth=truth, prediction=prediction, n=n)
+    )

@@ -11,6 +11,7 @@ from hitmiss.redaction import masked, redacted
 
 _MOST_CHOICES = 30
 MAX_THRESHOLDS = 1_000_000
+MAX_EXAMPLES = 10_000
 # What each option must be. SQL that runs without Python checks the same, in the same words.
 RULES = {
     "beta": "beta must be a finite number, 0 or more",
@@ -35,6 +36,7 @@ RULES = {
     "one_grid": "Give bins or thresholds, not both",
     "grid": f"Use 1 to {MAX_THRESHOLDS:,} bins or thresholds",
     "k": "k must be a whole number, 1 or more",
+    "n": f"n must be a whole number from 1 to {MAX_EXAMPLES:,}",
     "floors": "min_precision and min_recall must be from 0 to 1",
     "budget": "max_flagged must be 0 or more, and max_flagged_share and max_fpr from 0 to 1",
     "both_costs": "For the least cost give both fp_cost and fn_cost, and no metric",

@@ -146,7 +146,15 @@ class LeaderboardKeywords(
     model: str | None
 
 
+class MistakesKeywords(_CutKeywords, _ReadingKeywords, total=False):
+    by: By | Column | Mapping[Any, Column]
+    weight: Column | None
+    score: Column | ClassScores | Mapping[Any, Column] | None
+    positive: Label | None
+
+
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):
     by: By
     weight: IntoColumn | None
     normalize: Normalize | None
+    n: int

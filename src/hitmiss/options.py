@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cache
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, get_args
 
-from hitmiss.errors import HitmissError, broken, name_taken, unknown
+from hitmiss.errors import MAX_EXAMPLES, HitmissError, broken, name_taken, unknown
 from hitmiss.metrics import METRICS, Metric, metric
 from hitmiss.metrics.algebra import N, Ops
 from hitmiss.metrics.outputs import (
@@ -33,6 +33,7 @@ Normalize = Literal["truth", "prediction", "all"]
 
 ROW_COLUMNS = ("rows", "unlabelled", "abstained")
 DEFAULT_CONFIDENCE = 0.95
+DEFAULT_EXAMPLES = 5
 COUNT_OUTPUTS = tuple(Output(m) for m in METRICS.values() if m.is_count)
 _HEADLINES = tuple(METRICS[name] for name in ("precision", "recall", "f1"))
 
@@ -326,6 +327,12 @@ def checked_min_rows(rows: Any) -> int:
     if isinstance(rows, bool) or not isinstance(rows, Real) or rows < 0 or rows % 1:
         raise HitmissError(f"min_rows must be a whole number, 0 or more, not {rows!r}.")
     return int(float(rows))
+
+
+def checked_examples(n: Any) -> int:
+    if isinstance(n, bool) or not (isinstance(n, Integral) and 1 <= int(n) <= MAX_EXAMPLES):
+        raise broken("n", n)
+    return int(n)
 
 
 def check_normalize(normalize: Normalize | None) -> None:

@@ -18,6 +18,7 @@ from hitmiss.metrics import METRICS, needing
 from hitmiss.metrics.outputs import Output
 from hitmiss.options import (
     DEFAULT_CONFIDENCE,
+    DEFAULT_EXAMPLES,
     Costs,
     Label,
     Labels,
@@ -29,6 +30,7 @@ from hitmiss.options import (
     WeightKind,
     ZeroDivision,
     check_normalize,
+    checked_examples,
     checked_labels,
     checked_min_rows,
     one_of,
@@ -150,6 +152,7 @@ class Request:
     resamples: Annotated[int, _metric("For the interval of a small class.")] = 1000
     seed: Annotated[int, _metric("For those resamples.")] = 0
     normalize: Annotated[Normalize | None, _metric("Add each pair's share of this.")] = None
+    n: Annotated[int, Flag("Output", "Examples of each confused pair.")] = DEFAULT_EXAMPLES
     matrix: Annotated[
         Matrix,
         _metric("Count pairs, for the confusion matrix and intervals.", "--matrix/--no-matrix"),
@@ -205,6 +208,7 @@ class Request:
         if self.min_rows is not None:
             checked_min_rows(self.min_rows)
         check_normalize(self.normalize)
+        checked_examples(self.n)
         _check_renames(self.relabel)
         _ = self.of_labels, self.resampling, Grid.of(self.bins), self.curve_grid
         if (self.class_names or self.logits) and not self.scores:

@@ -93,38 +93,39 @@ WHEN {{ fault }}
 {%- endmacro %}
 
 {#- A condition that is true, or raises. `q.faults` holds the messages. #}
-{% macro shape_sound(q, roles, skip) -%}
+{% macro shape_sound(q, roles, skip, prefix="") -%}
 {% set d = q.d -%}
+{% set truth, prediction, amount = prefix ~ "truth", prefix ~ "prediction", prefix ~ "amount" -%}
 CASE
   WHEN {{ skip }} THEN TRUE
 {%- for x in roles %}
-  {{ hitmiss.shape_raise_if(d, d.is_nested.format(x), q.faults[x].nested, x, skip) }}
-  {{ hitmiss.shape_raise_if(d, hitmiss.shape_is_fraction(d, x), q.faults[x].fraction, x, skip) }}
+  {{ hitmiss.shape_raise_if(d, d.is_nested.format(prefix ~ x), q.faults[x].nested, prefix ~ x, skip) }}
+  {{ hitmiss.shape_raise_if(d, hitmiss.shape_is_fraction(d, prefix ~ x), q.faults[x].fraction, prefix ~ x, skip) }}
 {%- endfor %}
 {%- if d.is_text and "prediction" in roles %}
-  {{ hitmiss.shape_raise_if(d, "prediction IS NOT NULL AND " ~ d.is_text.format("truth") ~ " <> " ~ d.is_text.format("prediction"), q.faults.mixed, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, prediction ~ " IS NOT NULL AND " ~ d.is_text.format(truth) ~ " <> " ~ d.is_text.format(prediction), q.faults.mixed, truth, skip) }}
 {%- endif %}
 {%- for as_text in q.named_as_text or [] if d.is_text %}
-  {{ hitmiss.shape_raise_if(d, ("NOT " if as_text else "") ~ d.is_text.format("truth"), q.faults.named, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, ("NOT " if as_text else "") ~ d.is_text.format(truth), q.faults.named, truth, skip) }}
 {%- endfor %}
 {%- if q.list_classes %}
-  {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.list_classes | join(", ") ~ ")", q.faults.unlisted, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, truth ~ " NOT IN (" ~ q.list_classes | join(", ") ~ ")", q.faults.unlisted, truth, skip) }}
 {%- endif %}
 {%- if q.order %}
 {%- for x in roles if x == "truth" or not q.truth_only %}
   {{ hitmiss.shape_raise_if(d, x ~ " IS NOT NULL AND " ~ x ~ " NOT IN (" ~ q.order | join(", ") ~ ")", q.faults.order, x, skip) }}
 {%- endfor %}
 {% elif q.is_ordinal %}
-  {{ hitmiss.shape_raise_if(d, d.no_scale.format("truth", "prediction"), q.faults.no_scale, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, d.no_scale.format("truth", "prediction"), q.faults.no_scale, truth, skip) }}
 {%- for x in roles %}
   {{ hitmiss.shape_raise_if(d, d.off_scale.format(x), q.faults.off_scale, x, skip) }}
 {%- endfor %}
 {%- endif %}
 {%- if q.only_classes %}
-  {{ hitmiss.shape_raise_if(d, "truth NOT IN (" ~ q.only_classes ~ ")", q.faults.other_class, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, truth ~ " NOT IN (" ~ q.only_classes ~ ")", q.faults.other_class, truth, skip) }}
 {%- endif %}
 {%- if q.weight %}
-  {{ hitmiss.shape_raise_if(d, "amount IS NULL OR NOT (amount >= 0 AND " ~ d.is_finite.format("amount") ~ ")", q.faults.weight, "truth", skip) }}
+  {{ hitmiss.shape_raise_if(d, amount ~ " IS NULL OR NOT (" ~ amount ~ " >= 0 AND " ~ d.is_finite.format(amount) ~ ")", q.faults.weight, truth, skip) }}
 {%- endif %}
   ELSE TRUE
 END

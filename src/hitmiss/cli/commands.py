@@ -22,11 +22,13 @@ from hitmiss.keywords import (
     CountKeywords,
     EvaluateKeywords,
     LeaderboardKeywords,
+    MistakesKeywords,
     SqlKeywords,
 )
 from hitmiss.metrics import METRICS
 from hitmiss.options import DEFAULT_CONFIDENCE
 from hitmiss.report import formats
+from hitmiss.report.findings import Findings
 from hitmiss.report.shown import printable
 from hitmiss.request import DEFAULT_METRIC, Request
 from hitmiss.tally import spelling
@@ -166,6 +168,15 @@ def leaderboard(
     _deliver(result, require, kind, output)
 
 
+@_command("truth", "prediction", "n", *MistakesKeywords.__annotations__)
+def mistakes(given: Given, files: Files, format: Format = None, output: Output = None) -> None:
+    """Show whole rows of each confused pair: with --score, the most confident."""
+    from hitmiss.jobs.mistakes import findings
+
+    kind, request = _output_format(format, output, files), _request(given)
+    _write(patiently(lambda: findings(files, request, kind)), kind, output)
+
+
 @_command("truth", "prediction", "score", "top_k", "optimize", *SqlKeywords.__annotations__)
 def sql(
     given: Given,
@@ -182,7 +193,8 @@ def sql(
     def literal(text: str) -> object:
         return text if text_labels else spelling.resolve(text, pl.Int64(), inferred=True)
 
-    if "truth" not in given or ("prediction" in given) == ("score" in given):
+    answers = len(given.keys() & {"prediction", "score"})
+    if "truth" not in given or not 1 <= answers <= 1 + (verb == "mistakes"):
         raise HitmissError("Give --truth, and one of --prediction and --score.")
     print(select(verb, table, dialect, flags.options(given, literal)))
 
@@ -238,7 +250,12 @@ def _deliver(
         patiently(lambda: result.require(*gates or ()))
     except GateFailure as failed:
         failure = failed
-    findings = patiently(result.findings)._replace(lists_matrix=lists_matrix)
+    _write(patiently(result.findings)._replace(lists_matrix=lists_matrix), kind, output)
+    if failure:
+        raise failure
+
+
+def _write(findings: Findings, kind: formats.Format, output: Path | None) -> None:
     if kind == "table" and sys.stdout.isatty() and not output:
         from rich.console import Console
 
@@ -252,5 +269,3 @@ def _deliver(
         else:
             sys.stdout.buffer.write(content)
             sys.stdout.flush()
-    if failure:
-        raise failure

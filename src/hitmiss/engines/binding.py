@@ -44,13 +44,15 @@ _SAME_COLUMN = (
 )
 
 
-def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
+def bind(
+    request: Request, source: Source, also: Sequence[Field] = ()
+) -> tuple[Source, Roles, str | None]:
     """The source, with any expressions worked into it, its roles, and the filter that is left."""
     request.check_scored()
     finder = _Finder(source)
     roles, where = finder.roles(request), request.where
     if finder.computed or isinstance(where, pl.Expr):
-        kept = [x for x in roles.scan().fields if x.path[0] not in finder.computed]
+        kept = [x for x in (*also, *roles.scan().fields) if x.path[0] not in finder.computed]
         kept += (find(x, source.schema) for x in request.pairing)
         source, where = with_expressions(source, kept, finder.computed, where), None
     if source.is_text:
@@ -61,7 +63,7 @@ def bind(request: Request, source: Source) -> tuple[Source, Roles, str | None]:
 
 
 def with_plain_scores(
-    source: Source, roles: Roles, where: str | None, request: Request
+    source: Source, roles: Roles, where: str | None, request: Request, *, is_for_one: bool = False
 ) -> tuple[Source, Roles, Request]:
     """The same, with lists of scores and logits as plain score columns."""
     if not roles.scores:
@@ -70,7 +72,7 @@ def with_plain_scores(
     is_meant = request.has_class_scores or bool(request.class_names)
     lists = [x for x in lone if holds_lists(source, x, if_empty=is_meant)]
     widths = {x: list_length(source, x, roles.scan(where)) for x in lists}
-    roles, request, recipes = unpacked(request, roles, widths)
+    roles, request, recipes = unpacked(request, roles, widths, is_for_one=is_for_one)
     if request.class_names:
         request = _with_names(source, roles, request, request.class_names)
     return WithScores(source, recipes) if recipes else source, roles, request

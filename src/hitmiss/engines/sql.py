@@ -11,7 +11,7 @@ from hitmiss.engines import limits
 from hitmiss.engines.plan import CodedCounts, Plan, RawCounts, Route
 from hitmiss.engines.polars import bucket_type
 from hitmiss.errors import HitmissError, not_labels
-from hitmiss.fields import Bucket, Field, Passes, Scan, Value, quoted
+from hitmiss.fields import Bucket, Field, Passes, Roles, Scan, Value, quoted
 from hitmiss.frames.counting import add_up
 from hitmiss.options import Label
 from hitmiss.sources.naming import Schema, type_of
@@ -27,8 +27,7 @@ def count(source: Source, plan: Plan, route: Route) -> RawCounts:
     may_decline = route.layout == "either" and plan.fallback and route is plan.route
     most = limits.FEW_PAIRS if may_decline else limits.most_counts(plan)
     schema = source.types(route.scan)
-    rounded = {role: _rounded(x, schema) for role, x in roles.predictions.items()}
-    query = Query(table.dialect, table.source, roles._replace(predictions=rounded))
+    query = Query(table.dialect, table.source, with_rounded_thresholds(roles, schema))
     is_binned = plan.ranking == "by the query that counts"
     more = histograms.beside_cells(query) if is_binned else {}
     most = plan.most_bins if is_binned else most
@@ -45,14 +44,25 @@ def count(source: Source, plan: Plan, route: Route) -> RawCounts:
     of_bins = (pl.col(x).cast(pl.Float64) for x in ["step", *more["sums"]]) if is_binned else ()
     rows = pl.col("n").cast(pl.Int64)
     pairs = cells.lazy().select(*roles.counted, *of_bins, rows=rows, **weights)
-    made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
-    read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
-    found = restored(pairs, read).cast(pl.Schema(made)).collect(engine="in-memory")
+    found = as_read(pairs, roles, schema).collect(engine="in-memory")
     if not is_binned:
         return found
     # A null stands for a bad weight, and must not drop out of a sum.
     whole = found.lazy().with_columns(pl.col(plan.weights).fill_null(math.nan))
     return CodedCounts(add_up(whole, list(roles.counted), plan.weights).collect(), by_bin=found)
+
+
+def with_rounded_thresholds(roles: Roles, schema: Schema) -> Roles:
+    return roles._replace(
+        predictions={k: _rounded(x, schema) for k, x in roles.predictions.items()}
+    )
+
+
+def as_read(cells: pl.LazyFrame, roles: Roles, schema: Schema) -> pl.LazyFrame:
+    """Groups and labels from a query, in the types that Polars gives them."""
+    made = {name: dtype for name, x in roles.counted.items() if (dtype := _made_type(x))}
+    read = {name: type_of(x, schema) for name, x in roles.counted.items() if isinstance(x, Field)}
+    return restored(cells, read).cast(pl.Schema(made))
 
 
 def with_column(source: Source, name: str, cases: Iterable[tuple[str, Label]]) -> Source:

@@ -103,7 +103,9 @@ def _ranked(given: Source, asked: Request) -> tuple[Leaderboard, list[Doubts]]:
     first = [*sorted(given.work.notes), *unused_notes(contest.unused, asked), *contest.notes()]
     best_first = table["model"].unique(maintain_order=True)
     notes = Notes(first, {name: contest.counted[name] for name in best_first})
-    result = Leaderboard(table, request, plan, contest.classes(), notes, given.files, contest.counts)
+    result = Leaderboard(
+        table, request, plan, contest.classes(), notes, given.files, contest.counts
+    )
     return result, contest.doubts
 
 

@@ -26,6 +26,8 @@ _INK = "#2563eb"
 def charts(findings: Findings) -> dict[str, alt.TopLevelMixin]:
     by, tables = list(findings.by), findings.tables
     found: dict[str, Any] = {}
+    if findings.outline:
+        return found
     if findings.ranked_by:
         chart = _intervals(tables["summary"], [*by, "model"], findings.ranked_by)
         return {} if chart is None else {"Models": chart}

@@ -20,12 +20,11 @@ def as_json(findings: Findings) -> str:
     def strict(value: object) -> object:
         if isinstance(value, float) and not math.isfinite(value):
             return None if math.isnan(value) else str(value)
-        return value
+        if isinstance(value, dict):
+            return {key: strict(x) for key, x in value.items()}
+        return list(map(strict, value)) if isinstance(value, list) else value
 
-    tables = {
-        name: [{key: strict(value) for key, value in row.items()} for row in table.to_dicts()]
-        for name, table in findings.listed.items()
-    }
+    tables = {name: strict(table.to_dicts()) for name, table in findings.listed.items()}
     notes = {"notes": findings.notes} if findings.notes else {}
     return json.dumps({**tables, **notes}, allow_nan=False, default=str) + "\n"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -27,6 +27,8 @@ class Findings(NamedTuple):
     order: Sequence[Label] | None = None
     # What the table "change" is measured from.
     history: str | None = None
+    # For a report that holds no metrics: its line of facts, and its sections up to some size.
+    outline: tuple[str, Callable[[int], list[Any]]] | None = None
 
     @property
     def listed(self) -> Mapping[str, pl.DataFrame]:

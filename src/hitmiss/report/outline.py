@@ -31,6 +31,8 @@ class Section(NamedTuple):
 
 
 def facts(findings: Findings) -> str:
+    if findings.outline:
+        return findings.outline[0]
     counts = findings.tables["changes" if findings.is_comparison else "summary"]
     if findings.ranked_by:  # where every model has the same rows, and its own abstentions
         counts = counts.filter(pl.col("model") == pl.col("model").first()).drop("abstained")
@@ -52,6 +54,8 @@ def _filled(table: pl.DataFrame, *kept: str) -> pl.DataFrame:
 
 def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Section]:
     """No table has more than `most` rows."""
+    if findings.outline:
+        return findings.outline[1](most)
     if findings.is_comparison:
         return _comparison(findings, most)
     if findings.ranked_by:

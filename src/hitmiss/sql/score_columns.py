@@ -18,16 +18,21 @@ def with_scores(
     d: Dialect, source: str, recipes: Sequence[Recipe], also: Mapping[str, str] | None = None
 ) -> str:
     """The rows of `source`, which is the text after a FROM, with the columns that are made."""
-    stages = [x for recipe in recipes for x in _stages(d, recipe)]
-    if not stages:
+    if not (stages := stages_of(d, recipes, also)):
         return source
-    stages[-1] |= also or {}
     steps = []
     for number, columns in enumerate(stages, 1):
         items = "".join(f",\n        {x} AS {d.identifier(name)}" for name, x in columns.items())
         select = f"SELECT *{items}\n      FROM {source}{d('fence')}"
         steps.append(f"{(source := f'hitmiss_scores_{number}')} AS (\n      {select}\n    )")
     return "(\n    WITH " + ",\n    ".join(steps) + f"\n    SELECT * FROM {source}\n  ) AS scored"
+
+
+def stages_of(
+    d: Dialect, recipes: Sequence[Recipe], also: Mapping[str, str] | None
+) -> list[dict[str, str]]:
+    stages = [x for recipe in recipes for x in _stages(d, recipe)]
+    return [*stages[:-1], {**stages[-1], **(also or {})}] if stages else []
 
 
 def without_lists(d: Dialect, source: str, score: Field) -> str:
