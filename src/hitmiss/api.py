@@ -16,7 +16,7 @@ from hitmiss.keywords import (
     MistakesKeywords,
 )
 from hitmiss.options import DEFAULT_EXAMPLES, ROW_COLUMNS
-from hitmiss.request import DEFAULT_METRIC, Request
+from hitmiss.request import COUNTING, DEFAULT_METRIC, Request
 from hitmiss.sources.arguments import gathered
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def count(
     """
     options.setdefault("matrix", True)
     columns = {"truth": truth, "prediction": prediction}
-    return jobs.count(*_asked(CountKeywords, source, options, **columns, metrics=[]))
+    return jobs.count(*_asked(CountKeywords, source, options, **columns, **COUNTING))
 
 
 @_listing(CompareKeywords, confidence=0.95)

@@ -52,6 +52,8 @@ DEFAULT_METRIC = "accuracy"
 MOST_MODELS = 300
 # With scores for more classes, counts keep histograms only if they are asked to.
 MOST_HISTOGRAMS = 50
+# What `count` asks for, whatever it is given.
+COUNTING: dict[str, Any] = {"metrics": [], "is_for_counts": True}
 _COMPARED = ("accuracy", "precision_macro", "recall_macro", "f1_macro")
 Engine = Literal["auto", "polars", "duckdb"]
 Matrix = bool | Literal["few"] | None
@@ -173,7 +175,8 @@ class Request:
         bool | None,
         _score("Whether counts keep the scores, in bins.", "--histogram/--no-histogram"),
     ] = None
-    # Whether the scores come from such a histogram.
+    # Whether the job is `count`, and whether the scores come from such a histogram.
+    is_for_counts: bool = False
     is_binned: bool = False
     top_k: Annotated[int | None, _score("Add top-k accuracy.")] = None
     optimize: Annotated[MetricLike | None, _score("Find the best threshold for this.")] = None
@@ -474,10 +477,6 @@ class Request:
     @property
     def would_measure_scores(self) -> bool:
         return self.metrics is None or self.names_a_score_table
-
-    @property
-    def is_for_counts(self) -> bool:
-        return not (self.would_measure_scores or self._outputs)
 
     @property
     def keeps_histogram(self) -> bool:

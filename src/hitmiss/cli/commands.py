@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,7 +31,7 @@ from hitmiss.options import DEFAULT_CONFIDENCE
 from hitmiss.report import formats
 from hitmiss.report.findings import Findings
 from hitmiss.report.shown import printable
-from hitmiss.request import DEFAULT_METRIC, Request
+from hitmiss.request import COUNTING, DEFAULT_METRIC, Request
 from hitmiss.tally import spelling
 from hitmiss.writing import check_output, write_whole
 
@@ -125,7 +126,7 @@ def count(
 ) -> None:
     """Save a small table of counts, to merge and score later with `report`."""
     check_output(output, files)
-    request = _request({"matrix": True, "metrics": []} | given, overall=overall)
+    request = replace(_request({"matrix": True} | given, overall=overall), **COUNTING)
     if explain:
         return _explain(lambda: jobs.explain(files, request))
     patiently(lambda: jobs.count(files, request, _warn)).save(output)

@@ -62,7 +62,9 @@ def evaluate_against(given: Any, asked: Request, evaluate: Evaluate) -> Evaluati
         with _in_the_history():
             if earlier and earlier.chosen and earlier.chosen.no_counts:
                 raise HitmissError(earlier.chosen.no_counts)
-            alike = replace(_alike(request, now, past, earlier), where=where, by=groups)
+            alike = replace(
+                _alike(request, now, past, earlier), where=where, by=groups, histogram=False
+            )
             found = evaluate(past, alike)
         then = found.scored
         _check_comparable(now, then, where)
