@@ -66,7 +66,8 @@ _PORTABLE = {
 # have `no_scale`. `last_place` is where the scale ends, if the label's type says so.
 # `row` is a whole row of the table {0} as one value, by whose `row_order` any rows can be sorted.
 # `columns` selects those of that `row` {0}, or else all but the columns {1}, which were added.
-_USUAL = {"alike": "{0}", "item": "{0}[{1}]", "partition": "{0}"}
+# A `squarable` probability is not so small that its square raises an error.
+_USUAL = {"alike": "{0}", "squarable": "{0}", "item": "{0}[{1}]", "partition": "{0}"}
 _USUAL |= {"row": "{0}", "row_order": "{0}", "columns": "{0}.*"}
 _USUAL |= dict.fromkeys(("is_text", "last_place", "once", "fence", "ending"), "")
 # enum_code() does not compile for any other type, so an ENUM's values are read from its type.
@@ -107,6 +108,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "once": "MATERIALIZED ",
         "length": "cardinality({0})",
         "item": "({0})[array_lower({0}, 1) + {1} - 1]",
+        "squarable": "CASE WHEN {0} < 1e-140 THEN 0 ELSE {0} END",
         "fence": " OFFSET 0",
         "row_order": 'CAST({0} AS TEXT) COLLATE "C"',
         "columns": "({0}).*",

@@ -129,19 +129,23 @@ def as_sql(d: Dialect, value: Value) -> str:
             return d.identifier(*path)
         case Bucket(field, unit):
             return d(unit, d("utc", as_sql(d, field)))
-        case Passes(field, threshold, is_assumed):
+        case Passes(field):
             score = as_score(d, column := as_sql(d, field))
-            limit = in_precision(d, threshold, d("is_single", column))
-            if not is_assumed:
-                return f"({score} >= {limit})"
-            improbable = f"WHEN {score} NOT BETWEEN 0 AND 1 THEN {IMPROBABLE}"
-            return f"CASE {improbable} WHEN {score} >= {limit} THEN 1 WHEN {score} >= 0 THEN 0 END"
+            return passes(d, value, score, d("is_single", column))
         case ArgMax(scores):
             values = [as_score(d, as_sql(d, field)) for field in scores.values()]
             floor = f"-{d('infinity')}"
             best = ", ".join([floor, *(f"COALESCE({x}, {floor})" for x in values)])
             cases = (f"WHEN {x} THEN {d.literal(k)}" for k, x in zip(scores, values, strict=True))
             return f"CASE GREATEST({best}) {' '.join(cases)} END"
+
+
+def passes(d: Dialect, cut: Passes, score: str, is_single: str) -> str:
+    limit = in_precision(d, cut.threshold, is_single)
+    if not cut.is_assumed:
+        return f"({score} >= {limit})"
+    improbable = f"WHEN {score} NOT BETWEEN 0 AND 1 THEN {IMPROBABLE}"
+    return f"CASE {improbable} WHEN {score} >= {limit} THEN 1 WHEN {score} >= 0 THEN 0 END"
 
 
 def as_score(d: Dialect, column: str) -> str:

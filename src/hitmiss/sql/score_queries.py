@@ -101,7 +101,7 @@ def sides(d: Dialect, *, weighted: bool) -> dict[str, str]:
     return {"positives": positives, "negatives": f"COUNT(actual) - {positives}"}
 
 
-def metric_context(metrics: Sequence[Metric]) -> Context:
+def metric_context(metrics: Sequence[Metric], probability: str = "score") -> Context:
     """What the template needs to compute `metrics`."""
     step = Step(*map(Sql, Step._fields))
     sums, ranking, losses = {}, {}, {}
@@ -112,7 +112,7 @@ def metric_context(metrics: Sequence[Metric]) -> Context:
             mean = OPS.ratio(Sql(f"SUM({terms})"), Sql("SUM(positives)"))
             ranking[name] = f"CASE WHEN MAX(all_negatives) > 0 THEN {mean} END"
         else:
-            loss = Sql("amount") * metric.formula(Outcome(Sql("actual"), Sql("score")), OPS)
+            loss = Sql("amount") * metric.formula(Outcome(Sql("actual"), Sql(probability)), OPS)
             sums[f"{name}_sum"] = f"CASE WHEN score IS NOT NULL THEN {loss} END"
             mean = OPS.ratio(Sql(f"SUM({name}_sum)"), Sql("SUM(positives + negatives)"))
             losses[name] = f"CASE WHEN {_UNSCORED} = 0 THEN {mean} END"
@@ -204,12 +204,12 @@ def calibration_columns(d: Dialect, bins: str) -> dict[str, str]:
     return dict(zip(CALIBRATION, values, strict=True))
 
 
-def bin_place(d: Dialect, bins: str) -> str:
+def bin_place(d: Dialect, bins: str, score: str = "score") -> str:
     """For a score from 0 to 1, the largest i with score >= i / bins; as a double."""
-    nearest = d("double", f"FLOOR(score * {bins} + 0.5e0)")
+    nearest = d("double", f"FLOOR({score} * {bins} + 0.5e0)")
     exact = f"{nearest} / {bins}"
     edge = f"CASE WHEN is_single THEN {d('single', exact)} ELSE {exact} END"
-    return f"({nearest} - {d('flag', f'{edge} > score')})"
+    return f"({nearest} - {d('flag', f'{edge} > {score}')})"
 
 
 def bin_step(d: Dialect, bins: str) -> str:
@@ -272,7 +272,8 @@ def score_context(query: Query, options: ScoreOptions) -> Context:
 
 
 def _summary_context(query: Query, options: ScoreOptions) -> Context:
-    context = score_context(query, options) | metric_context(options.metrics)
+    context = score_context(query, options)
+    context |= metric_context(options.metrics, query.dialect("squarable", "score"))
     if options.has_auc_interval:
         context |= _interval_context(query.dialect, options, context)
     return context if context["ranking"] else context | {"step": ONE_STEP}
