@@ -1,0 +1,166 @@
+"""Right and wrong rows in each cross of bins: in the warehouse, or in NumPy by batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import batched
+
+import numpy as np
+import polars as pl
+
+from hitmiss.engines import slice_sql
+from hitmiss.engines.mistaken import WRONG
+from hitmiss.fields import Roles
+from hitmiss.frames.columns import Selection
+from hitmiss.metrics.arrays import Array
+from hitmiss.sources.source import Source, Table
+from hitmiss.sql.query import as_sql, squared
+from hitmiss.stats.features import Feature, Grid
+from hitmiss.stats.slice_search import Cross, Region
+from hitmiss.tally import spelling
+
+_BATCH_CELLS = 1 << 21
+# Spark takes 64 columns in the grouping sets of one query.
+_CROSSES_A_QUERY = 48
+
+
+class BinCounter:
+    """`table` has `WRONG` and the features. `groups` has the tally's keys, a row for each."""
+
+    def __init__(
+        self,
+        source: Source,
+        table: Table,
+        roles: Roles,
+        groups: pl.DataFrame,
+        spellings: spelling.Spellings,
+        *,
+        has_squares: bool,
+    ) -> None:
+        d = table.dialect
+        self._source, self._table, self._keys = source, table, roles.keys
+        self._groups, self._has_squares = groups, has_squares
+        self._spellings = {key: x for key, x in spellings.items() if key in roles.keys}
+        self._items = {"wrong": WRONG} | {key: as_sql(d, x) for key, x in roles.groups.items()}
+        if roles.weight:
+            self._items["amount"] = d("double", as_sql(d, roles.weight))
+
+    def count(self, region: Region, crosses: Sequence[Cross]) -> list[Array]:
+        """For each cross, an array with axes for the group, the sums, and each grid."""
+        shapes = [[grid.size for grid in cross] for cross in crosses]
+        groups = len(self._groups) if self._keys else 1
+        sums = [np.zeros((1 + self._has_squares, groups * 2 * math.prod(x))) for x in shapes]
+        add_up = self._in_warehouse if self._source.home == "warehouse" else self._in_batches
+        for i, places, amounts in add_up(region, crosses):
+            for total, weights in zip(sums[i], amounts, strict=True):
+                total += np.bincount(places, weights, len(total))
+        by_group = (x.reshape(len(x), groups, -1).swapaxes(0, 1) for x in sums)
+        return [x.reshape(groups, -1, *shape) for x, shape in zip(by_group, shapes, strict=True)]
+
+    def _in_batches(
+        self, region: Region, crosses: Sequence[Cross]
+    ) -> Iterator[tuple[int, Array, list[Array | None]]]:
+        grids = {grid for cross in crosses for grid in cross}
+        values = {x.feature.alias: self._plain(x.feature) for x in grids}
+        query = self._select(values, region)
+        size = max(_BATCH_CELLS // (len(grids) + len(self._items)), 1 << 14)
+        reader = self._source.work.duckdb.sql(query).to_arrow_reader(min(size, 1 << 17))
+        for batch in map(pl.DataFrame, reader):
+            bins = {grid: _bin_numbers(grid, batch[grid.feature.alias]) for grid in grids}
+            amount = batch["amount"].to_numpy() if "amount" in batch else None
+            amounts = (
+                [amount, amount * amount] if amount is not None and self._has_squares else [amount]
+            )
+            first = self._group_numbers(batch) * 2 + batch["wrong"].to_numpy()
+            for i, cross in enumerate(crosses):
+                places = first
+                for grid in cross:
+                    places = places * grid.size + bins[grid]
+                yield i, places, amounts
+
+    def _in_warehouse(
+        self, region: Region, crosses: Sequence[Cross]
+    ) -> Iterator[tuple[int, Array, list[Array | None]]]:
+        for chunk in batched(enumerate(crosses), _CROSSES_A_QUERY, strict=False):
+            cells = self._table.run(self._grouped(region, dict(chunk)))
+            for i, cross in chunk:
+                own = cells.filter(pl.col(f"cross_{i}").cast(pl.Int64) > 0)
+                size = 2 * math.prod(grid.size for grid in cross)
+                places = (
+                    self._group_numbers(own) * size
+                    + own[f"cross_{i}"].cast(pl.Int64).to_numpy()
+                    - 1
+                )
+                sums = ("total", "squares")[: 1 + self._has_squares]
+                yield i, places, [own[x].cast(pl.Float64).to_numpy() for x in sums]
+
+    def _grouped(self, region: Region, crosses: dict[int, Cross]) -> str:
+        """Each cross's cells are numbered from 1, since ClickHouse has 0 where others have null."""
+        d = self._table.dialect
+        grids = dict.fromkeys(grid for cross in crosses.values() for grid in cross)
+        names = {grid: f"bin_{i}" for i, grid in enumerate(grids)}
+        bins = self._select({x: slice_sql.bin_number(d, grid) for grid, x in names.items()}, region)
+        places = {}
+        for i, cross in crosses.items():
+            place = d("bigint", "wrong")
+            for grid in cross:
+                place = f"({place} * {grid.size} + {names[grid]})"
+            places[f"cross_{i}"] = f"{place} + 1"
+        items = ", ".join([*self._items, *(f"{x} AS {name}" for name, x in places.items())])
+        sums = ["SUM(amount) AS total" if "amount" in self._items else "COUNT(*) AS total"]
+        sums += [f"SUM({squared(d, 'amount')}) AS squares"] * self._has_squares
+        sets = ", ".join(f"({', '.join([*self._keys, x])})" for x in places)
+        return (
+            f"SELECT {', '.join([*self._keys, *places, *sums])} "
+            f"FROM (SELECT {items} FROM ({bins}{d('fence')}) AS binned) AS placed "
+            f"GROUP BY GROUPING SETS ({sets}) {d('ending')}"
+        )
+
+    def _select(self, values: dict[str, str], region: Region) -> str:
+        items = ", ".join(f"{x} AS {name}" for name, x in (self._items | values).items())
+        tests = [f"{WRONG} IS NOT NULL", *slice_sql.tests_of(self._table.dialect, region)]
+        return f"SELECT {items} FROM {self._table.source} WHERE {' AND '.join(tests)}"
+
+    def _plain(self, feature: Feature) -> str:
+        is_time = feature.kind == "time"
+        return (
+            f"epoch({feature.alias})" if is_time else slice_sql.value(self._table.dialect, feature)
+        )
+
+    def _group_numbers(self, rows: pl.DataFrame) -> Array:
+        if not self._keys or rows.is_empty():
+            return np.zeros(len(rows), np.intp)
+        keys = rows.select(self._keys).with_columns(spelling.apply(self._spellings))
+        keys = keys.cast(self._groups.schema)
+        found = Selection.of(keys.lazy(), keys.schema, self._keys).rows.join(
+            self._groups.lazy().with_row_index("number"),
+            self._keys,
+            "left",
+            nulls_equal=True,
+            maintain_order="left",
+        )
+        return found.collect()["number"].cast(pl.Int64).to_numpy()
+
+
+def _bin_numbers(grid: Grid, values: pl.Series) -> Array:
+    """What `slice_sql.bin_number` gives, several times as fast."""
+    if grid.feature.kind == "text":
+        words = pl.Enum(pl.Series(grid.points, dtype=pl.String))
+        codes = values.cast(words, strict=False).to_physical().cast(pl.Int16)
+        bins, is_missing = (
+            codes.fill_null(grid.size - 1).to_numpy(writable=True),
+            values.is_null().to_numpy(),
+        )
+    else:
+        x, points = values.to_numpy(), np.array([*grid.points, np.nan])
+        if grid.feature.dtype == pl.Float32:
+            points = points.astype(np.float32).astype(np.float64)
+        bins, is_missing = (
+            np.searchsorted(points[:-1], x, "right" if grid.has_ranges else "left"),
+            np.isnan(x),
+        )
+        if not grid.has_ranges:
+            bins[points[bins] != x] = grid.size - 1
+    bins[is_missing] = grid.missing
+    return bins.astype(np.int16, copy=False)
