@@ -11,7 +11,7 @@ from hitmiss.fields import Field, Scan
 from hitmiss.sources.naming import Schema
 from hitmiss.sources.source import Source, Table, duckdb_table
 from hitmiss.sources.workspace import Workspace
-from hitmiss.sql.dialects import DUCKDB
+from hitmiss.sql.dialects import DUCKDB, Dialect
 from hitmiss.stats.features import Feature
 
 SAMPLE = 20_000
@@ -130,10 +130,10 @@ def sampled(table: Table, features: Sequence[Feature], rows: int) -> list[pl.Dat
         every = max(every * (len(sample) + 10) // SAMPLE, 1)
     if every > 1:  # or one much repeated row would stand for all that were passed over
         sample = sample.with_columns(pl.col("n").clip(0, pl.col("n").quantile(0.99).cast(pl.Int64)))
-    return pl.collect_all((_distinct(sample, x) for x in features), engine="in-memory")
+    return pl.collect_all((_distinct(d, sample, x) for x in features), engine="in-memory")
 
 
-def _distinct(sample: pl.DataFrame, feature: Feature) -> pl.LazyFrame:
+def _distinct(d: Dialect, sample: pl.DataFrame, feature: Feature) -> pl.LazyFrame:
     x = pl.col(feature.alias)
     if feature.kind == "text":
         x = x.cast(pl.String)
@@ -141,7 +141,7 @@ def _distinct(sample: pl.DataFrame, feature: Feature) -> pl.LazyFrame:
     else:
         if feature.kind == "time":
             x = x.cast(pl.Datetime("ms")).dt.epoch("s")
-        elif feature.dtype == pl.Float32:  # as it was written: 0.7, and not 0.699999988
+        elif feature.dtype == pl.Float32 and d.name == "duckdb":  # where 0.699999988 equals 0.7
             x = x.cast(pl.Float32).cast(pl.String)
         x = x.cast(pl.Float64)
         is_usable = x.is_finite()

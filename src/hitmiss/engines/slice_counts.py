@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import batched
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,7 @@ from hitmiss.stats.features import Feature, Grid
 from hitmiss.stats.slice_search import Cross, Region
 from hitmiss.tally import spelling
 
-_BATCH_CELLS = 1 << 21
+_BATCH_ROWS = 1 << 16
 # Spark takes 64 columns in the grouping sets of one query.
 _CROSSES_A_QUERY = 48
 
@@ -40,7 +41,7 @@ class BinCounter:
     ) -> None:
         d = table.dialect
         self._source, self._table, self._keys = source, table, roles.keys
-        self._groups, self._has_squares = groups, has_squares
+        self._groups, self._powers = groups, 1 + has_squares
         self._spellings = {key: x for key, x in spellings.items() if key in roles.keys}
         self._items = {"wrong": WRONG} | {key: as_sql(d, x) for key, x in roles.groups.items()}
         if roles.weight:
@@ -50,29 +51,35 @@ class BinCounter:
         """For each cross, an array with axes for the group, the sums, and each grid."""
         shapes = [[grid.size for grid in cross] for cross in crosses]
         groups = len(self._groups) if self._keys else 1
-        sums = [np.zeros((1 + self._has_squares, groups * 2 * math.prod(x))) for x in shapes]
+        sums = [np.zeros((self._powers, groups * 2 * math.prod(x))) for x in shapes]
         add_up = self._in_warehouse if self._source.home == "warehouse" else self._in_batches
         for i, places, amounts in add_up(region, crosses):
             for total, weights in zip(sums[i], amounts, strict=True):
-                total += np.bincount(places, weights, len(total))
-        by_group = (x.reshape(len(x), groups, -1).swapaxes(0, 1) for x in sums)
-        return [x.reshape(groups, -1, *shape) for x, shape in zip(by_group, shapes, strict=True)]
+                if len(total) > len(places):  # as with many groups
+                    np.add.at(total, places, 1.0 if weights is None else weights)
+                else:
+                    total += np.bincount(places, weights, len(total))
+        return [
+            x.reshape(len(x), groups, 2, *shape).swapaxes(0, 1).reshape(groups, 2 * len(x), *shape)
+            for x, shape in zip(sums, shapes, strict=True)
+        ]
+
+    def errors(self, region: Region) -> Array:
+        """The amounts that are right and wrong, with a row for each group."""
+        return self.count(region, [()])[0][:, :2]
 
     def _in_batches(
         self, region: Region, crosses: Sequence[Cross]
     ) -> Iterator[tuple[int, Array, list[Array | None]]]:
         grids = {grid for cross in crosses for grid in cross}
         values = {x.feature.alias: self._plain(x.feature) for x in grids}
-        query = self._select(values, region)
-        size = max(_BATCH_CELLS // (len(grids) + len(self._items)), 1 << 14)
-        reader = self._source.work.duckdb.sql(query).to_arrow_reader(min(size, 1 << 17))
-        for batch in map(pl.DataFrame, reader):
+        rows: Any = self._source.work.duckdb.sql(self._select(values, region))
+        for batch in map(pl.DataFrame, rows.to_arrow_reader(_BATCH_ROWS)):
             bins = {grid: _bin_numbers(grid, batch[grid.feature.alias]) for grid in grids}
-            amount = batch["amount"].to_numpy() if "amount" in batch else None
-            amounts = (
-                [amount, amount * amount] if amount is not None and self._has_squares else [amount]
-            )
-            first = self._group_numbers(batch) * 2 + batch["wrong"].to_numpy()
+            amounts: list[Array | None] = [None]
+            if "amount" in batch:
+                amounts = [batch["amount"].to_numpy() ** (i + 1) for i in range(self._powers)]
+            first = (self._group_numbers(batch) * 2 + batch["wrong"].to_numpy()).astype(np.int32)
             for i, cross in enumerate(crosses):
                 places = first
                 for grid in cross:
@@ -92,7 +99,7 @@ class BinCounter:
                     + own[f"cross_{i}"].cast(pl.Int64).to_numpy()
                     - 1
                 )
-                sums = ("total", "squares")[: 1 + self._has_squares]
+                sums = ("total", "squares")[: self._powers]
                 yield i, places, [own[x].cast(pl.Float64).to_numpy() for x in sums]
 
     def _grouped(self, region: Region, crosses: dict[int, Cross]) -> str:
@@ -109,7 +116,7 @@ class BinCounter:
             places[f"cross_{i}"] = f"{place} + 1"
         items = ", ".join([*self._items, *(f"{x} AS {name}" for name, x in places.items())])
         sums = ["SUM(amount) AS total" if "amount" in self._items else "COUNT(*) AS total"]
-        sums += [f"SUM({squared(d, 'amount')}) AS squares"] * self._has_squares
+        sums += [f"SUM({squared(d, 'amount')}) AS squares"] * (self._powers - 1)
         sets = ", ".join(f"({', '.join([*self._keys, x])})" for x in places)
         return (
             f"SELECT {', '.join([*self._keys, *places, *sums])} "
@@ -144,23 +151,18 @@ class BinCounter:
 
 
 def _bin_numbers(grid: Grid, values: pl.Series) -> Array:
-    """What `slice_sql.bin_number` gives, several times as fast."""
+    """What `slice_sql.bin_number` gives, many times as fast. A grid's bins fit in a byte."""
     if grid.feature.kind == "text":
         words = pl.Enum(pl.Series(grid.points, dtype=pl.String))
-        codes = values.cast(words, strict=False).to_physical().cast(pl.Int16)
-        bins, is_missing = (
-            codes.fill_null(grid.size - 1).to_numpy(writable=True),
-            values.is_null().to_numpy(),
-        )
-    else:
-        x, points = values.to_numpy(), np.array([*grid.points, np.nan])
-        if grid.feature.dtype == pl.Float32:
-            points = points.astype(np.float32).astype(np.float64)
-        bins, is_missing = (
-            np.searchsorted(points[:-1], x, "right" if grid.has_ranges else "left"),
-            np.isnan(x),
-        )
-        if not grid.has_ranges:
-            bins[points[bins] != x] = grid.size - 1
-    bins[is_missing] = grid.missing
-    return bins.astype(np.int16, copy=False)
+        codes = values.cast(words, strict=False).to_physical().cast(pl.UInt8)
+        bins = codes.fill_null(grid.size - 1).to_numpy(writable=True)
+        bins[values.is_null().to_numpy()] = grid.missing
+        return bins
+    x, bins = values.to_numpy(), np.zeros(len(values), np.uint8)
+    points = np.array(grid.points, np.float32 if grid.feature.dtype == pl.Float32 else np.float64)
+    for point in points:  # for so few, quicker than a binary search
+        bins += (x >= point if grid.has_ranges else x > point).view(np.uint8)
+    if not grid.has_ranges:
+        bins[np.append(points, np.nan)[bins] != x] = grid.size - 1
+    bins[np.isnan(x)] = grid.missing
+    return bins

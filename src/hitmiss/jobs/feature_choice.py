@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import polars as pl
@@ -52,7 +52,7 @@ class Choice:
 
     def without_roles(self, roles: Roles, request: Request) -> None:
         """A column that was named stays, so that the truth can be a feature."""
-        given = {
+        given: dict[str, Sequence[object]] = {
             "the truth": [roles.truth, request.truth],
             "a score": [*roles.scores.values(), *request.scores.values()],
             "the prediction": [*roles.predictions["prediction"].inputs, request.prediction],
@@ -61,7 +61,7 @@ class Choice:
             "a join's key": [lookup(x, self._schema) for x in several(request.on)],
         }
         for role, columns in () if self._is_named else given.items():
-            for x in filter(lambda x: x is not None, columns):
+            for x in columns:
                 for field in self._fields_of(x):
                     self._drop(field, role)
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from hitmiss.engines import feature_rows, slice_sql
@@ -44,6 +43,7 @@ from hitmiss.stats.features import FINENESS, Feature, grid_of
 from hitmiss.stats.slice_search import MOST_FOUND, Cross, Found, Region, Search, Slice
 
 MOST_CROSSES, MOST_CELLS, MOST_SLICES = 5_000, 10_000_000, 1_000_000_000
+_FOUND = {"slice": pl.String, "excess_errors": pl.Float64, "p_adjusted": pl.Float64}
 _NARROWING = "Name fewer `features` (--features), or lower `depth` (--depth)"
 
 
@@ -115,25 +115,22 @@ class _Job:
         aliases = {field: f"hm_feature_{i}" for i, field in enumerate(choice.fields)}
         scan = roles._replace(by=[*roles.by, *aliases]).scan(self.plan.where)
         rows = feature_rows.with_features(self._source, self._stored, scan, aliases)
+        features = choice.typed(
+            {x: (own, feature_rows.type_in(rows.rows, own)) for x, own in aliases.items()}
+        )
+        choice.check_any()
+
         outcome = measured(rows, roles, None, request)
         if outcome.undecided:
             raise HitmissError(outcome.undecided)
         tally, spellings = outcome.tally, outcome.spellings or {}
         review(doubts := Doubts(tally, self._asked, outcome.unused, sorted(rows.work.notes)))
-        whole, intervals_notes = self._summary(outcome, roles)
-
+        whole, own_notes = self._summary(outcome, roles)
         named = partial(tally.named, ignore_case=bool(request.ignore_case))
         table = Mistakes(roles, tally, spellings, named).marked(
             rows.rows, rows.types(scan), self._output.metric, request.positive
         )
-        groups = whole.select(roles.keys)
-        counter = BinCounter(
-            rows, table, roles, groups, spellings, has_squares=tally.how.has_squares
-        )
-        features = choice.typed(
-            {field: (x, feature_rows.type_in(rows.rows, x)) for field, x in aliases.items()}
-        )
-        choice.check_any()
+
         samples: dict[Feature, pl.DataFrame] = {}
         if tally.scored_rows:
             features = feature_rows.with_gaps(rows.rows, features)
@@ -141,12 +138,21 @@ class _Job:
             drawn = feature_rows.sampled(counted, features, tally.scored_rows)
             samples = choice.fitting(dict(zip(features, drawn, strict=True)))
             choice.check_any()
-        search = self._search(samples, len(whole))
-        found = self._found(search, counter, whole)
+        search, groups = self._search(samples, len(whole)), whole.select(roles.keys)
+        counter = BinCounter(
+            rows, table, roles, groups, spellings, has_squares=tally.how.has_squares
+        )
+        self._check_errors(errors := counter.errors(Region()), whole)
+        found = _found(search, counter, len(whole))
 
-        notes = [*doubts, *intervals_notes, *choice.notes(), *_notes(samples, found)]
+        parts = [whole.clear().hstack(pl.DataFrame(schema=_FOUND))]
+        parts += (
+            self._described(*x, rows, counter, whole, errors) for x in _by_slice(found).items()
+        )
+        slices = pl.concat(parts, how="diagonal_relaxed").filter(pl.col("excess_errors") > 0)
+        slices = slices.sort("excess_errors", descending=True, maintain_order=True)
+        notes = [*doubts, *own_notes, *choice.notes(), *_notes(samples, found)]
         plan = self.plan._replace(features=[x.name for x in choice.fields])
-        slices = self._described(found, rows, counter, whole)
         return Slices(slices, whole, search.slices, request, plan, notes, rows.files)
 
     def _summary(self, outcome: Outcome, roles: Roles) -> tuple[pl.DataFrame, list[str]]:
@@ -171,63 +177,60 @@ class _Job:
             )
         return search
 
-    def _found(self, search: Search, counter: BinCounter, whole: pl.DataFrame) -> list[list[Found]]:
-        """For each group. One read counts a region in all groups, which often share a fault."""
-        if not search.crosses:
-            return []
-        count = lru_cache(min(MOST_CELLS // (search.cells * len(whole)), 64))(counter.count)
-
-        def in_group(group: int, region: Region, crosses: tuple[Cross, ...]) -> list[Array]:
-            return [x[group] for x in count(region, crosses)]
-
-        first = counter.count(Region(), search.crosses)
-        self._totals = first[0][:, :2].reshape(len(whole), 2, -1).sum(2)
-        self._check_errors(whole)
-        return [search.run(partial(in_group, i), [x[i] for x in first]) for i in range(len(whole))]
-
-    def _check_errors(self, whole: pl.DataFrame) -> None:
-        right, wrong = self._totals.T
+    def _check_errors(self, errors: Array, whole: pl.DataFrame) -> None:
+        """The rows that were marked as wrong must give the metric that was evaluated."""
+        (right, wrong), rows = errors.T, errors.sum(1)
         hits = right if self._output.metric.higher_is_better else wrong
-        expected = whole[self._output.name].fill_null(0).to_numpy() * (right + wrong)
-        if not np.allclose(hits, expected, rtol=1e-9, atol=1e-9 * (right + wrong)):
+        if (
+            abs(hits - whole[self._output.name].fill_null(0).to_numpy() * rows) > 1e-9 * rows
+        ).any():
             raise HitmissError("The source changed between one reading and the next. Run again.")
 
     def _described(
         self,
-        found: list[list[Found]],
+        terms: Slice,
+        p_values: dict[int, float],
         rows: feature_rows.Rows,
         counter: BinCounter,
         whole: pl.DataFrame,
+        errors: Array,
     ) -> pl.DataFrame:
-        """Each slice as a whole, with the rows that it shares with others."""
-        roles, d, name = self._roles, rows.dialect, partial(_name, rows)
+        """A whole slice, with any rows that it shares, in the groups where it was found."""
+        roles, d, groups = self._roles, rows.dialect, list(p_values)
+        inside = counter.errors(Region(terms))[groups]
+        outside = errors[groups] - inside
+        own = whole[groups].select(
+            *roles.keys,
+            slice=pl.lit(slice_sql.condition(d, terms, partial(_name, rows))),
+            excess_errors=inside[:, 1] - inside.sum(1) * outside[:, 1] / outside.sum(1),
+            p_adjusted=pl.Series(list(p_values.values())),
+        )
         marked = roles._replace(by=[*roles.by, Field(("hm_slice",))])
-        places: dict[Slice, dict[int, float]] = {}
-        for group, each in enumerate(found):
-            for x in each:
-                places.setdefault(x.terms, {})[group] = x.p_adjusted
-        texts: dict[str, pl.DataType] = {
-            "slice": pl.String(),
-            "excess_errors": pl.Float64(),
-            "p_adjusted": pl.Float64(),
-        }
-        parts = [whole.clear().with_columns(pl.lit(None, t).alias(x) for x, t in texts.items())]
-        for terms, p_values in places.items():
-            groups = list(p_values)
-            inside = counter.count(Region(terms), [()])[0][groups, :2]
-            outside = self._totals[groups] - inside
-            own = whole[groups].select(
-                *roles.keys,
-                slice=pl.lit(slice_sql.condition(d, terms, name)),
-                excess_errors=inside[:, 1] - inside.sum(1) * outside[:, 1] / outside.sum(1),
-                p_adjusted=pl.Series(list(p_values.values())),
-            )
-            flagged = rows.with_columns({"hm_slice": slice_sql.flag(d, terms)})
-            table, _ = self._summary(measured(flagged, marked, None, self._request), marked)
-            table = table.filter(pl.col(marked.keys[-1]).cast(pl.Int8) == 1).drop(marked.keys[-1])
-            parts.append(joined(own, table, roles.keys))
-        table = pl.concat(parts, how="diagonal_relaxed").filter(pl.col("excess_errors") > 0)
-        return table.sort("excess_errors", descending=True, maintain_order=True)
+        rows, flag = rows.with_columns({"hm_slice": slice_sql.flag(d, terms)}), marked.keys[-1]
+        table, _ = self._summary(measured(rows, marked, None, self._request), marked)
+        return joined(own, table.filter(pl.col(flag).cast(pl.Int8) == 1).drop(flag), roles.keys)
+
+
+def _found(search: Search, counter: BinCounter, groups: int) -> list[list[Found]]:
+    """For each group. One read counts a region in all groups, which often share a fault."""
+    if not search.crosses:
+        return []
+    count = lru_cache(min(MOST_CELLS // (search.cells * groups), 64))(counter.count)
+
+    def in_group(group: int, region: Region, crosses: tuple[Cross, ...]) -> list[Array]:
+        return [x[group] for x in count(region, crosses)]
+
+    first = counter.count(Region(), search.crosses)
+    return [search.run(partial(in_group, i), [x[i] for x in first]) for i in range(groups)]
+
+
+def _by_slice(found: Sequence[Sequence[Found]]) -> dict[Slice, dict[int, float]]:
+    """Each slice's p-value, by the number of its group."""
+    p_values: dict[Slice, dict[int, float]] = {}
+    for group, each in enumerate(found):
+        for x in each:
+            p_values.setdefault(x.terms, {})[group] = x.p_adjusted
+    return p_values
 
 
 def _name(source: Source, feature: Feature) -> str:

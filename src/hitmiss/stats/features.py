@@ -68,6 +68,8 @@ class Grid(NamedTuple):
     feature: Feature
     points: tuple[float, ...] | tuple[str, ...]
     has_ranges: bool
+    # The ranges that hold several values but few rows, so that a fault may end inside one.
+    narrow: frozenset[int] = frozenset()
 
     @property
     def missing(self) -> int:
@@ -103,13 +105,19 @@ class Term(NamedTuple):
     def is_range(self) -> bool:
         return self.grid.has_ranges and self.start < self.grid.missing
 
-    def widened(self, bins: int) -> Term:
-        """A range with each of its bounds moved outwards or, by a negative number, inwards."""
+    def widened(self) -> Term:
+        """With the narrow bin outside each bound."""
+        grid, start, stop = self
         if not self.is_range:
             return self
+        return Term(grid, start - (start - 1 in grid.narrow), stop + (stop in grid.narrow))
+
+    def core(self) -> Term:
+        """Without the narrow bin inside each bound."""
         grid, start, stop = self
-        end = grid.missing
-        return Term(grid, start and start - bins, stop if stop == end else stop + bins)
+        first = start > 0 and start in grid.narrow
+        last = stop < grid.missing and stop - 1 in grid.narrow
+        return Term(grid, start + first, stop - last)
 
 
 def grid_of(feature: Feature, counts: pl.DataFrame, fineness: Fineness) -> Grid:
@@ -127,5 +135,9 @@ def grid_of(feature: Feature, counts: pl.DataFrame, fineness: Fineness) -> Grid:
         return Grid(feature, tuple(values), has_ranges=False)
     unit = feature.unit or ("day" if feature.dtype == pl.Date else None)
     roundest = roundest_time(unit) if feature.kind == "time" else roundest_number
-    cuts = cut_points(values.to_numpy(), counts["rows"].to_numpy(), fineness.shares, roundest)
-    return Grid(feature, cuts, has_ranges=True)
+    numbers, rows = values.to_numpy(), counts["rows"].to_numpy()
+    cuts = cut_points(numbers, rows, fineness.shares, roundest)
+    bins = np.searchsorted(cuts, numbers, "right")
+    is_light = np.bincount(bins, rows) * max(len(cuts), 10) <= 2 * rows.sum()
+    narrow = np.flatnonzero(is_light & (np.bincount(bins) > 1))
+    return Grid(feature, cuts, has_ranges=True, narrow=frozenset(narrow.tolist()))

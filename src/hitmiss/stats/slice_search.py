@@ -100,13 +100,13 @@ class Search:
                 max(likely, key=lambda x: x.evidence - x.cost), count, rest, whole
             )
             found.append(best)
-            aside.append(_widened(best.terms, 1))
+            aside.append(tuple(map(Term.widened, best.terms)))
             taken = count(rest.narrowed(aside[-1]), crosses)
             counts = [_less(*pair) for pair in zip(counts, taken, strict=True)]
 
         for i, own in enumerate(found):
             yield (joined := own._replace(terms=terms + own.terms))
-            core, used = _widened(own.terms, -1), {x.grid.feature for x in joined.terms}
+            core, used = tuple(map(Term.core, own.terms)), {x.grid.feature for x in joined.terms}
             fitting = (x for x in crosses if len(x) + len(used) <= self._depth)
             others = tuple(xs for xs in fitting if used.isdisjoint(x.feature for x in xs))
             if others and all(x.start < x.stop for x in core):  # a part may be far worse still
@@ -157,10 +157,6 @@ class Search:
 
 def _total(counts: Array) -> Array:
     return np.asarray(counts.reshape(len(counts), -1).sum(1))
-
-
-def _widened(terms: Slice, bins: int) -> Slice:
-    return tuple(x.widened(bins) for x in terms)
 
 
 def _less(counts: Array, taken: Array) -> Array:

@@ -38,7 +38,7 @@ class Contrast(NamedTuple):
         weight = np.maximum(weight, _TINY)
         return cls(*(slices[:2] / weight), *(whole[:2] / weight))
 
-    def at(self, places: Array) -> Contrast:
+    def at(self, places: Array | np.intp) -> Contrast:
         return Contrast(*(np.broadcast_to(x, self.right.shape)[places] for x in self))
 
     def may_exceed(self, evidence: float) -> Array:
@@ -76,5 +76,5 @@ class Contrast(NamedTuple):
         return [right, wrong, other_right, other_wrong], margins
 
 
-def _x_log_x(x: Array) -> Array:
+def _x_log_x(x: Array | float) -> Array:
     return np.asarray(x * np.log(np.maximum(x, _TINY)))
