@@ -39,7 +39,7 @@ from hitmiss.results.evaluation import Evaluation
 from hitmiss.results.slices import SearchPlan, Slices, columns_of_slices
 from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.source import Source
-from hitmiss.stats.features import FINENESS, Feature, grid_of
+from hitmiss.stats.features import FINENESS, Feature
 from hitmiss.stats.slice_search import MOST_FOUND, Cross, Found, Region, Search, Slice
 
 MOST_CROSSES, MOST_CELLS, MOST_SLICES = 5_000, 10_000_000, 1_000_000_000
@@ -163,10 +163,9 @@ class _Job:
         return result.summary.select(*keys, *ROW_COLUMNS, *values), result.notes
 
     def _search(self, samples: dict[Feature, pl.DataFrame], groups: int) -> Search:
-        sizes, confidence = range(1, self._request.depth + 1), self._request.of_labels.confidence
-        grids = {n: [grid_of(*each, FINENESS[n]) for each in samples.items()] for n in sizes}
+        confidence = self._request.of_labels.confidence
         assert confidence
-        search = Search(grids, groups, 1 - confidence)
+        search = Search(samples, self._request.depth, groups, 1 - confidence)
         slices, cells = search.slices * groups, search.cells * groups
         if slices > MOST_SLICES or cells > MOST_CELLS:
             raise OverLimit(

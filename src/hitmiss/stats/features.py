@@ -47,6 +47,10 @@ FINENESS = {
     3: Fineness(_steps(10), 10, 20),
 }
 
+# For the bounds of a slice that has been found.
+FINEST = Fineness(_steps(400), 0, 0)
+_NEAR_A_BOUND = 120
+
 
 class Runs(NamedTuple):
     """Each has the bins from `start` up to `stop`.
@@ -57,6 +61,11 @@ class Runs(NamedTuple):
     start: Array
     stop: Array
     cost: Array
+
+    def totals(self, sums: Array, axis: int) -> Array:
+        """From a value for each bin along that axis, one for each run."""
+        before = np.cumulative_sum(sums, axis=axis, include_initial=True)
+        return np.asarray(before.take(self.stop, axis) - before.take(self.start, axis))
 
 
 class Grid(NamedTuple):
@@ -118,6 +127,15 @@ class Term(NamedTuple):
         first = start > 0 and start in grid.narrow
         last = stop < grid.missing and stop - 1 in grid.narrow
         return Term(grid, start + first, stop - last)
+
+    def near_bounds(self, finest: Grid) -> Grid:
+        """A range's own cuts, and the `finest` ones in the two bins on either side of each."""
+        edges, fine = np.array([-np.inf, *self.grid.points, np.inf]), np.array(finest.points)
+        points = set()
+        for i in {self.start, self.stop} - {0, self.grid.missing}:
+            near = fine[(edges[max(i - 2, 0)] <= fine) & (fine <= edges[: i + 3][-1])]
+            points |= {edges[i], *near[:: len(near) // _NEAR_A_BOUND + 1]}
+        return Grid(self.grid.feature, tuple(sorted(map(float, points))), has_ranges=True)
 
 
 def grid_of(feature: Feature, counts: pl.DataFrame, fineness: Fineness) -> Grid:

@@ -9,17 +9,21 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from hitmiss.metrics.arrays import Array
-from hitmiss.stats.features import Grid, Term
+from hitmiss.stats.features import FINENESS, FINEST, Feature, Grid, Term, grid_of
 from hitmiss.stats.slice_tests import Contrast
 
 MOST_FOUND = 10
+# Chance alone gains a little evidence from moving a bound off its round value.
+_WORTH_MOVING = 3
+_KEPT_RUNS = 512
 
 Slice = tuple[Term, ...]
 # The grids whose bins are counted together.
@@ -54,20 +58,25 @@ class Found(NamedTuple):
 
 
 class Search:
-    """`grids` has each feature's grid, for each number of features that a slice may have.
+    """`samples` has each feature's values, for `grid_of`. A p-value must be below `level`.
 
     The correction is Bonferroni's, with weights. Groups, sizes of slice, and the crosses of one
     size get equal shares, so a simple slice needs less evidence than one of millions.
     """
 
-    def __init__(self, grids: Mapping[int, Sequence[Grid]], groups: int, level: float) -> None:
-        self._runs, self._members = cache(Grid.runs), cache(self._members_of)
+    def __init__(
+        self, samples: Mapping[Feature, pl.DataFrame], depth: int, groups: int, level: float
+    ) -> None:
+        grids = {
+            n: [grid_of(*x, FINENESS[n]) for x in samples.items()] for n in range(1, depth + 1)
+        }
+        self._runs = lru_cache(_KEPT_RUNS)(Grid.runs)
         usable = {
             size: [x for x in each if len(self._runs(x).cost)] for size, each in grids.items()
         }
         self.crosses = tuple(x for size in usable for x in combinations(usable[size], size))
-        self._finest = {grid.feature: grid for grid in grids[1]}
-        self._depth, self._level = max(grids), level
+        self._finest = cache(lambda feature: grid_of(feature, samples[feature], FINEST))
+        self._depth, self._level = depth, level
         sizes = Counter(map(len, self.crosses))
         self._costs = {size: math.log(max(groups, 1) * len(sizes) * n) for size, n in sizes.items()}
         # Those of one group.
@@ -89,6 +98,7 @@ class Search:
         found: list[Found] = []
         # A fault seldom ends at a cut, so the bins next to a range are set aside with it.
         aside: list[Slice] = []
+        cores: list[Slice] = []
         terms, spent = (parent.terms, parent.cost) if parent else ((), 0.0)
         while len(found) < MOST_FOUND:
             whole, rest = _total(counts[0]), region.narrowed(without=aside)
@@ -96,17 +106,16 @@ class Search:
             likely = [x for x in each if x and x.p_adjusted < self._level]
             if not likely:
                 break
-            best = self._sharpened(
-                max(likely, key=lambda x: x.evidence - x.cost), count, rest, whole
-            )
-            found.append(best)
+            best = max(likely, key=lambda x: x.evidence - x.cost)
+            found.append(self._sharpened(best, count, rest, whole))
             aside.append(tuple(map(Term.widened, best.terms)))
+            cores.append(tuple(map(Term.core, best.terms)))
             taken = count(rest.narrowed(aside[-1]), crosses)
             counts = [_less(*pair) for pair in zip(counts, taken, strict=True)]
 
-        for i, own in enumerate(found):
+        for i, (own, core) in enumerate(zip(found, cores, strict=True)):
             yield (joined := own._replace(terms=terms + own.terms))
-            core, used = tuple(map(Term.core, own.terms)), {x.grid.feature for x in joined.terms}
+            used = {x.grid.feature for x in joined.terms}
             fitting = (x for x in crosses if len(x) + len(used) <= self._depth)
             others = tuple(xs for xs in fitting if used.isdisjoint(x.feature for x in xs))
             if others and all(x.start < x.stop for x in core):  # a part may be far worse still
@@ -118,8 +127,8 @@ class Search:
         if not whole[:2].all():
             return None
         runs, sums = list(map(self._runs, cross)), counts
-        for grid in cross:
-            sums = np.moveaxis(sums, 1, -1) @ self._members(grid)
+        for axis in range(len(cross), 0, -1):
+            sums = runs[axis - 1].totals(sums, axis)
         contrast, spent = (
             Contrast.of(sums.reshape(len(sums), -1), whole),
             spent + self._costs[len(cross)],
@@ -138,21 +147,18 @@ class Search:
         return Found(tuple(terms), evidence[best], contrast.at(places[best]).log_p(), costs[best])
 
     def _sharpened(self, found: Found, count: Count, region: Region, whole: Array) -> Found:
-        """With each range cut on its finest grid, given the other terms. Its test stays."""
+        """With each range cut more finely, given the other terms. Its test stays as it is."""
         for i, term in enumerate(found.terms):
-            fine, terms = self._finest[term.grid.feature], found.terms
-            if term.is_range and fine != term.grid and len(self._runs(fine).cost):
-                [counts] = count(region.narrowed(terms[:i] + terms[i + 1 :]), ((fine,),))
-                best = self._best((fine,), counts, whole, 0)
-                if best and best.evidence > found.evidence + 1:
-                    terms = terms[:i] + best.terms + terms[i + 1 :]
-                    found = found._replace(terms=terms, evidence=best.evidence)
+            before, after = found.terms[:i], found.terms[i + 1 :]
+            if term.widened() != term.core():
+                cross = (term.near_bounds(self._finest(term.grid.feature)),)
+                [counts] = count(region.narrowed(before + after), (cross,))
+                best = self._best(cross, counts, whole, 0)
+                if best and best.evidence > found.evidence + _WORTH_MOVING:
+                    found = found._replace(
+                        terms=before + best.terms + after, evidence=best.evidence
+                    )
         return found
-
-    def _members_of(self, grid: Grid) -> Array:
-        """A row for each bin and a column for each run, with 1 where the run has the bin."""
-        runs, bins = self._runs(grid), np.arange(grid.size)[:, None]
-        return np.asarray((runs.start <= bins) & (bins < runs.stop), np.float64)
 
 
 def _total(counts: Array) -> Array:
