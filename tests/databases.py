@@ -61,7 +61,7 @@ class Postgres(Database):
                 return "timestamptz" if dtype.time_zone else "timestamp"
             if dtype.base_type() in (pl.List, pl.Array):
                 return f"{type_name(dtype.inner)}[]"
-            names = {pl.Float64: "float8", pl.Float32: "real", pl.Boolean: "bool"}
+            names = {pl.Float64: "float8", pl.Float32: "real", pl.Boolean: "bool", pl.Date: "date"}
             return names.get(dtype.base_type(), "text")
 
         name = f"t{next(_numbers)}"

@@ -21,11 +21,14 @@ _LAZY = {
     "Evaluation": "results.evaluation",
     "GateFailure": "gates",
     "Leaderboard": "results.leaderboard",
+    "Slices": "results.slices",
     "Tally": "tally.counts",
     "compare": "api",
     "compare_in_detail": "api",
     "count": "api",
     "evaluate": "api",
+    "find_slices": "api",
+    "find_slices_in_detail": "api",
     "install": "sql.macros",
     "leaderboard": "api",
     "leaderboard_in_detail": "api",
@@ -39,6 +42,8 @@ if _TYPE_CHECKING:
         compare_in_detail,
         count,
         evaluate,
+        find_slices,
+        find_slices_in_detail,
         leaderboard,
         leaderboard_in_detail,
         mistakes,
@@ -47,6 +52,7 @@ if _TYPE_CHECKING:
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
     from hitmiss.results.leaderboard import Leaderboard
+    from hitmiss.results.slices import Slices
     from hitmiss.sql.export import to_sql
     from hitmiss.sql.macros import install
     from hitmiss.tally.counts import Tally
@@ -72,6 +78,7 @@ __all__ = [
     "Leaderboard",
     "Metric",
     "Ops",
+    "Slices",
     "Tally",
     "argmax",
     "at_threshold",
@@ -83,6 +90,8 @@ __all__ = [
     "count",
     "evaluate",
     "expression",
+    "find_slices",
+    "find_slices_in_detail",
     "install",
     "leaderboard",
     "leaderboard_in_detail",

@@ -14,6 +14,7 @@ from hitmiss.keywords import (
     EvaluateKeywords,
     LeaderboardKeywords,
     MistakesKeywords,
+    SliceKeywords,
 )
 from hitmiss.options import DEFAULT_EXAMPLES, ROW_COLUMNS
 from hitmiss.request import COUNTING, DEFAULT_METRIC, Request
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from hitmiss.results.comparison import Comparison
     from hitmiss.results.evaluation import Evaluation
     from hitmiss.results.leaderboard import Leaderboard
+    from hitmiss.results.slices import Slices
     from hitmiss.tally.counts import Tally
 
 
@@ -207,3 +209,46 @@ def mistakes(
     return of_any(
         *_asked(MistakesKeywords, frame, options, truth=truth, prediction=prediction, n=n)
     )
+
+
+@_listing(SliceKeywords, metric=DEFAULT_METRIC, confidence=0.95)
+def find_slices(
+    source: Any = None,
+    truth: Column | None = None,
+    prediction: Column | None = None,
+    **options: Unpack[SliceKeywords],
+) -> pl.DataFrame:
+    """Where the model does worse than elsewhere, worst first. If nothing stands out, no row.
+
+    Each `slice` is an SQL condition on up to `depth` of the `features`, and works as a `where`.
+    With no features named, it uses the columns that fit, and logs which were left out.
+
+    >>> table = hm.find_slices("data/digits.parquet", "label", "predicted", features="model")
+    >>> table.select("slice", "rows").rows()
+    [("model = 'naive_bayes'", 1797)]
+    """
+    import logging
+
+    detail = find_slices_in_detail(source, truth, prediction, **options)
+    for note in detail.notes:
+        logging.getLogger("hitmiss").warning("%s", note)
+    return detail.summary
+
+
+@_listing(SliceKeywords, metric=DEFAULT_METRIC, confidence=0.95)
+def find_slices_in_detail(
+    source: Any = None,
+    truth: Column | None = None,
+    prediction: Column | None = None,
+    **options: Unpack[SliceKeywords],
+) -> Slices:
+    """`find_slices`, with notes, reports, and the number of slices that were tried.
+
+    >>> hm.find_slices_in_detail("data/digits.parquet", "label", "predicted").plan.features
+    ['model', 'fold']
+    """
+    from hitmiss.jobs.slices import as_metrics, find
+
+    given = as_metrics(dict(options))
+    named = {"truth": truth, "prediction": prediction, "metrics": given.pop("metrics")}
+    return find(*_asked(SliceKeywords, source, given, **named))

@@ -1,6 +1,6 @@
 """The options of a `Request` that each job takes, for editors, type checkers and the flags."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import polars as pl
@@ -151,6 +151,14 @@ class MistakesKeywords(_CutKeywords, _ReadingKeywords, total=False):
     weight: Column | None
     score: Column | ClassScores | Mapping[Any, Column] | None
     positive: Label | None
+
+
+class SliceKeywords(_BatchColumnKeywords, _CutKeywords, _ReadingKeywords, total=False):
+    features: str | Sequence[str] | Column | Mapping[Any, Column] | None
+    depth: int
+    metric: MetricLike
+    score: Column | ClassScores | Mapping[Any, Column] | None
+    confidence: float | None
 
 
 class SqlKeywords(_ColumnKeywords, _MetricKeywords, _CutKeywords, _CurveKeywords, total=False):

@@ -97,6 +97,8 @@ class Request:
         str | None, _column("In a row for each model and key, the model's name.", metavar="COLUMN")
     ] = None
     by: Annotated[By, _column("A group. COLUMN:hour, :day, :week or :month buckets a time.")] = None
+    features: Annotated[By, _column("A column to slice by. By default, all that fit.")] = None
+    depth: Annotated[int, _column("The most features in one slice: 1, 2 or 3.")] = 2
     weight: Annotated[IntoColumn | None, _column("Each row's weight.")] = None
     weight_kind: Annotated[
         WeightKind | None, _column("With frequency, a row stands for that many rows.")
@@ -399,7 +401,8 @@ class Request:
         """The columns that were given by name, by which a text file's header is found."""
         given = (self.truth, *self.predictions.values(), self.weight, self.cluster)
         given += (*self.scores.values(), self.model)
-        groups = (split_unit(x)[0] for x in several(self.by) if isinstance(x, str))
+        grouped = (*several(self.by), *several(self.features))
+        groups = (split_unit(x)[0] for x in grouped if isinstance(x, str))
         names = [*(x for x in given if isinstance(x, str)), *groups, *several(self.on)]
         return list(dict.fromkeys(names))
 

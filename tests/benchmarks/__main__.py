@@ -15,6 +15,7 @@ from tests.benchmarks import (
     other_frames,
     ranking,
     score_lists,
+    slices,
     uncertainty,
     warehouses,
 )
@@ -28,7 +29,7 @@ SUITES = [
     *(inputs.arrays, inputs.delta, other_frames.other_frames, other_frames.in_spark),
     *(score_lists.score_lists, decisions.decisions, joins.joins),
     *(history.saved_scores, history.saved_scores_in_warehouses, history.year),
-    *(mistakes.mistakes, mistakes.mistakes_memory),
+    *(mistakes.mistakes, mistakes.mistakes_memory, slices.slices),
 ]
 BY_NAME = {suite.__name__: suite for suite in SUITES}
 

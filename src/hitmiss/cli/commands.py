@@ -24,6 +24,7 @@ from hitmiss.keywords import (
     EvaluateKeywords,
     LeaderboardKeywords,
     MistakesKeywords,
+    SliceKeywords,
     SqlKeywords,
 )
 from hitmiss.metrics import METRICS
@@ -176,6 +177,24 @@ def mistakes(given: Given, files: Files, format: Format = None, output: Output =
 
     kind, request = _output_format(format, output, files), _request(given)
     _write(patiently(lambda: findings(files, request, kind)), kind, output)
+
+
+@_command("truth", "prediction", *SliceKeywords.__annotations__)
+def slices(
+    given: Given,
+    files: Files,
+    format: Format = None,
+    output: Output = None,
+    explain: Explain = False,
+) -> None:
+    """Find the rows in which a model does worse than elsewhere, as SQL conditions."""
+    from hitmiss.jobs import slices as job
+
+    kind = _output_format(format, output, files)
+    request = Request(**job.as_metrics(flags.options(given)))
+    if explain:
+        return _explain(lambda: job.explain(files, request))
+    _write(patiently(lambda: job.find(files, request, Doubts.refuse)).findings(), kind, output)
 
 
 @_command("truth", "prediction", "score", "top_k", "optimize", *SqlKeywords.__annotations__)

@@ -53,9 +53,7 @@ def count(source: Source, plan: Plan, route: Route) -> RawCounts:
 
 
 def with_rounded_thresholds(roles: Roles, schema: Schema) -> Roles:
-    return roles._replace(
-        predictions={k: _rounded(x, schema) for k, x in roles.predictions.items()}
-    )
+    return roles._replace(predictions={k: rounded(x, schema) for k, x in roles.predictions.items()})
 
 
 def as_read(cells: pl.LazyFrame, roles: Roles, schema: Schema) -> pl.LazyFrame:
@@ -105,7 +103,7 @@ def _distinct(table: Table, plan: Plan, rows: int) -> pl.DataFrame:
     return table.run(f"SELECT count(DISTINCT COLUMNS(*)) FROM ({head})")
 
 
-def _rounded(value: Value, schema: Schema) -> Value:
+def rounded(value: Value, schema: Schema) -> Value:
     """DuckDB widens a Float16 score, so it cannot round the threshold to match."""
     if isinstance(value, Passes) and type_of(value.field, schema) == pl.Float16:
         return value._replace(threshold=pl.Series([value.threshold]).cast(pl.Float16).item())

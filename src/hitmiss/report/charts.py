@@ -31,6 +31,10 @@ def charts(findings: Findings) -> dict[str, alt.TopLevelMixin]:
     if findings.ranked_by:
         chart = _intervals(tables["summary"], [*by, "model"], findings.ranked_by)
         return {} if chart is None else {"Models": chart}
+    if findings.is_search:
+        table = tables["summary"]
+        chart = _intervals(table, [*by, "slice"], table.columns[len(by) + 2])
+        return {} if chart is None else {"Slices": chart}
     if findings.is_comparison:
         classes = tables["per_class"].drop_nulls("difference")
         classes = classes.filter(metric="f1") if "f1" in classes["metric"] else classes

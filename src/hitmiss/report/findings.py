@@ -39,3 +39,8 @@ class Findings(NamedTuple):
     @property
     def is_comparison(self) -> bool:
         return "changes" in self.tables
+
+    @property
+    def is_search(self) -> bool:
+        """Whether the summary has the slices that a search found."""
+        return "searched" in self.tables

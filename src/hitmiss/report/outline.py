@@ -34,6 +34,7 @@ def facts(findings: Findings) -> str:
     if findings.outline:
         return findings.outline[0]
     counts = findings.tables["changes" if findings.is_comparison else "summary"]
+    counts = findings.tables.get("searched", counts)
     if findings.ranked_by:  # where every model has the same rows, and its own abstentions
         counts = counts.filter(pl.col("model") == pl.col("model").first()).drop("abstained")
     counts = _filled(counts.drop(findings.by), "rows")
@@ -60,6 +61,8 @@ def sections(findings: Findings, most: int, *, matrices: bool = True) -> list[Se
         return _comparison(findings, most)
     if findings.ranked_by:
         return _leaderboard(findings, most)
+    if findings.is_search:
+        return _search(findings, most)
     by, tables = list(findings.by), findings.tables
     found = [_summary(tables["summary"], by, most), _per_class(tables["per_class"], by, most)]
     if "change" in tables:
@@ -199,6 +202,17 @@ def _leaderboard(findings: Findings, most: int) -> list[Section]:
         f"every pair of models{' in every group' * bool(by)}."
     )
     return [section._replace(note=f"{section.note} {note}".strip())] if section.rows else []
+
+
+def _search(findings: Findings, most: int) -> list[Section]:
+    by, table = list(findings.by), findings.tables["summary"]
+    section = _section("Slices", table, [*by, "slice"], most)
+    for row, condition in zip(section.rows, table["slice"], strict=False):
+        row[len(by)] = shown.printable(condition)  # in full, to be copied
+    note = f"Each is significant at {_level(findings):.3g}, corrected for all that were tried."
+    whole = findings.tables["searched"].drop("unlabelled", "abstained", "slices_tried")
+    found = [section._replace(note=f"{section.note} {note}".strip())]
+    return [x for x in (*found, _section("All rows", whole, by, most)) if x.rows]
 
 
 def _level(findings: Findings) -> float:

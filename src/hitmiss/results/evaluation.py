@@ -21,7 +21,7 @@ from hitmiss.results.label_tables import NO_PAIRS
 from hitmiss.results.reportable import Reportable
 from hitmiss.results.scored import Scored
 from hitmiss.stats.needs import lacks_squares
-from hitmiss.stats.slices import largest_gap, worst_first
+from hitmiss.stats.worst_groups import largest_gap, worst_first
 from hitmiss.tally.counts import Tally
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ _SINGLE = (*_LABELS, "baseline_score", "candidate_score", "weight", "cluster")
 _ANSWERS = ("prediction", "predictions", "score", "baseline", "baseline_score")
 _MAY_BE_LISTS = ("score", "baseline_score", "candidate_score", "predictions")
 # These take several columns. One with no name of its own is called this.
-_SEVERAL = {"by": "group", "predictions": "model"}
+_SEVERAL = {"by": "group", "predictions": "model", "features": "feature"}
 _ONE_HOT = "For one-hot labels, pass y.argmax(axis=1). A score for each class goes in `score`."
 _ONE_COLUMN = "Pass one of its columns, such as x[:, 1]."
 

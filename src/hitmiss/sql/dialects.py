@@ -67,8 +67,11 @@ _PORTABLE = {
 # `row` is a whole row of the table {0} as one value, by whose `row_order` any rows can be sorted.
 # `columns` selects those of that `row` {0}, or else all but the columns {1}, which were added.
 # A `squarable` probability is not so small that its square raises an error.
+# `hash` is an integer made from the columns {0}. `timestamp` is the quoted time {0} as something to
+# compare with, and `offset` ends that text where it is in UTC.
 _USUAL = {"alike": "{0}", "squarable": "{0}", "item": "{0}[{1}]", "partition": "{0}"}
 _USUAL |= {"row": "{0}", "row_order": "{0}", "columns": "{0}.*"}
+_USUAL |= {"hash": "HASH({0})", "timestamp": "{0}", "offset": "+00:00"}
 _USUAL |= dict.fromkeys(("is_text", "last_place", "once", "fence", "ending"), "")
 # enum_code() does not compile for any other type, so an ENUM's values are read from its type.
 _ENUM_VALUES = "regexp_extract_all(typeof({0}), $$'(?:[^']|'')*'$$)"
@@ -112,6 +115,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "fence": " OFFSET 0",
         "row_order": 'CAST({0} AS TEXT) COLLATE "C"',
         "columns": "({0}).*",
+        "hash": "hashtextextended(CAST(ROW({0}) AS TEXT), 0)",
         "series": "generate_series(0, {0}) AS series(i)",
         "utc": "TIMESTAMP 'epoch' + FLOOR(EXTRACT(EPOCH FROM {0})) * INTERVAL '1 second'",
     },
@@ -123,6 +127,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "fail": "raise_error({0})",
         "row": "struct({0}.*)",
         "row_order": "to_json({0})",
+        "hash": "xxhash64({0})",
         "length": "array_size({0})",
         "item": "try_element_at({0}, {1})",
         "series": "range(0, {0} + 1) AS series(i)",
@@ -143,6 +148,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "alike": "accurateCast({0}, if({1}, 'Nullable(Float64)', toTypeName({0})))",
         "length": "nullIf(length({0}), 0)",  # its arrays cannot be NULL
         "series": "(SELECT number AS i FROM numbers({0} + 1)) AS series",
+        "hash": "cityHash64(toString(tuple({0})))",
+        "offset": "",  # it reads a time in the column's own zone
         "utc": "toDateTime64({0}, 6, 'UTC')",
         "hour": "toStartOfHour({0})",
         "day": "toDate({0})",
@@ -160,6 +167,7 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "fail": "ERROR({0})",
         "partition": "TO_JSON_STRING({0})",  # it cannot partition by a float
         "row_order": "TO_JSON_STRING({0})",
+        "hash": "FARM_FINGERPRINT(TO_JSON_STRING(STRUCT({0})))",
         "length": "NULLIF(ARRAY_LENGTH({0}), 0)",
         "item": "{0}[SAFE_ORDINAL({1})]",
         "series": "UNNEST(GENERATE_ARRAY(0, {0})) AS i",
@@ -191,6 +199,8 @@ _SPECIFIC: dict[DialectName, dict[str, str]] = {
         "fail": "fail({0})",
         "row": "(SELECT {0}.*)",
         "columns": "IF(TRUE, {0}).*",  # it would take a bare name for a table's
+        "hash": "from_big_endian_64(xxhash64(to_utf8(json_format(CAST(ROW({0}) AS JSON)))))",
+        "timestamp": "TIMESTAMP {0}",
         "length": "cardinality({0})",
         "item": "element_at({0}, {1})",
         "series": "(SELECT sequential_number AS i FROM TABLE(sequence(start => 0, stop => {0})))",
