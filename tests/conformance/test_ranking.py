@@ -54,7 +54,7 @@ def in_batches(request, monkeypatch):
 
     monkeypatch.setattr("hitmiss.ranking.runs.RUN_STEPS", 128)
     monkeypatch.setattr("hitmiss.ranking.runs._SAMPLES", 16)
-    monkeypatch.setattr("hitmiss.ranking.tables._PIECE", 50)
+    monkeypatch.setattr("hitmiss.ranking.tables.PIECE", 50)
     monkeypatch.setattr("hitmiss.ranking.scratch._PAGE", 8)
     monkeypatch.setattr("hitmiss.ranking.steps._LONG_LANE", 20)
     monkeypatch.setattr("hitmiss.ranking.scratch.MOST_BYTES_IN_MEMORY", most)

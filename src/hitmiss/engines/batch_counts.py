@@ -19,7 +19,13 @@ class BatchCounts:
         self._classes: list[pl.DataFrame] = []
 
     def add(self, batch: pl.DataFrame) -> None:
-        self._pairs.append(pairs(batch.lazy(), self._plan).collect())
+        from hitmiss.frames.group_numbers import counted
+
+        is_plain = len(batch) and not self._plan.weights
+        found = counted(batch[list(self._plan.roles.counted)]) if is_plain else None
+        if found is None:
+            found = pairs(batch.lazy(), self._plan).collect()
+        self._pairs.append(found.cast({"rows": self._pairs[0].schema["rows"]}))
         if sum(map(len, self._pairs)) > 2 * len(self._pairs[0]) + HOT_KEYS:
             self.cells()
 

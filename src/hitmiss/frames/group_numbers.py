@@ -83,6 +83,18 @@ class GroupNumbers:
         return narrowed(numbers.to_numpy())
 
 
+def counted(keys: pl.DataFrame) -> pl.DataFrame | None:
+    """Each combination and its `rows`, if the keys are a few small integers."""
+    if not (coded := _coded(keys)) or coded.size == 1:
+        return None
+    rows, example = np.bincount(coded.codes), np.full(coded.size, -1)
+    for codes in (coded.codes[:_SAMPLE], coded.codes):
+        example[codes] = np.arange(len(codes))
+        if np.count_nonzero(example >= 0) == np.count_nonzero(rows):
+            break
+    return keys[example[example >= 0]].with_columns(rows=rows[rows > 0])
+
+
 def _of_codes(known: Array, codes: Array) -> Array:
     are_own_numbers = np.array_equal(known, np.arange(len(known)))
     return codes.astype(known.dtype) if are_own_numbers else known.take(codes)

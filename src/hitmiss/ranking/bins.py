@@ -12,6 +12,8 @@ from hitmiss.metrics.bins import BEYOND, HUNDREDTHS
 from hitmiss.score_options import Grid, are_probabilities
 
 _HUNDREDTHS = np.array(Grid(HUNDREDTHS).values)
+# As a share of a step, three times what 32 bits can be out by.
+_NEAR = 0.005
 _ABOVE_ONE = np.nextafter(1, 2)
 
 
@@ -28,6 +30,24 @@ def bins_of(score: Array, precision: str) -> Array:
 
 
 def _of_probabilities(score: Array, precision: str) -> Array:
+    """A logarithm in 32 bits is several times as quick, and can only mislead beside an edge."""
+    if precision == "float16":
+        return _exactly(score, precision)
+    single = score.astype(np.float32)
+    with np.errstate(divide="ignore", over="ignore"):
+        steps = bins.odds_step(np.minimum(single, (1 - score).astype(np.float32)), OPS)
+    steps = np.copysign(steps, single - 0.5, out=steps)
+    found, is_near = np.zeros(len(score), np.float32), np.zeros(len(score), np.bool_)
+    for place in (steps, single * HUNDREDTHS):
+        found += (whole := np.floor(place))
+        place -= whole
+        is_near |= (place < _NEAR) | (place > 1 - _NEAR)
+    near, numbers = np.flatnonzero(is_near), found.astype(np.int32)
+    numbers[near] = _exactly(score[near], precision)
+    return numbers
+
+
+def _exactly(score: Array, precision: str) -> Array:
     nearest = (score * HUNDREDTHS + 0.5).astype(np.int32)
     edge = nearest / HUNDREDTHS
     hundredths = nearest - (edge.astype(precision, copy=False) > score)

@@ -49,7 +49,7 @@ class Binner:
         self._lock, self._is_full = threading.Lock(), False
 
     def add_rows(self, rows: Rows) -> None:
-        number = bins_of(rows.score, self._precision)
+        number = np.concatenate([bins_of(x.score, self._precision) for x in rows.pieces()])
         sums = {"expected": rows.weighed(rows.score)} if self._expected else {}
         if len(number) and (table := _Table.of(rows.lane, number)):
             self._add(table.of_rows(rows, sums))

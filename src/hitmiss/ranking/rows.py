@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hitmiss.metrics.arrays import Array
-from hitmiss.ranking.steps import SQUARES, Steps, in_order, narrowed, narrowest
+from hitmiss.ranking.steps import PIECE, SQUARES, Steps, in_order, narrowed, narrowest
 
 
 def lanes_of(group: Array, classes: int) -> Array:
@@ -44,9 +44,12 @@ class Rows:
         score = score.astype(np.float64, copy=False)
         return cls(lanes_of(group, classes), score, actual, weight, sampled)
 
-    def __getitem__(self, which: Array) -> Rows:
+    def __getitem__(self, which: slice | Array) -> Rows:
         weight = None if self.weight is None else self.weight[which]
         return Rows(self.lane[which], self.score[which], self.actual[which], weight, self.sampled)
+
+    def pieces(self) -> list[Rows]:
+        return [self[i : i + PIECE] for i in range(0, len(self.score), PIECE)] or [self]
 
     @cached_property
     def low(self) -> float:

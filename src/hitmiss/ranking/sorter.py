@@ -74,7 +74,8 @@ class Sorter:
         self.widen(rows.low, rows.high)
         # Saved groups may be scored later without those that hold other scores.
         if self._losses and (self._binner or are_probabilities(self.low, self.high)):
-            self._add_losses(rows)
+            for piece in rows.pieces():
+                self._add_losses(piece)
         if self._runs:
             self._runs.add(steps := rows.in_order())
             if self._binner:

@@ -20,13 +20,11 @@ from hitmiss.ranking import step_spreads
 from hitmiss.ranking.edges import Edges, rounded
 from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.sorter import Sorter
-from hitmiss.ranking.steps import BELOW, SIDES, SQUARES, Steps, changes, end_to_end, merged
+from hitmiss.ranking.steps import BELOW, PIECE, SIDES, SQUARES, Steps, changes, end_to_end, merged
 from hitmiss.score_options import Asked, Goal, Grid, ScoreOptions
 
 # A table's columns, among them the `lane` of each row. NaN stands for null.
 Columns = dict[str, Array]
-# Formulas run on this many steps at a time, which stay in the processor's cache.
-_PIECE = 1 << 16
 
 
 class _Found(NamedTuple):
@@ -130,7 +128,7 @@ class Tables:
     def _walk(self, block: Steps) -> _Found:
         kept = (*SIDES, *SQUARES.values(), "rows", "expected")
         binned, block = self._edges.of_steps(block.only(kept)), block.without("expected")
-        pieces = [block[i : i + _PIECE] for i in range(0, len(block), _PIECE)]
+        pieces = [block[i : i + PIECE] for i in range(0, len(block), PIECE)]
         of_verb = {}
         for verb, options in self._asked.items():
             if options.exact_metrics:
