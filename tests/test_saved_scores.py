@@ -123,8 +123,8 @@ def test_no_threshold_is_assumed_once_any_shard_has_other_scores(tmp_path):
         hm.count(frame, histogram=False, **SCORED)
 
 
-def test_a_group_of_probabilities_keeps_its_losses_beside_one_of_other_scores():
-    frame = FRAME.with_columns(pl.col("s") * (1 + 9 * pl.col("g").eq_missing(2)))
+def test_a_group_of_probabilities_keeps_its_metrics_beside_one_of_other_scores():
+    frame = FRAME.drop("p").with_columns(pl.col("s") * (1 + 9 * pl.col("g").eq_missing(2)))
     counts = hm.count(frame, by="g", **SCORED)
     rows = hm.evaluate(frame, by="g", where="g = 1", **SCORED)
     assert_like_rows(hm.evaluate(counts, where="g = 1"), rows)
@@ -220,6 +220,34 @@ def test_other_scores_do_not_merge_into_one_histogram():
     other = hm.count(FRAME, score="s", positive="ham")
     with pytest.raises(hm.HitmissError, match="differ in their score columns or classes"):
         hm.evaluate(hm.count(FRAME, **SCORED) + other, metrics="roc_auc")
+
+
+@pytest.mark.parametrize(("positive", "merges"), [("A", False), ("a", True)])
+def test_classes_that_differ_in_case_are_other_classes(positive, merges):
+    frame = pl.DataFrame({"y": ["A", "a"], "p": ["A", "a"], "s": [0.1, 0.9]})
+    both = hm.count(frame, score="s", positive="a") + hm.count(frame, score="s", positive=positive)
+    assert ("roc_auc" in hm.evaluate(both).summary) == merges
+
+
+def test_a_shard_of_na_adds_nothing_to_the_bins(tmp_path):
+    (tmp_path / "a.csv").write_text("y,s\n1,.9\n0,.1\n1,.2\n0,.5\n")
+    (tmp_path / "b.csv").write_text("y,s\nNA,.95\nNA,.96\n")
+    both = sum(hm.count(tmp_path / f"{x}.csv", score="s", positive=1) for x in "ab")
+    assert_rows(hm.evaluate(both).summary, [{"roc_auc": 0.75, "unlabelled": 2}])
+
+
+def test_a_shard_with_no_label_or_no_positive_row(engine):
+    frame, options = FRAME.drop_nulls(), {"engine": engine, "score": "s", "positive": 1}
+    unlabelled = hm.count(frame.with_columns(y=None, p=1), **options)
+    assert hm.evaluate(unlabelled).summary["unlabelled"].item() == len(frame)
+    quiet = hm.count(frame.with_columns(y=0, p=0), **options)
+    assert_rows(hm.evaluate(quiet).summary, [{"accuracy": 1.0, "roc_auc": None}])
+
+
+def test_groups_of_128_bits_are_saved(tmp_path):
+    counts = hm.count(FRAME.cast({"g": pl.Int128}), by="g", **SCORED)
+    counts.save(tmp_path / "counts.parquet")
+    assert_same(hm.evaluate(tmp_path).summary, hm.evaluate(counts).summary)
 
 
 def test_clusters_give_the_scores_no_bounds():

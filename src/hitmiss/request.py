@@ -179,7 +179,7 @@ class Request:
     ] = None
     # Whether the job is `count`, and whether the scores come from such a histogram.
     is_for_counts: bool = False
-    is_binned: bool = False
+    has_saved_scores: bool = False
     top_k: Annotated[int | None, _score("Add top-k accuracy.")] = None
     optimize: Annotated[MetricLike | None, _score("Find the best threshold for this.")] = None
     min_precision: Annotated[float | None, _score("Or the best with this precision.")] = None

@@ -107,6 +107,21 @@ def test_a_score_for_each_class(source, tmp_path):
     assert ((result.per_class["roc_auc"] - each).abs() <= result.per_class["roc_auc_error"]).all()
 
 
+def test_a_true_class_with_no_score_is_counted_and_gives_no_auc(source):
+    frame = pl.DataFrame({"y": list("abc"), "pa": [0.9, 0.2, 0.6], "pb": [0.1, 0.8, 0.4]})
+    counts = hm.count(**source(frame), score={"a": "pa", "b": "pb"})
+    assert hm.evaluate(counts).summary["accuracy"].item() == pytest.approx(2 / 3)
+    with pytest.raises(hm.HitmissError, match='the true class "c" has no score'):
+        hm.evaluate(counts, metrics="log_loss")
+
+
+def test_the_tiniest_probability_has_its_losses(source):
+    frame = pl.DataFrame({"y": [0, 1], "s": [1e-200, 1e-200]})
+    options = {"score": "s", "positive": 1}
+    for given in (source(frame) | options, {"source": hm.count(**source(frame), **options)}):
+        assert hm.evaluate(**given).summary["brier"].item() == 0.5
+
+
 def test_a_bad_weight_is_refused(source):
     frame = scored().with_columns(w=pl.when(pl.int_range(pl.len()) != 4).then("w"), y=pl.lit("ham"))
     with pytest.raises(hm.HitmissError, match='"w"'):

@@ -56,7 +56,9 @@ def of_cells(
     own = {name: x for name, x in spellings.items() if name in ("truth", *tally.how.keys)}
     cells = cells.with_columns(spelling.apply(own))
     positive = tally.named(next(iter(plan.roles.scores)), ignore_case=bool(request.ignore_case))
-    dtype = label_type({f'"{tally.how.truth}"': tally.dtype}, [positive])
+    dtype = label_type(
+        {f'"{tally.how.truth}"': tally.dtype} if tally.scored_rows else {}, [positive]
+    )
     truth = as_label(pl.col("truth"), cells.schema["truth"], dtype)
     cells = cells.with_columns(actual=truth == literal(positive, dtype)).drop_nulls("actual")
     actual, amount = pl.col("actual"), pl.col("weight" if tally.how.weighted else "rows")

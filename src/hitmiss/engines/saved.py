@@ -18,6 +18,7 @@ from hitmiss.sources.groups import as_times, passing
 from hitmiss.sources.naming import matching
 from hitmiss.sources.workspace import Workspace
 from hitmiss.tally.counts import Tally
+from hitmiss.tally.histograms import are_probabilities
 from hitmiss.tally.renames import Respelling
 
 # The buckets that each is made of. A week may lie in two months.
@@ -42,7 +43,7 @@ def as_requested(tally: Tally, request: Request, work: Workspace) -> Counted:
         groups = [_group(tally, str(x), work) for x in several(request.by)]
         check_group_names(names := [name for name, _ in groups], ())
         tally = tally if tuple(names) == how.by else tally.regrouped(dict(groups))
-    undecided = no_threshold(f'"{how.prediction}"') if how.undecided else None
+    undecided = no_threshold(f'"{how.prediction}"') if tally.how.undecided else None
     return Counted(tally, {}, undecided, unused)
 
 
@@ -53,10 +54,13 @@ def why_no_scores(tally: Tally, request: Request) -> str | None:
         return f"{start}: {tally.lost_scores}."
     if not scored:
         return (
-            f"{start}: they hold no scores, as those of format version 1 never do. Count the rows "
-            "again, with `score`."
+            f"{start}: they hold no scores, like those of format version 1 and any that were "
+            "merged with them. Count the rows again, with `score`."
         )
-    if scored.per_class or request.positive is None:
+    if scored.per_class:
+        others = set(tally.true_classes).difference(map(tally.named, scored.classes))
+        return f'{start}: the true class "{min(others)}" has no score.' if others else None
+    if request.positive is None:
         return None
     asked = tally.named(request.positive, ignore_case=bool(request.ignore_case))
     if asked == (own := tally.named(scored.classes[0])):
@@ -108,7 +112,10 @@ def _filtered(tally: Tally, where: str | pl.Expr, work: Workspace) -> Tally:
             "where they are counted."
         )
     groups = tally.cells[how.keys].unique()
-    return tally.among(groups.filter(passing(renamed(groups, how.by), where, work, how.from_text)))
+    tally = tally.among(groups.filter(passing(renamed(groups, how.by), where, work, how.from_text)))
+    if how.undecided and tally.histograms is not None and are_probabilities(tally.histograms):
+        return replace(tally, how=how._replace(undecided=False))
+    return tally
 
 
 def _group(tally: Tally, asked: str, work: Workspace) -> tuple[str, pl.Expr]:

@@ -50,7 +50,7 @@ def tables_of(tally: Tally, request: Request) -> ScoreTables:
         metrics=None if request.metrics is None else outputs,
         confidence=request.of_labels.confidence if has_bounds else None,
         cluster=None,
-        is_binned=True,
+        has_saved_scores=True,
     )
     found = score_tables_of(_Histograms(tally, own), own, tally)
     notes = [_CLUSTERS] * bool(how.cluster and request.of_labels.confidence)

@@ -209,7 +209,7 @@ def _of_summary(request: Request, low: float = 0, high: float = 1) -> ScoreOptio
         confidence=request.of_labels.confidence,
         weighted=request.weight is not None,
         weight_kind=request.weight_kind,
-        is_binned=request.is_binned,
+        is_binned=request.has_saved_scores,
     )
     options = options._replace(has_spreads=not options.per_class and request.cluster is None)
     if request.metrics is None and not are_probabilities(low, high):
@@ -320,6 +320,7 @@ def _read(
         per_class=request.has_class_scores,
         positive=named(needs_positive(request.positive)) if is_paired else None,
         listed=list(map(named, request.class_names or ())),
+        may_lack_scores=request.is_for_counts,
     )
     options, keeping = _of_summary(request), None
     if is_paired:

@@ -104,11 +104,13 @@ def of_selection(
     per_class: bool,
     positive: Label | None = None,
     listed: Sequence[Label] | None = None,
+    may_lack_scores: bool = False,
 ) -> ScoreRows:
     """The columns have their standard names. Those that are given are for errors.
 
     `scores` are by class, unless they are several models' scores for the `positive` one. If they
-    came in a list, `listed` has all of its classes.
+    came in a list, `listed` has all of its classes. If a true class `may_lack_scores`, its rows are
+    negative for every score.
     """
     schema, roles = selection.schema, score_roles(scores)
     classes = list(scores) if positive is None else [positive]
@@ -130,7 +132,9 @@ def of_selection(
         place = class_place(_label, classes, source.dtype)
         taken = [x for label, x in scores.items() if isinstance(x, str) and x == label]
         unscored = (_label.is_not_null() & pl.col("place").is_null()).any()
-        if not listed:
+        if may_lack_scores:
+            place = place.cast(pl.Int32).fill_null(-1)
+        elif not listed:
             checks.append(guard(unscored, errors.unscored_class(described(truth), taken)))
     else:
         place = (_label != rules.literal(classes[0], source.dtype)).cast(pl.Int8)

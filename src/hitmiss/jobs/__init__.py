@@ -38,8 +38,8 @@ def evaluate(given: Any, request: Request, review: Review = accept) -> Evaluatio
     found = _run(given, request)
     if found.tally.how.layout == "paired":
         raise HitmissError(tallies.TWO_PREDICTIONS)
-    if request.positive is None and (scored := found.tally.how.scores) and not scored.per_class:
-        request = replace(request, positive=scored.classes[0])
+    if request.positive is None and isinstance(found.plan, Merge):
+        request = replace(request, positive=found.tally.scored_class)
     review(doubts := Doubts(found.tally, request, found.unused, found.notes))
     notes = Notes.of(found, request, doubts)
     return Evaluation(found.tally, request, found.plan, found.ranked, found.undecided, notes)

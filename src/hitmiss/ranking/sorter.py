@@ -42,7 +42,7 @@ class Sorter:
         self.precision, self.low, self.high = precision, math.inf, -math.inf
         self._runs = runs.Runs(scratch) if needs_every_score(asked) else None
         self.ordered: Ordered | None = self._runs
-        self._is_asked, self._binner = bool(asked), saving and Binner(precision, saving)
+        self._is_asked, self._histograms = bool(asked), saving and Binner(precision, saving)
         losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
         self._losses = {x.name: x for x in (*(saving.losses if saving else ()), *losses)}
         self._spread = [x for options in asked.values() for x in options.spread_metrics]
@@ -54,8 +54,8 @@ class Sorter:
         weight = none if weighted else None
         empty = Rows(none.astype(np.int8), none, none.astype(np.bool_), weight, self.sampled)
         self._binned = [self._edges.of_steps(empty.in_order())]
-        if self._binner:
-            self._binner.add_rows(empty)
+        if self._histograms:
+            self._histograms.add_rows(empty)
 
     def edges(self, asked: Asked) -> Edges:
         grids = [options.grid for options in asked.values()]
@@ -73,18 +73,18 @@ class Sorter:
             return
         self.widen(rows.low, rows.high)
         # Saved groups may be scored later without those that hold other scores.
-        if self._losses and (self._binner or are_probabilities(self.low, self.high)):
+        if self._losses and (self._histograms or are_probabilities(self.low, self.high)):
             for piece in rows.pieces():
                 self._add_losses(piece)
         if self._runs:
             self._runs.add(steps := rows.in_order())
-            if self._binner:
-                self._binner.add_steps(steps)
+            if self._histograms:
+                self._histograms.add_steps(steps)
             return
         if self._is_asked:
             self._add_binned(self._edges.of_rows(rows))
-        if self._binner:
-            self._binner.add_rows(rows)
+        if self._histograms:
+            self._histograms.add_rows(rows)
 
     def _add_losses(self, rows: Rows) -> None:
         outcome = Outcome(rows.actual.astype(np.float64), rows.score)
@@ -107,7 +107,7 @@ class Sorter:
 
     def histograms(self, lanes: int) -> Binned | None:
         """Unless there were too many bins."""
-        steps = self._binner.steps() if self._binner else None
+        steps = self._histograms.steps() if self._histograms else None
         totals = {name: self.total(name, lanes) for name in self._totals}
         return None if steps is None else Binned(steps, totals)
 

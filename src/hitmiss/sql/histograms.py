@@ -47,7 +47,7 @@ def histograms(query: Query, limit: int, *, per_class: bool, squares: bool) -> s
     terms = {f"{x.name}_sum": x.formula(row, OPS) for x in losses}
     sums = _weighed(terms if per_class else terms | {"expected": row.probability}, "amount")
     sums |= squares_of_sides(d, ["positives_squares", "negatives_squares"]) if squares else {}
-    context |= {"step": _bin(d, _PROBABILITY), "sums": sums}
+    context |= {"step": _bin(d, _PROBABILITY), "sums": sums, "may_lack_scores": True}
     return f"{render('histograms', 'histograms', context)}\nLIMIT {limit}\n{d('ending')}"
 
 

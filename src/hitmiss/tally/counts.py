@@ -92,6 +92,16 @@ class Tally:
         return rules.classes_in(self.cells.filter(pl.col("rows") > 0), self.how.labels[:1])
 
     @property
+    def scored_class(self) -> Label | None:
+        """The class that the one saved score points to, unless only others have rows."""
+        if not (scored := self.how.scores) or scored.per_class:
+            return None
+        classes = self.classes.to_list()
+        return (
+            scored.classes[0] if self.named(scored.classes[0]) in classes or not classes else None
+        )
+
+    @property
     def scored_rows(self) -> int:
         return int(self.cells.drop_nulls(self.how.labels[0])["rows"].sum())
 
@@ -356,7 +366,7 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     for part in parts[1:]:
         shards.check_compatible(first, part)
         shards.check_compatible(of_a_kind, part)
-    if lost := histograms.why_apart(parts):
+    if lost := shards.why_scores_differ(parts):
         parts = [part.without_scores() for part in parts]
     if not all(part.how.has_squares for part in parts):
         parts = [part.without_squares() if part.how.has_squares else part for part in parts]
@@ -394,7 +404,8 @@ def _without_gaps(parts: list[Tally]) -> list[Tally]:
 
     def cleared(part: Tally) -> Tally:
         cells = part.cells.with_columns(**dict.fromkeys(part.how.labels, pl.lit(None, pl.String)))
-        return replace(part, cells=_unlabelled_cleared(cells, part.how))
+        scores = None if part.histograms is None else part.histograms.clear()
+        return replace(part, cells=_unlabelled_cleared(cells, part.how), histograms=scores)
 
     texts = (x for x in parts if x.how.from_text and x.dtype == pl.String and len(parts) > 1)
     bare = [x for x in texts if classes(x).is_in(spelling.GAPS).all()]

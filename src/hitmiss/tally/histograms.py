@@ -6,23 +6,14 @@ several rows, which add up.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
 
 import polars as pl
 
+from hitmiss.metrics.bins import BEYOND
 from hitmiss.options import Label
 from hitmiss.tally.spelling import resolve
-from hitmiss.tally.storage import SCORES, TENTHS, HowCounted, Scored, damaged
-
-
-class Holder(Protocol):
-    @property
-    def how(self) -> HowCounted: ...
-    @property
-    def inputs(self) -> tuple[str, ...]: ...
-    @property
-    def lost_scores(self) -> str | None: ...
+from hitmiss.tally.storage import SCORES, TENTHS, HowCounted, damaged
 
 
 def beside(counts: pl.DataFrame, table: pl.DataFrame, how: HowCounted) -> pl.DataFrame:
@@ -52,26 +43,9 @@ def taken_from(stored: pl.DataFrame, how: HowCounted) -> pl.DataFrame:
     return table
 
 
-def why_apart(parts: Sequence[Holder]) -> str | None:
-    """Why these counts have no histograms in common, if any of them has or had one."""
-
-    def origin(part: Holder) -> str:
-        return part.inputs[0] if part.inputs else "some counts in memory"
-
-    def traits(x: Scored) -> object:
-        return [str(name).casefold() for name in (*x.columns, *x.classes)], x.per_class, x.logits
-
-    if lost := next(filter(None, (part.lost_scores for part in parts)), None):
-        return lost
-    if not (having := [(part, part.how.scores) for part in parts if part.how.scores]):
-        return None
-    if lacking := [part for part in parts if not part.how.scores]:
-        return f"they were merged with {origin(lacking[0])}, where no scores were saved"
-    (first, own), *others = having
-    for part, scored in others:
-        if traits(scored) != traits(own):
-            return f"{origin(first)} and {origin(part)} differ in their score columns or classes"
-    return None
+def are_probabilities(table: pl.DataFrame) -> bool:
+    bins = table["bins"].list
+    return bool(((bins.min() >= -BEYOND) & (bins.max() < BEYOND)).all())
 
 
 def renamed_classes(

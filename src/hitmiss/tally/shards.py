@@ -10,7 +10,7 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.frames import labels as rules
 from hitmiss.tally import spelling
-from hitmiss.tally.storage import HowCounted
+from hitmiss.tally.storage import HowCounted, Scored
 
 
 class Shard(Protocol):
@@ -20,6 +20,8 @@ class Shard(Protocol):
     def how(self) -> HowCounted: ...
     @property
     def inputs(self) -> tuple[str, ...]: ...
+    @property
+    def lost_scores(self) -> str | None: ...
 
 
 def _origin(shard: Shard) -> str:
@@ -50,6 +52,28 @@ def check_compatible(one: Shard, other: Shard) -> None:
                 f"Cannot merge {_origin(one)} with {_origin(other)}: they differ in {trait} "
                 f"({value} against {theirs[trait]}). Count them with the same options."
             )
+
+
+def why_scores_differ(parts: Sequence[Shard]) -> str | None:
+    """Why these counts have no histograms in common, if any of them has or had one."""
+
+    def traits(x: Scored) -> object:
+        # A text file's 1 or true may be a number in one shard, and text in another.
+        classes = [{"true": "1", "false": "0"}.get(str(c).lower(), str(c)) for c in x.classes]
+        return [name.casefold() for name in x.columns], classes, x.per_class, x.logits
+
+    if lost := next(filter(None, (part.lost_scores for part in parts)), None):
+        return lost
+    if not (having := [(part, part.how.scores) for part in parts if part.how.scores]):
+        return None
+    if lacking := [part for part in parts if not part.how.scores]:
+        return f"they were merged with {_origin(lacking[0])}, where no scores were saved"
+    (first, own), *others = having
+    for part, scored in others:
+        if traits(scored) != traits(own):
+            origins = " and ".join(dict.fromkeys(map(_origin, (first, part))))
+            return f"{origins} differ in their score columns or classes, or in `logits`"
+    return None
 
 
 def common_type(parts: Sequence[Shard], keys: list[str], name: str, *, labels: bool) -> pl.DataType:

@@ -247,7 +247,7 @@ class HowCounted(NamedTuple):
 
 def as_parquet(table: pl.DataFrame, how: HowCounted) -> bytes:
     buffer, metadata = io.BytesIO(), {METADATA_KEY: how.to_json()}
-    if not how.scores:
+    if not how.scores or {pl.Int128, pl.UInt128} & set(table.dtypes):  # which Arrow lacks
         table.write_parquet(buffer, metadata=metadata)
         return buffer.getvalue()
     import pyarrow.parquet as pq
