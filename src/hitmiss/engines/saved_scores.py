@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from hitmiss.engines.scores import ScoreTables, asked_tables, score_tables_of
+from hitmiss.engines.scores import ScoreTables, asked_tables, keyed, score_tables_of
 from hitmiss.errors import HitmissError
 from hitmiss.frames.columns import Selection
 from hitmiss.frames.predictions import score_roles
@@ -25,6 +26,7 @@ from hitmiss.stats.needs import lacks_squares
 from hitmiss.tally.counts import Tally
 from hitmiss.tally.histogram_arrays import HistogramArrays
 
+_CURVE = "threshold_curve"
 _NO_ROWS = "the others need the rows, and these are counts"
 _CLUSTERS = "The scores' metrics have no bounds: counts do not keep each cluster's scores apart."
 _OWN_THRESHOLD = (
@@ -52,9 +54,18 @@ def tables_of(tally: Tally, request: Request) -> ScoreTables:
         cluster=None,
         has_saved_scores=True,
     )
-    found = score_tables_of(_Histograms(tally, own), own, tally)
+    found = score_tables_of(_Histograms(tally, own), own, tally, later=[_CURVE])
+    if found.make_curve:
+        found = found._replace(make_curve=partial(_curve, tally, own))
     notes = [_CLUSTERS] * bool(how.cluster and request.of_labels.confidence)
     return found._replace(notes=[*found.notes, *notes, *[_OWN_THRESHOLD] * bool(request.goal)])
+
+
+def _curve(tally: Tally, request: Request) -> pl.DataFrame:
+    """By far the largest table, and most reports do not show it."""
+    histograms = _Histograms(tally, request)
+    asked = {_CURVE: asked_tables(request, *histograms.extent)[_CURVE]}
+    return keyed(histograms.tables(asked)[_CURVE], tally)
 
 
 def _check(request: Request) -> None:
@@ -96,18 +107,19 @@ class _Histograms(ScoreReader):
 
     def tables(self, asked: Asked) -> dict[str, pl.DataFrame]:
         """A threshold inside a bin moves down to its edge, so that the counts at it are exact."""
-        self._has_calibration, moved = "calibration" in asked, dict(asked)
-        for verb in {"threshold_curve", "best_threshold"}.intersection(asked):
+        self._asked, moved = asked, dict(asked)
+        for verb in {_CURVE, "best_threshold"}.intersection(asked):
             if (grid := asked[verb].grid).values and at_edges(grid.values) != grid.values:
                 moved[verb] = asked[verb]._replace(grid=Grid(thresholds=at_edges(grid.values)))
         return super().tables(moved)
 
     def measured[R](self, measure: Callable[[Steps], R]) -> list[R]:
         def of_block(steps: Steps) -> R:
-            steps = self._arrays.with_expected(steps) if self._has_calibration else steps
+            steps = self._arrays.with_expected(steps) if "calibration" in self._asked else steps
             steps = steps if self._sorter.sampled else steps.without(*SQUARES.values())
             steps = Steps(steps.lane, lower_edges(steps.score), steps.sums)
-            self._sorter.add_loss_spreads(steps)
+            if "score_summary" in self._asked:
+                self._sorter.add_loss_spreads(steps)
             return measure(steps.running())
 
         return self._arrays.measured(of_block)

@@ -58,10 +58,14 @@ class ScoreTables(NamedTuple):
     metrics: list[Metric]
     summary: pl.DataFrame
     per_class: pl.DataFrame | None = None
-    curve: pl.DataFrame | None = None
+    make_curve: Callable[[], pl.DataFrame] | None = None
     calibration: pl.DataFrame | None = None
     best_threshold: pl.DataFrame | None = None
     notes: Sequence[str] = ()
+
+    @property
+    def curve(self) -> pl.DataFrame | None:
+        return self.make_curve() if self.make_curve else None
 
 
 class Ranker(Protocol):
@@ -119,14 +123,16 @@ def read_again(
     return read(_rows(source, plan, values))
 
 
-def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
+def score_tables_of(
+    ranker: Ranker, request: Request, tally: Tally, later: Sequence[str] = ()
+) -> ScoreTables:
+    """The caller makes the tables that are for `later`."""
     if request.paired_scores:
         return _compared(ranker, request, tally)
     keys, low, high = tally.how.keys, *ranker.extent
     options = _of_summary(request, low, high)
-    tables = {
-        k: _keyed(x, tally) for k, x in ranker.tables(asked_tables(request, low, high)).items()
-    }
+    asked = {k: x for k, x in asked_tables(request, low, high).items() if k not in later}
+    tables = {k: keyed(x, tally) for k, x in ranker.tables(asked).items()}
     named = partial(tally.named, ignore_case=bool(request.ignore_case))
     classes = request.of_labels.resolved(named)
     if options.per_class:
@@ -136,7 +142,7 @@ def score_tables_of(ranker: Ranker, request: Request, tally: Tally) -> ScoreTabl
         found = ScoreTables(
             options.metrics,
             tables["score_summary"].drop(ROW_COLUMNS),
-            curve=tables["threshold_curve"],
+            make_curve=partial(tables.__getitem__, "threshold_curve"),
             calibration=tables.get("calibration"),
             best_threshold=tables.get("best_threshold"),
         )
@@ -155,12 +161,12 @@ def _with_bounds(
 
     of_classes, of_groups, notes, keys = None, None, [], tally.how.keys
     if options.has_spreads and isinstance(ranker, ScoreReader):
-        of_classes = _keyed(score_bounds.from_sums(ranker, options), tally)
+        of_classes = keyed(score_bounds.from_sums(ranker, options), tally)
     elif options.spread_metrics or not options.has_spreads:
         if not isinstance(reader := ranker.with_rows(), str):
             tally.check_unchanged(len(reader.kept))
             both = score_bounds.from_rows(reader, options, classes.labels)
-            of_classes, of_groups = (_keyed(x, tally) for x in both)
+            of_classes, of_groups = (keyed(x, tally) for x in both)
         elif tally.how.cluster:
             raise _refusal(reader)
         else:
@@ -183,7 +189,7 @@ def _compared(ranker: Ranker, request: Request, tally: Tally) -> ScoreTables:
     if needing(options.metrics, "losses"):
         reader.check_probabilities()
     summary, notes = score_bounds.compared(reader, options)
-    return ScoreTables(options.metrics, _keyed(summary, tally), notes=notes)
+    return ScoreTables(options.metrics, keyed(summary, tally), notes=notes)
 
 
 def _balanced(request: Request) -> list[Metric]:
@@ -195,7 +201,7 @@ def _refusal(reason: str) -> OverLimit:
     return OverLimit(f"Clusters and paired tests of scores need every row, but {reason}.")
 
 
-def _keyed(table: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+def keyed(table: pl.DataFrame, tally: Tally) -> pl.DataFrame:
     keys = tally.how.keys
     table = table.rename(dict(zip(table.columns, keys, strict=False)))
     return table.cast({key: tally.cells.schema[key] for key in keys})

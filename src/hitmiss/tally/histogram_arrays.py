@@ -56,14 +56,15 @@ class HistogramArrays:
         self._how, self._classes = how, len(how.scores.classes)
         numbers = GroupNumbers(pl.Schema({key: table.schema[key] for key in how.keys}))
         group = numbers.of(table).astype(np.int32) if len(table) else np.empty(0, np.int32)
-        self.groups, self.totals = numbers.groups, dict[str, Array]()
+        filled = table["bins"].is_not_null().arg_true().to_numpy()
+        filled = filled[group[filled].argsort(kind="stable")]
+        self.groups, self._group, self.totals = numbers.groups, group[filled], dict[str, Array]()
         for name in (x for x in how.score_lists if x not in how.bin_lists):
             sums = np.zeros((len(numbers), _width(name, self._classes)))
-            np.add.at(sums, group, _flat(table[name]).reshape(-1, sums.shape[1]))
+            np.add.at(sums, self._group, _Lists(table[name], filled)[:].reshape(-1, sums.shape[1]))
             self.totals[name] = sums.ravel()
-        order = group.argsort(kind="stable")
-        self._table, self._order, self._group = table[how.bin_lists], order, group[order]
-        self._sizes = table["bins"].list.len().to_numpy().astype(np.int64)[order]
+        self._lists = {_OF_STEPS.get(x, x): _Lists(table[x], filled) for x in how.bin_lists}
+        self._sizes = table["bins"].list.len()[filled].cast(pl.Int64).to_numpy()
         bins = table["bins"]
         self.ends: tuple[int, int] = bins.list.min().min(), bins.list.max().max()  # type: ignore[assignment]
         if self.ends[0] is not None and max(map(abs, self.ends)) > FARTHEST:
@@ -93,8 +94,7 @@ class HistogramArrays:
         return steps.with_sums(expected=expected[:-1])
 
     def _block(self, start: int, stop: int) -> Steps:
-        rows = self._table[self._order[start:stop]]
-        lists = {_OF_STEPS.get(x.name, x.name): _flat(x) for x in rows}
+        lists = {name: x[start:stop] for name, x in self._lists.items()}
         lane = (self._group[start:stop] * self._classes).repeat(self._sizes[start:stop])
         number = lists.pop("bins")
         if not all(x.min(initial=0) >= 0 for x in lists.values()):
@@ -106,18 +106,30 @@ class HistogramArrays:
         return summed(Steps(lane, number, lists))
 
 
+class _Lists:
+    """Some `rows` of a column of lists, where they lie. A slice has their items, end to end."""
+
+    def __init__(self, column: pl.Series, rows: Array) -> None:
+        chunks = [x.to_arrow() for x in column.get_chunks()]
+        if any(x.values.null_count for x in chunks):
+            raise damaged(f'"{column.name}" has a null')
+        self._items = [x.values.to_numpy() for x in chunks]
+        offsets = [x.offsets.to_numpy() for x in chunks]
+        chunk = np.arange(len(chunks)).repeat([len(x) for x in chunks])
+        ends = (np.concatenate([x[part] for x in offsets]) for part in (slice(-1), slice(1, None)))
+        self._spans = np.column_stack([chunk, *ends])[rows]
+
+    def __getitem__(self, rows: slice) -> Array:
+        lists = (self._items[i][start:stop] for i, start, stop in self._spans[rows].tolist())
+        return np.concatenate([self._items[0][:0], *lists])
+
+
 def _count(groups: pl.DataFrame) -> int:
     return len(groups) if groups.width else 1
 
 
 def _width(name: str, classes: int) -> int:
     return TENTHS if name == "score_sums" else classes
-
-
-def _flat(lists: pl.Series) -> Array:
-    if (items := lists.explode(empty_as_null=False)).has_nulls():
-        raise damaged(f'"{lists.name}" has a null')
-    return items.to_numpy()
 
 
 def _ordered(lane: Array, number: Array) -> Array:

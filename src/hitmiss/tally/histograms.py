@@ -1,7 +1,7 @@
 """The histograms of scores that counts may hold, as a table and as one column of their file.
 
 The table has the groups' keys, and the lists that `HowCounted.score_lists` names. A group may have
-several rows, which add up.
+several rows, which add up. Rows of nulls stay as they were read, since dropping them copies the rest.
 """
 
 from __future__ import annotations
@@ -34,11 +34,12 @@ def taken_from(stored: pl.DataFrame, how: HowCounted) -> pl.DataFrame:
     lists, dtype = how.score_lists, stored.schema[SCORES]
     if dtype != pl.Struct({name: pl.List(item) for name, item in lists.items()}):
         raise damaged(f'"{SCORES}" does not have the lists {", ".join(lists)}')
-    table = stored.select(*how.keys, SCORES).drop_nulls(SCORES).unnest(SCORES)
+    table = stored[[*how.keys, SCORES]].unnest(SCORES)
     sizes = dict.fromkeys(how.bin_lists, table["bins"].list.len())
     for name in lists:
         expected = TENTHS if name == "score_sums" else len(how.scores.classes)
-        if not table[name].list.len().eq_missing(sizes.get(name, expected)).all():
+        is_right = (table[name].list.len() == sizes.get(name, expected)).fill_null(False)
+        if not (is_right | stored[SCORES].is_null()).all():
             raise damaged(f'a list of "{name}" has the wrong length')
     return table
 

@@ -26,6 +26,7 @@ _SINCE_VERSION_2 = ("baseline", "weight_kind", "has_squares", "cluster")
 # These are stored only where they are set.
 _OPTIONAL = ("scores", "undecided")
 SCORES, TENTHS = "scores", 10
+_FEW_A_BIN = 16
 
 
 class Cutoff(NamedTuple):
@@ -252,16 +253,24 @@ def as_parquet(table: pl.DataFrame, how: HowCounted) -> bytes:
         return buffer.getvalue()
     import pyarrow.parquet as pq
 
-    # As differences, which Polars does not write, a histogram takes a third of the room.
+    # Differences, which Polars does not write, take the least room. But a dictionary is far quicker
+    # to read, and as small while a bin has few rows.
+    name = how.saved_names[SCORES]
+    is_thin = table["rows"].sum() < _FEW_A_BIN * table[name].struct["bins"].list.len().sum()
     encodings = {
-        f"{how.saved_names[SCORES]}.{name}.list.element": "DELTA_BINARY_PACKED"
-        if dtype.is_integer()
-        else "BYTE_STREAM_SPLIT"
-        for name, dtype in how.score_lists.items()
+        f"{name}.{x}.list.element": "BYTE_STREAM_SPLIT"
+        if dtype.is_float()
+        else "DELTA_BINARY_PACKED"
+        for x, dtype in how.score_lists.items()
+        if not (is_thin and dtype == pl.Int64)
     }
-    rows = table.to_arrow().replace_schema_metadata(metadata)
+    counts = [f"{name}.{x}.list.element" for x in how.score_lists]
     pq.write_table(
-        rows, buffer, compression="zstd", use_dictionary=False, column_encoding=encodings
+        table.to_arrow().replace_schema_metadata(metadata),
+        buffer,
+        compression="zstd",
+        use_dictionary=[x for x in counts if x not in encodings],
+        column_encoding=encodings,
     )
     return buffer.getvalue()
 
