@@ -1,7 +1,7 @@
 """The histograms of scores that counts may hold, as a table and as one column of their file.
 
 The table has the groups' keys, and the lists that `HowCounted.score_lists` names. A group may have
-several rows, which add up. Rows of nulls stay as they were read, since dropping them copies the rest.
+several rows, which add up. A file's rows of nulls stay, since dropping them copies the rest.
 """
 
 from __future__ import annotations
