@@ -9,7 +9,7 @@ import polars as pl
 
 from hitmiss.fields import ArgMax, Passes, Roles, Scan, Value
 from hitmiss.frames.counting import Weights
-from hitmiss.tally.counts import most_pairs_in
+from hitmiss.tally.cells import most_pairs_in
 
 if TYPE_CHECKING:
     from hitmiss.tally.arrays import Codes

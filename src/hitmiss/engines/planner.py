@@ -17,7 +17,7 @@ from hitmiss.frames.labels import check_weight_kind, is_text
 from hitmiss.request import Request
 from hitmiss.sources.naming import type_of
 from hitmiss.sources.source import Declined, Source
-from hitmiss.tally.counts import most_pairs_in
+from hitmiss.tally.cells import most_pairs_in
 
 # For each value of `matrix` but True, how many pairs may be kept.
 _MOST_PAIRS = {False: 0, "few": 20_000, None: limits.FEW_PAIRS}

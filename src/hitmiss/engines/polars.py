@@ -17,7 +17,7 @@ from hitmiss.frames.predictions import argmax, passes
 from hitmiss.frames.score_expressions import is_outside
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source
-from hitmiss.tally.counts import most_pairs
+from hitmiss.tally.cells import most_pairs
 
 # Polars adds up about this many keys in place. Rows with other keys wait in memory.
 HOT_KEYS = 1 << 16

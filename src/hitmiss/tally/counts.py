@@ -15,6 +15,7 @@ from hitmiss.frames.columns import Selection, renamed
 from hitmiss.frames.counting import fold
 from hitmiss.options import Label, check_group_names
 from hitmiss.tally import histograms, shards, spelling
+from hitmiss.tally.cells import either, scored_cells, unlabelled_cleared, with_types
 from hitmiss.tally.choice import collected, suits_arrays
 from hitmiss.tally.renames import Respelling
 from hitmiss.tally.storage import SCORES, Cutoff, HowCounted, as_parquet
@@ -85,7 +86,7 @@ class Tally:
         """The classes of the scored rows, in order."""
         if self.codes:
             return self.arrays().classes().alias("truth")
-        return rules.classes_in(_scored(self.cells), self.how.labels)
+        return rules.classes_in(scored_cells(self.cells), self.how.labels)
 
     @property
     def true_classes(self) -> pl.Series:
@@ -211,7 +212,7 @@ class Tally:
         return replace(self, how=self.how._replace(cutoff=cutoff))
 
     def as_type(self, dtype: pl.DataType) -> Tally:
-        cells = _cast(self.cells, dict.fromkeys(self.how.labels, dtype))
+        cells = with_types(self.cells, dict.fromkeys(self.how.labels, dtype))
         return self if cells is self.cells else replace(self, cells=cells)
 
     def without_squares(self) -> Tally:
@@ -262,7 +263,7 @@ class Tally:
                 )
             how = how._replace(cutoff=Cutoff(cutoff.threshold, yes, no))
         from_text = how.from_text or spelling.were_typed(spellings, how.labels)
-        cells = _unlabelled_cleared(self.cells.with_columns(spelling.apply(spellings)), how)
+        cells = unlabelled_cleared(self.cells.with_columns(spelling.apply(spellings)), how)
         own = self._with_scores_renamed(spellings, respelling.new_name)
         return own._summed(cells, how._replace(from_text=from_text, scores=own.how.scores))
 
@@ -286,8 +287,8 @@ class Tally:
         elif negative is None:
             is_positive = truth.cast(dtype) == rules.literal(positive, dtype)
             positive, negative, dtype = str(positive), f"not {positive}", pl.String()
-            truth = _either(is_positive, positive, negative, dtype)
-        prediction = _either(pl.col("prediction"), positive, negative, dtype)
+            truth = either(is_positive, positive, negative, dtype)
+        prediction = either(pl.col("prediction"), positive, negative, dtype)
         cells = self.cells.with_columns(truth=truth.cast(dtype), prediction=prediction)
         return self._summed(cells, self.how._replace(cutoff=None))
 
@@ -316,30 +317,6 @@ class Tally:
     def _summed(self, cells: pl.DataFrame, how: HowCounted) -> Tally:
         """`cells` has a row for each of the present ones, in their order."""
         return replace(self, cells=cells, how=how).summed()
-
-
-def most_pairs(rows: int, groups: int, classes: int) -> int:
-    """The size of a confusion matrix, as far as it can be told without counting its pairs."""
-    return min(rows, groups * classes * classes)
-
-
-def most_pairs_in(cells: pl.DataFrame, keys: Sequence[str]) -> int:
-    """`most_pairs` of counts in either layout."""
-    scored = _scored(cells)
-    labels = scored["label"] if "label" in cells else scored["truth"].append(scored["prediction"])
-    classes = labels.n_unique() - labels.has_nulls()
-    groups = cells[keys[0]].n_unique() if len(keys) == 1 else cells.n_unique(keys) if keys else 1
-    return most_pairs(int(cells["rows"].sum()), groups, classes)
-
-
-def _scored(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.drop_nulls("truth") if "truth" in cells and cells["truth"].has_nulls() else cells
-
-
-def _unlabelled_cleared(cells: pl.DataFrame, how: HowCounted) -> pl.DataFrame:
-    """Of rows that have lost their truth, only the number is kept."""
-    is_scored = pl.col(how.labels[0]).is_not_null()
-    return cells.with_columns(pl.col(x) * is_scored for x in how.amounts if x != "rows")
 
 
 def stored(table: pl.DataFrame, how: HowCounted, inputs: Sequence[str]) -> Tally:
@@ -383,9 +360,11 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     for key, name in names.items():
         together = how.labels if key in how.labels else [key]
         types[key] = shards.common_type(parts, together, name, labels=key in how.labels)
-    cells = pl.concat(_cast(part.cells, types).select(parts[0].cells.columns) for part in parts)
+    cells = pl.concat(
+        with_types(part.cells, types).select(parts[0].cells.columns) for part in parts
+    )
     of_keys = {key: types[key] for key in how.keys}
-    scores = [_cast(x.histograms, of_keys) for x in parts if x.histograms is not None]
+    scores = [with_types(x.histograms, of_keys) for x in parts if x.histograms is not None]
     total = Tally(cells, how, histograms=pl.concat(scores) if scores else None, lost_scores=lost)
     if from_text and (unified := shards.unified_groups(cells, how.keys)):
         total = total._changed(lambda table: table.with_columns(unified))
@@ -405,7 +384,7 @@ def _without_gaps(parts: list[Tally]) -> list[Tally]:
     def cleared(part: Tally) -> Tally:
         cells = part.cells.with_columns(**dict.fromkeys(part.how.labels, pl.lit(None, pl.String)))
         scores = None if part.histograms is None else part.histograms.clear()
-        return replace(part, cells=_unlabelled_cleared(cells, part.how), histograms=scores)
+        return replace(part, cells=unlabelled_cleared(cells, part.how), histograms=scores)
 
     texts = (x for x in parts if x.how.from_text and x.dtype == pl.String and len(parts) > 1)
     bare = [x for x in texts if classes(x).is_in(spelling.GAPS).all()]
@@ -425,19 +404,3 @@ def _all_clusters(parts: list[Tally], *, from_text: bool) -> Clusters | None:
     ids = [replace(p, cells=x.ids.to_frame("id")) for p, x in zip(parts, clusters, strict=True)]
     dtype = shards.common_type(ids, ["id"], str(parts[0].how.cluster), labels=False)
     return stacked(clusters, [len(part.cells) for part in parts], dtype, from_text=from_text)
-
-
-def _either(condition: pl.Expr, yes: Label, no: Label, dtype: pl.DataType) -> pl.Expr:
-    return (
-        pl.when(condition)
-        .then(rules.literal(yes, dtype))
-        .when(~condition)
-        .then(rules.literal(no, dtype))
-    )
-
-
-def _cast(cells: pl.DataFrame, types: dict[str, pl.DataType]) -> pl.DataFrame:
-    changed = {key: dtype for key, dtype in types.items() if cells[key].dtype != dtype}
-    return (
-        cells.with_columns(pl.col(key).cast(t) for key, t in changed.items()) if changed else cells
-    )

@@ -15,7 +15,7 @@ from hitmiss.engines.native.histograms import ROWS_PER_CELL, add_rows, cells_at
 from hitmiss.frames.counting import OUTCOMES, SQUARES, Weights
 from hitmiss.sources.buffers import Floats, Ints, copied, narrowest, only, pooled
 from hitmiss.sources.source import Declined
-from hitmiss.tally.counts import most_pairs
+from hitmiss.tally.cells import most_pairs
 
 # Pairs are quickest while their table stays in the processor's cache.
 _CACHED_CELLS = 1 << 17
