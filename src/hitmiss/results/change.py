@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,20 +18,16 @@ from hitmiss.options import check_group_names, key_names
 from hitmiss.report import shown
 from hitmiss.results.label_tables import NO_PAIRS
 from hitmiss.results.matching import places
-from hitmiss.results.scored import Scored, Tables
+from hitmiss.results.score_origins import likeness
+from hitmiss.results.scored import BINNING_ERRORS, Scored, Tables
+from hitmiss.score_options import SAVED_METRICS
 from hitmiss.stats.needs import NO_SQUARES, lacks_squares
 
 _VALUES = ("then", "now", "difference", "difference_low", "difference_high")
-_NO_SCORES = (
-    "needs its rows, or counts that were made with the same `score` and hold its histogram."
-)
 _NO_CLUSTERS = "It was counted without `cluster`, so its intervals would be too narrow."
-# The column that bounds the error of each binned metric.
-_BINNING_ERRORS = {
-    x.name: Output(x.metric.binning_error, x.average).name
-    for x in every_output(METRICS.values())
-    if x.metric.binning_error
-}
+_OF_HISTOGRAMS = {x.name for x in every_output(METRICS[name] for name in SAVED_METRICS)}
+# An AUC from bins that may be further off than this has a note.
+_NOTABLE_ERROR = 0.005
 
 
 class History(NamedTuple):
@@ -41,6 +37,7 @@ class History(NamedTuple):
     name: str
     inputs: Sequence[str]
     notes: Iterable[str]
+    is_evaluation: bool
 
 
 class Change:
@@ -49,15 +46,19 @@ class Change:
         self._now, self._then, self.history = now, history.scored, history
         self._from_text = now.counts.how.from_text or self._then.counts.how.from_text
         self._gaps = self._unmatched()
+        self._scores = likeness(now, self._then, is_evaluation=history.is_evaluation)
 
     @property
     def _outputs(self) -> list[Output]:
         return _rates(self._now.options.summary_columns())
 
+    @property
+    def _names(self) -> list[str]:
+        return [x.name for x in self._outputs] + _score_metrics(self._now)
+
     @cached_property
     def summary(self) -> pl.DataFrame:
-        names = [x.name for x in self._outputs] + _score_metrics(self._now)
-        return self._table(names, *(x.summary for x in self._sides))
+        return self._table(self._names, *(x.summary for x in self._sides))
 
     @cached_property
     def per_class(self) -> pl.DataFrame:
@@ -67,9 +68,8 @@ class Change:
 
     def notes(self, judge: gates.Judge, sizes: pl.Series) -> list[str]:
         """`sizes` are those of the present's groups."""
-        names = [x.name for x in self._outputs] + _score_metrics(self._now)
         causes: dict[str, list[str]] = {}
-        for name in names:
+        for name in self._names:
             if why := self._why_absent(name):
                 causes.setdefault(f"The change leaves out {{}}: the history {why}", []).append(name)
         for output in (x for x in self._outputs if not self._why_absent(x.name)):
@@ -77,7 +77,8 @@ class Change:
                 if why := self._why_unbounded(side, output):
                     note = f"The {word} gives no interval for the change in {{}}. {why}"
                     causes.setdefault(note, []).append(output.name)
-        found = [note.format(listing(names)) for note, names in causes.items()]
+        found = [note.replace("{}", listing(names), 1) for note, names in causes.items()]
+        found += filter(None, [self._scores.note, *self._of_bins()])
         _ = self._sides  # whose bounds may bring notes
         found += [f"In the history: {x}" for x in self._then.notes if x not in self._now.notes]
         earlier = self._sizes_then(self._now.tables.summary, self._now.by)
@@ -87,14 +88,15 @@ class Change:
 
     def evidence(self, gate: gates.Gate, plain: gates.Gate, now: gates.Evidence) -> gates.Evidence:
         """For a gate on a drop, from what the present has for the `plain` gate on its metric."""
-        name, by, is_of_scores = plain.metric, list(now.by), plain.metric in self._now.score_names
-        output = None if is_of_scores else self._now.options.output_named(name)
-        if why := self._why_absent(name):
+        name, by = plain.metric, list(now.by)
+        output = None if self._now.is_of_scores(name) else self._now.options.output_named(name)
+        is_measured = output or name in self._now.score_names  # else counts may yet give it
+        if why := self._why_absent(name) if is_measured else self._scores.obstacle:
             raise HitmissError(f"Cannot gate on {gate.text}: for {name}, the history {why}")
-        if output.metric.is_count if output else name not in _score_metrics(self._now):
+        if output.metric.is_count if output else not _is_metric(name, self._now):
             raise HitmissError(f"Cannot gate on {gate.text}: {name} is not a rate. Gate on one.")
         try:
-            if why := output and gate.bound and self._why_unbounded(self._then, output):
+            if why := gate.bound and self._why_unbounded(self._then, output):
                 raise HitmissError(why)
             then = self._then.holding(plain, self._matched(by), self._now.level())
         except HitmissError as error:
@@ -108,7 +110,7 @@ class Change:
         return now._replace(table=table, sizes=sizes.to_series())
 
     def _table(self, names: list[str], now: pl.DataFrame, then: pl.DataFrame) -> pl.DataFrame:
-        names = [name for name in names if name in now and name in then]
+        names = [x for x in names if x in now and x in then and not self._why_absent(x)]
         return renamed(self._differences(now, then, names, self._now.by), self._now.by)
 
     @cached_property
@@ -122,26 +124,48 @@ class Change:
         wanted = [x for x in self._outputs if not self._why_absent(x.name)]
         bounded = [x for x in wanted if not self._why_unbounded(side, x)]
         if bounded == wanted and wanted:
-            return side.with_scores(side.of_labels(wanted, side.by, self._now.level()))
+            return side.with_scores(side.of_labels(wanted, side.by, self._now.level()), bounds=True)
         tables = side.of_labels(wanted, side.by, None)
         if bounded:  # the rows are in the same order
             bounds = side.of_labels(bounded, side.by, self._now.level())
             tables = Tables(*(x.with_columns(y) for x, y in zip(tables, bounds, strict=True)))
-        return side.with_scores(tables)
+        return side.with_scores(tables, bounds=True)
 
     def _why_absent(self, name: str) -> str | None:
-        if name in self._now.score_names:
-            return None if name in self._then.score_names else _NO_SCORES
+        if self._now.is_of_scores(name):
+            if self._scores.obstacle or name in self._then.score_names:
+                return self._scores.obstacle
+            if name in _OF_HISTOGRAMS:
+                return "has scores that are not probabilities, or was evaluated without it."
+            return "holds its scores in bins, and that needs its rows."
         needs_pairs = self._now.options.output_named(name).metric.needs == "pairs"
         return NO_PAIRS if needs_pairs and self._then.counts.how.layout == "classes" else None
 
-    def _why_unbounded(self, side: Scored, output: Output) -> str | None:
+    def _of_bins(self) -> Iterator[str]:
+        """A note on each side whose scores are too crowded for their bins."""
+        if self._scores.obstacle or not self._now.scores:
+            return
+        for side, word in ((self._now, "present"), (self._then, "history")):
+            errors = (x for x in side.tables.summary if x.name in BINNING_ERRORS.values())
+            most = max((x for column in errors for x in column.drop_nulls()), default=0)
+            if most > _NOTABLE_ERROR:
+                yield (
+                    f"The {word}'s roc_auc is from bins, and may be off by up to {most:.3f}. The "
+                    "change's interval allows for that, but the difference does not."
+                )
+
+    def _why_unbounded(self, side: Scored, output: Output | None) -> str | None:
+        """None stands for a metric of scores."""
         how = side.counts.how
         if lacks_squares(how):
             return NO_SQUARES
         if self._now.counts.how.cluster and not how.cluster:
             return _NO_CLUSTERS
-        if how.layout == "classes" and not (output.is_proportion or output.is_of_one_class):
+        if (
+            output
+            and how.layout == "classes"
+            and not (output.is_proportion or output.is_of_one_class)
+        ):
             return f"That {NO_PAIRS}"
         return None
 
@@ -227,10 +251,13 @@ def _rates(outputs: list[Output]) -> list[Output]:
 
 
 def _score_metrics(side: Scored) -> list[str]:
-    """The columns of scores that are metrics, and not their keys, bounds or errors."""
-    others = {*side.counts.how.keys, "label", *_BINNING_ERRORS.values()}
-    names = dict.fromkeys(side.score_names)
-    return [x for x in names if x not in others and x.rpartition("_")[2] not in (*BOUNDS, "se")]
+    return [x for x in dict.fromkeys(side.score_names) if _is_metric(x, side)]
+
+
+def _is_metric(column: str, side: Scored) -> bool:
+    """Of a table of scores, as opposed to a key, a bound or an error."""
+    others = (*side.counts.how.keys, "label", *BINNING_ERRORS.values())
+    return column not in others and column.rpartition("_")[2] not in (*BOUNDS, "se")
 
 
 def _reach(table: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series, pl.Series]:
@@ -240,5 +267,4 @@ def _reach(table: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series, pl.Ser
         table.get_column(x, default=unknown).cast(float)
         for x in (name, f"{name}_low", f"{name}_high")
     )
-    error = table[x].fill_null(0) if (x := _BINNING_ERRORS.get(name, "")) and x in table else 0
-    return value, value - low + error, high - value + error
+    return value, value - low, high - value

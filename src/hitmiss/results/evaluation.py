@@ -155,7 +155,7 @@ class Evaluation(Reportable):
         scored, by, label = self.scored, [] if gate.overall else self.by, gate.one_class
         gates.check_labels(self.classes, scored.options.labels or ())
         tables = scored.holding(gate, by, scored.level())
-        known = [] if label is None or gate.metric in scored.score_names else self.classes.to_list()
+        known = [] if label is None or scored.is_of_scores(gate.metric) else self.classes.to_list()
         if known and label is not None and scored.named(label) not in known:
             raise unknown("class", label, known)
         summary, per_class = (renamed(x, by) for x in tables)
