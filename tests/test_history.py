@@ -155,7 +155,53 @@ def test_a_log_against_its_own_past():
         "1 of the present's 2"
         in hm.evaluate(both, against_where="day <= '2026-03-03'", **options).notes[0]
     )
-    assert "rows of the present" in hm.evaluate(both, **options).notes[0]
+    assert hm.evaluate(both, **options).change.equals(result.change)
+
+
+@pytest.mark.parametrize("kind", ["frame", "expression", "files", "counts"])
+def test_a_time_filter_alone_leaves_the_history_the_other_rows(kind, tmp_path):
+    both, where = pl.concat([THEN, NOW]), "day >= '2026-03-03' AND g = 1"
+    source = history = hm.count(both, by=["day", "g"]) if kind == "counts" else both
+    if kind == "expression":
+        where = (pl.col("g") == 1) & (pl.col("day") >= date(2026, 3, 3))
+    if kind == "files":
+        both[:100].write_csv(tmp_path / "early.csv")
+        both[100:].write_csv(source := tmp_path / "late.csv")
+        history = tmp_path / "*.csv"
+    result, then = hm.evaluate(source, by=[], where=where, against=history), THEN.filter(g=1)
+    assert value(result, "then") == pytest.approx(sk.accuracy_score(then["y"], then["p"]))
+    assert result.notes == []
+
+
+@pytest.mark.parametrize("kind", ["rows", "recoded", "saved", "counts"])
+def test_the_history_leaves_out_the_presents_own_part(kind, tmp_path):
+    parts = history = [hm.count(x) for x in (THEN, NOW)]
+    options = {"encoding": "utf-16"} if kind == "recoded" else {}
+    if kind != "counts":
+        ending = "csv" if options else "parquet"
+        paths, history = [tmp_path / f"{x}.{ending}" for x in "ab"], tmp_path / f"*.{ending}"
+        for rows, counts, path in zip((THEN, NOW), parts, paths, strict=True):
+            rows.write_parquet(path) if kind == "rows" else counts.save(path)
+            if options:
+                path.write_text(rows.write_csv(), "utf-16")
+        parts = paths
+    result = hm.evaluate(parts[1], against=history, **options)
+    assert value(result, "then") == pytest.approx(sk.accuracy_score(THEN["y"], THEN["p"]))
+    assert "leaves out what the present has too" in result.notes[0]
+    with pytest.raises(hm.HitmissError, match="a part of it"):
+        hm.evaluate(history, against=parts[0], **options)
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_the_history_leaves_out_the_counts_of_the_presents_rows(is_saved, tmp_path):
+    history = [hm.count(x, by="day", weight="w") for x in (THEN, NOW)]
+    for i, counts in enumerate(history):
+        counts.save(tmp_path / f"{i}.parquet")
+    result = hm.evaluate(NOW, weight="w", against=tmp_path if is_saved else history)
+    then = sk.accuracy_score(THEN["y"], THEN["p"], sample_weight=THEN["w"])
+    assert value(result, "then") == pytest.approx(then)
+    assert "leaves out what the present has too" in result.notes[0]
+    assert hm.evaluate(NOW, against=[hm.count(x) for x in (THEN, NOW, NOW)]).notes == []
 
 
 def test_groups_that_come_and_go():
@@ -179,6 +225,27 @@ def test_the_command(cli):
     for kind in ("table", "csv", "markdown"):
         assert "difference" in cli(*command, "--format", kind).stdout
     assert "one of the inputs" in cli(*command, "--format", "csv", "-o", "old1.parquet").stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "new.parquet --against old1.parquet old2.parquet",
+        "new.parquet --against new.parquet old1.parquet old2.parquet",
+        "--beta 1 --against old1.parquet old2.parquet --overall new.parquet",
+        "--against old1.parquet --against old2.parquet new.parquet",
+    ],
+)
+def test_a_glob_that_the_shell_has_expanded(arguments, cli):
+    for name, rows in (("old1", THEN[:100]), ("old2", THEN[100:]), ("new", NOW)):
+        hm.count(rows).save(f"{name}.parquet")
+    found = json.loads(cli("report", *arguments.split(), "--format", "json").stdout)["change"][0]
+    assert [found["then"], found["now"]] == [(x["y"] == x["p"]).mean() for x in (THEN, NOW)]
+
+
+def test_files_that_may_be_either_side_are_refused(cli):
+    run = cli("report", "--against", "old1.parquet", "old2.parquet", "new.parquet")
+    assert (run.exit_code, "Name the present first" in run.stderr) == (2, True)
 
 
 SMALL = pl.DataFrame({"g": [None] * 4 + ["b"], "y": [0, 1, 0, 1, 1], "p": [0, 1, 0, 1, 0]})

@@ -12,7 +12,9 @@ import polars as pl
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import split_unit
-from hitmiss.jobs.history_filter import Filter, carried_over, schema_of
+from hitmiss.jobs import history_overlap as overlap
+from hitmiss.jobs.history_filter import Filter, carried_over, chooses_a_time, schema_of, spoken
+from hitmiss.jobs.history_request import alike, check_counted_alike, with_change_level, without
 from hitmiss.jobs.opening import opened
 from hitmiss.options import several
 from hitmiss.request import Request
@@ -20,25 +22,19 @@ from hitmiss.results.change import History
 from hitmiss.results.evaluation import Evaluation
 from hitmiss.results.matching import are_times, places
 from hitmiss.results.scored import Scored
-from hitmiss.score_options import BUDGETS
-from hitmiss.sources.joins import Joined
 from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.listing import list_files
 from hitmiss.sources.naming import matching
 from hitmiss.sources.source import Source
 from hitmiss.sources.workspace import Workspace
-from hitmiss.stats.needs import lacks_squares
 from hitmiss.tally import shards
 from hitmiss.tally.counts import Tally
-from hitmiss.tally.storage import HowCounted
 
 type Evaluate = Callable[[Source, Request], Evaluation]
 # How to read a source that does not say so itself.
 _READING = ("format", "table", "encoding", "header", "nulls", "connection", "dialect")
-_CRITERIA = ("optimize", "min_precision", "min_recall", "fp_cost", "fn_cost", *BUDGETS)
-# What is asked of counts. The rest is settled where they are counted.
-_SCORING = ("labels", "order", "zero_division", "beta", "resamples", "seed", "ignore_case")
 _OWN_PAST = "Choose the earlier rows with `against_where` (--against-where)."
+_ITSELF = f"The history is the source itself, or a part of it, which hides a change. {_OWN_PAST}"
 _CHOSEN = (
     "A threshold that is chosen on the present rows would flatter them against a history. Choose "
     "it on the history, and give it as `threshold` (--threshold)."
@@ -46,35 +42,47 @@ _CHOSEN = (
 
 
 def evaluate_against(given: Any, asked: Request, evaluate: Evaluate) -> Evaluation:
-    history, request = asked.against, replace(asked, against=None, against_where=None)
+    history, request = asked.against, without(asked, "against", "against_where")
     earlier = history.scored if isinstance(history, Evaluation) else None
     if request.goal and request.may_cut and request.threshold is None:
         raise HitmissError(_CHOSEN)
     with ExitStack() as stack:
+
+        def open_history(rows: Any) -> Source:
+            with _in_the_history():
+                if earlier and earlier.chosen and earlier.chosen.no_counts:
+                    raise HitmissError(earlier.chosen.no_counts)
+                return stack.enter_context(opened(rows, _to_open(rows, request)))
+
         source = past = stack.enter_context(opened(given, request))
         if not _is_same(given, history):
-            with _in_the_history():
-                rows = earlier.counts if earlier else history
-                past = stack.enter_context(opened(rows, _to_open(rows, request)))
-        result = evaluate(source, request)
-        where, notes = _filter(asked, source, past, is_shared=not _is_in_memory(history))
-        now, (groups, times) = result.scored, _groups(result, request, past)
+            past = open_history(earlier.counts if earlier else history)
+        result = evaluate(source, with_change_level(request, source))
+        now, inputs, parts = result.scored, past.files, overlap.parts_of(history, past)
+        own, notes = overlap.read_by(source, parts), list[str]()
+        is_shared = past is source or bool(own)
+        if not is_shared and isinstance(past, SavedCounts) and len(parts) > 1:
+            own = overlap.counted_from(now.counts, parts, past)
+        if 0 < len(own) < len(parts) and not (is_shared and chooses_a_time(asked.where, source)):
+            past, is_shared = open_history([x for x in parts if x not in own]), False
+            notes.append(overlap.left_out(own))
+        where, on_filter = _filter(asked, source, past, is_shared=is_shared)
+        groups, times = _groups(result, request, past)
         with _in_the_history():
-            if earlier and earlier.chosen and earlier.chosen.no_counts:
-                raise HitmissError(earlier.chosen.no_counts)
-            alike = replace(
-                _alike(request, now, past, earlier), where=where, by=groups, histogram=False
-            )
-            found = evaluate(past, alike)
+            scoring = alike(request, now, past, earlier)
+            scoring = replace(scoring, where=where, by=groups, histogram=False)
+            found = evaluate(past, scoring)
         then = found.scored
         _check_comparable(now, then, where)
-        if _is_in_memory(history) and _files(source) & _files(past) and _are_twins(now, then):
+        may_be_own = overlap.is_in_memory(history) and overlap.share_files(source, past)
+        if may_be_own and overlap.are_twins(now.counts, then.counts):
             raise HitmissError(f"The history was counted from the present's own rows. {_OWN_PAST}")
         if earlier:
-            then.inherit(earlier, is_filtered=where is not None)
-        notes += _shared_times(result, times, past, alike, evaluate)
+            then.inherit(earlier, now, is_filtered=where is not None)
+        notes += on_filter + _shared_times(result, times, past, scoring, evaluate)
     notes += [f"In the history: {x}" for x in found.doubts if x not in result.doubts]
-    return result.beside(History(then, str(past), past.files, notes))
+    name = str(past) if where is None else f"{past}, where {spoken(where)}"
+    return result.beside(History(then, name, inputs, notes, is_evaluation=bool(earlier)))
 
 
 @contextmanager
@@ -92,16 +100,6 @@ def _is_same(one: Any, other: Any) -> bool:
     return len(ours) == len(theirs) and all(are_alike)
 
 
-def _is_in_memory(history: Any) -> bool:
-    """Whether it is counts, whose files are not read now, and whose filter is not known."""
-    return any(isinstance(x, Tally | Evaluation) for x in several(history))
-
-
-def _files(source: Source) -> set[str]:
-    own = source.sides["predictions"] if isinstance(source, Joined) else source
-    return set(map(os.path.realpath, own.files))
-
-
 def _to_open(history: Any, request: Request) -> Request:
     """Parquet and tables in memory need none of the options that the present may."""
     paths = [os.fspath(x) for x in several(history) if isinstance(x, str | os.PathLike)]
@@ -109,38 +107,27 @@ def _to_open(history: Any, request: Request) -> Request:
     if paths and "-" not in paths and any(getattr(request, x) is not None for x in _READING):
         with Workspace(paths) as work, suppress(HitmissError):
             is_typed = list_files(work, paths, None)[1] == "parquet"
-    return _without(request, *_READING) if is_typed else request
-
-
-def _without(request: Request, *names: str) -> Request:
-    return replace(request, **dict.fromkeys(names))  # type: ignore[arg-type]
+    return without(request, *_READING) if is_typed else request
 
 
 def _filter(
     asked: Request, source: Source, past: Source, *, is_shared: bool
 ) -> tuple[Filter, list[str]]:
-    """`is_shared` says whether a file that both have gives both the same rows."""
-    where, notes = asked.against_where, list[str]()
-    if where is None:
-        where, notes = carried_over(asked.where, source, past)
-    shared = _files(source) & _files(past) if is_shared else set()
-    is_itself = past is source or (bool(shared) and _files(source) == _files(past))
-    if is_itself and _is_same_filter(where, asked.where):
-        raise HitmissError(f"The history is the source itself, so nothing can change. {_OWN_PAST}")
-    if asked.against_where is None and (is_itself or shared):
-        notes.append(f"The history holds rows of the present, which hides a change. {_OWN_PAST}")
-    return where, notes
+    """`is_shared` says that the history has rows of the present's source."""
+    if asked.against_where is None:
+        if is_shared and not chooses_a_time(asked.where, source):
+            raise HitmissError(_ITSELF)
+        return carried_over(asked.where, source, past, is_shared=is_shared)
+    if is_shared and _is_same_filter(asked.against_where, asked.where):
+        raise HitmissError(_ITSELF)
+    note = "The present holds rows of the history, which hides a change. Choose it with `where`."
+    return asked.against_where, [note] * (is_shared and asked.where is None)
 
 
 def _is_same_filter(one: Filter, other: Filter) -> bool:
     if isinstance(one, pl.Expr) and isinstance(other, pl.Expr):
         return one.meta.eq(other)
     return str(one).split() == str(other).split()
-
-
-def _are_twins(now: Scored, then: Scored) -> bool:
-    ours, theirs = (x.counts.roll_up().by_class().table for x in (now, then))
-    return ours.equals(theirs)
 
 
 def _groups(result: Evaluation, request: Request, past: Source) -> tuple[list[Any], dict[str, Any]]:
@@ -163,94 +150,27 @@ def _groups(result: Evaluation, request: Request, past: Source) -> tuple[list[An
     return [matching(name, schema_of(past)) for name in names], times
 
 
-def _alike(request: Request, now: Scored, past: Source, earlier: Scored | None) -> Request:
-    """The request that scores a history as the present was scored."""
-    how = now.counts.how
-    positive = how.cutoff.positive if how.cutoff and request.positive is None else request.positive
-    if not isinstance(past, SavedCounts):
-        return replace(_without(request, *_CRITERIA), positive=positive, **_columns(request, now))
-    theirs = past.tallies[0].how
-    _check_counted_alike(how, theirs)
-    if (
-        earlier
-        and now.scores
-        and earlier.scores
-        and earlier.options.positive != now.options.positive
-    ):
-        raise HitmissError(
-            "Its scores are for another `positive` class. Evaluate it with this one."
-        )
-    has_pairs = all(x.how.layout != "classes" for x in past.tallies)
-    has_bounds = has_pairs and not any(lacks_squares(x.how) for x in past.tallies)
-    has_bounds &= bool(theirs.cluster or not how.cluster)
-    relabel = None if earlier and earlier.is_relabelled else request.relabel
-    if any(new != old and new in (relabel or {}) for old, new in (relabel or {}).items()):
-        raise HitmissError(
-            "`relabel` would move these counts' classes twice if they were counted with it. Pass "
-            "hm.evaluate(history, relabel=...), with {} if they were, or pass its rows."
-        )
-    is_frequency = how.weight_kind == "frequency" and not theirs.weight_kind
-    return Request(
-        **{name: getattr(request, name) for name in _SCORING},
-        positive=positive,
-        relabel=relabel,
-        costs=request.costs if has_pairs else None,
-        confidence=now.options.confidence if has_bounds else None,
-        weight_kind="frequency" if is_frequency else None,
-    )
-
-
-def _columns(request: Request, now: Scored) -> dict[str, Any]:
-    """Where the present is counts, the columns that they were made from."""
-    if not now.is_merged:
-        return {}
-    how = now.counts.how
-    columns = {"truth": how.truth, "weight": how.weight, "cluster": how.cluster}
-    answers: dict[str, Any] = {"prediction": how.prediction}
-    if how.cutoff:
-        answers = {"prediction": None, "score": how.prediction, "negative": how.cutoff.negative}
-        answers["threshold"] = how.cutoff.threshold
-    return columns | answers | {"weight_kind": how.weight_kind}
-
-
-def _check_counted_alike(now: HowCounted, then: HowCounted) -> None:
-    def made(how: HowCounted) -> str:
-        if not how.cutoff:
-            return "a column of predicted labels"
-        return f'"{how.cutoff.positive}" at a threshold of {how.cutoff.threshold!r}'
-
-    if made(now).lower() != made(then).lower():
-        raise HitmissError(
-            f"Its predictions are {made(then)}, but the present's are {made(now)}. Make both with "
-            "the same `positive` class and `threshold`, or from predicted labels."
-        )
-    if now.weighted != then.weighted:
-        raise HitmissError(
-            f"It has {'weights' if then.weighted else 'no weights'}, unlike the present. Give "
-            "`weight` for both, or for neither."
-        )
-
-
 def _check_comparable(now: Scored, then: Scored, where: Filter) -> None:
     if not then.counts.scored_rows:
         why = "has no scored row. Give one with true labels"
         if where is not None:
-            why = f"has no scored row that meets {where}. Give it its own filter, `against_where`"
+            why = f"has no scored row that meets {spoken(where)}"
+            why += ". Give it its own filter, `against_where`"
         raise HitmissError(f"The history {why}.")
     with _in_the_history():
-        _check_counted_alike(now.counts.how, then.counts.how)
+        check_counted_alike(now.counts.how, then.counts.how)
         sides = {"the present": now.counts, "the history": then.counts}
         parts = [Tally(x.classes.to_frame("truth"), x.how, (name,)) for name, x in sides.items()]
         shards.common_type(parts, ["truth"], now.counts.how.truth, labels=True)
 
 
 def _shared_times(
-    result: Evaluation, times: dict[str, Any], past: Source, alike: Request, evaluate: Evaluate
+    result: Evaluation, times: dict[str, Any], past: Source, scoring: Request, evaluate: Evaluate
 ) -> list[str]:
     """A note on the time buckets in which both sides have rows."""
     if not times:
         return []
-    plain = _without(alike, "confidence", "top_k", "cluster", "costs", "bins", "thresholds")
+    plain = without(scoring, "confidence", "top_k", "cluster", "costs", "bins", "thresholds")
     try:
         then = evaluate(past, replace(plain, by=list(times.values()), metrics=[], gated=())).summary
         ours, theirs = (x.filter(pl.col("rows") > 0) for x in (result.summary, then))

@@ -26,15 +26,26 @@ class _Part(NamedTuple):
     fields: list[Field]
 
 
-def carried_over(where: Filter, present: Source, history: Source) -> tuple[Filter, list[str]]:
-    """The history's filter, and notes on what it lacks. A part on time only chooses the present."""
+def chooses_a_time(where: Filter, source: Source) -> bool:
+    parts = [] if where is None else _parts(where, source)
+    return any(_is_time(field, source) for part in parts for field in part.fields)
+
+
+def carried_over(
+    where: Filter, present: Source, history: Source, *, is_shared: bool
+) -> tuple[Filter, list[str]]:
+    """The history's filter, and notes on what it lacks.
+
+    The parts on time only choose the present. A history that `is_shared` gets the other rows.
+    """
     if where is None:
         return None, []
-    parts, kept, notes = _parts(where, present), [], []
+    parts, kept, of_time, notes = _parts(where, present), [], [], []
     for part in parts:
         others = [x.name for x in part.fields if not _is_time(x, present)]
         lacking = listing([x for x in others if not lookup(x, schema_of(history))])
         if len(others) < len(part.fields):
+            of_time.append(part.condition)
             notes += [
                 f"A part of `where` tests {listing(others)} together with a time, so the history "
                 f"is not held to it. If the two must be alike in that, {_OWN_FILTER}."
@@ -52,11 +63,24 @@ def carried_over(where: Filter, present: Source, history: Source) -> tuple[Filte
             )
     if len(kept) == len(parts):
         return where, notes
-    if not kept:
-        return None, notes
-    return " AND ".join(map(str, kept)) if isinstance(where, str) else pl.all_horizontal(
-        kept
-    ), notes
+    if is_shared:
+        chosen = _all(of_time)
+        if isinstance(chosen, pl.Expr):
+            kept.append(~chosen)
+        else:
+            kept.append(f"NOT ({chosen})" if len(of_time) > 1 else f"NOT {chosen}")
+    return _all(kept) if kept else None, notes
+
+
+def _all(conditions: list[str | pl.Expr]) -> str | pl.Expr:
+    if isinstance(conditions[0], str):
+        return " AND ".join(map(str, conditions))
+    return pl.all_horizontal(conditions)
+
+
+def spoken(where: Filter) -> str:
+    """On one line."""
+    return " ".join(str(where).replace("\n)", ")").split())
 
 
 def schema_of(source: Source) -> Schema:
