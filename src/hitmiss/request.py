@@ -180,6 +180,8 @@ class Request:
     # Whether the job is `count`, and whether the scores come from such a histogram.
     is_for_counts: bool = False
     has_saved_scores: bool = False
+    # Without `confidence`, the level of those bounds of scores that need no row to be kept.
+    change_level: float | None = None
     top_k: Annotated[int | None, _score("Add top-k accuracy.")] = None
     optimize: Annotated[MetricLike | None, _score("Find the best threshold for this.")] = None
     min_precision: Annotated[float | None, _score("Or the best with this precision.")] = None

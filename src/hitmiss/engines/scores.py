@@ -146,11 +146,15 @@ def score_tables_of(
             calibration=tables.get("calibration"),
             best_threshold=tables.get("best_threshold"),
         )
-    if options.confidence:
+    if request.of_labels.confidence or (options.confidence and _has_sums(ranker, options)):
         found = _with_bounds(found, ranker, options._replace(k=request.top_k), tally, classes)
     if needing(options.parts, "losses") and not ranker.are_whole:
         found = found._replace(notes=[*found.notes, _NOT_WHOLE])
     return _with_positive(found, options, keys, classes.positive)
+
+
+def _has_sums(ranker: Ranker, options: ScoreOptions) -> bool:
+    return options.has_spreads and not isinstance(ranker, InSql)
 
 
 def _with_bounds(
@@ -212,7 +216,7 @@ def _of_summary(request: Request, low: float = 0, high: float = 1) -> ScoreOptio
         request.score_metrics,
         request.bins,
         per_class=request.has_class_scores,
-        confidence=request.of_labels.confidence,
+        confidence=request.of_labels.confidence or request.change_level,
         weighted=request.weight is not None,
         weight_kind=request.weight_kind,
         is_binned=request.has_saved_scores,
@@ -331,7 +335,7 @@ def _read(
     options, keeping = _of_summary(request), None
     if is_paired:
         options.names()  # which refuses an average before a row is read
-    if options.confidence and (is_paired or is_fetched or not options.has_spreads):
+    if request.of_labels.confidence and (is_paired or is_fetched or not options.has_spreads):
         refusal = _refusal if is_paired or roles.cluster else None
         keeping = Keeping(roles.cluster is not None, request.top_k, refusal)
     is_alone = not (is_paired or (is_fetched and not _balanced(request)))

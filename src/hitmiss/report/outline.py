@@ -112,7 +112,13 @@ def _summary(summary: pl.DataFrame, by: list[str], most: int) -> Section:
 
 
 def _change(findings: Findings, most: int) -> Section:
-    section = _section("Change", findings.tables["change"], [*findings.by, "metric"], most)
+    table, cut = findings.tables["change"], ""
+    if len(table) > most:
+        cut = f"The {most} of {len(table):,} rows that most surely moved. JSON and CSV have all."
+        surely = pl.max_horizontal("difference_low", -pl.col("difference_high"))
+        moved = pl.coalesce(surely, pl.col("difference").abs())
+        table = table.sort(moved, descending=True, nulls_last=True, maintain_order=True)
+    section = _section("Change", table, [*findings.by, "metric"], most, cut)
     note = (
         f"Now minus then, with its {100 - 100 * _level(findings):g}% interval. "
         f"The history is {shown.printable(str(findings.history))}."
