@@ -54,12 +54,12 @@ def charts(findings: Findings) -> dict[str, alt.TopLevelMixin]:
     times = [name for name in by if tables["summary"].schema[name] in (pl.Date, pl.Datetime)]
     if times and not findings.is_comparison:
         found["Trend"] = _trend(tables["summary"], by, times[0])
-    if "curve" in tables:
+    if (curve := findings.curve()) is not None:
         found["ROC curve"] = _lines(
-            tables["curve"], by, "false_positive_rate", "recall", "threshold"
+            curve, by, "false_positive_rate", "recall", "threshold"
         )
         found["Precision and recall"] = _lines(
-            tables["curve"], by, "recall", "precision", "threshold"
+            curve, by, "recall", "precision", "threshold"
         )
     if "calibration" in tables:
         found["Calibration"] = _lines(tables["calibration"], by, "mean_score", "observed", "low")

@@ -11,7 +11,7 @@ from hitmiss.options import Label
 
 
 class Findings(NamedTuple):
-    """`matrix` and `slices` are called only by the writers that show them."""
+    """`matrix`, `slices` and `curve` are called only by the writers that show them."""
 
     title: str
     by: Sequence[str]
@@ -19,6 +19,7 @@ class Findings(NamedTuple):
     tables: Mapping[str, pl.DataFrame]
     matrix: Callable[[], pl.DataFrame] | None = None
     slices: Callable[[], tuple[pl.DataFrame, pl.DataFrame]] | None = None
+    curve: Callable[[], pl.DataFrame | None] = lambda: None
     inputs: Sequence[str] = ()
     notes: Sequence[str] = ()
     lists_matrix: bool = False
@@ -34,7 +35,9 @@ class Findings(NamedTuple):
     def listed(self) -> Mapping[str, pl.DataFrame]:
         """The tables for other programs, with the confusion matrix if it was asked for."""
         more = {"confusion_matrix": self.matrix()} if self.lists_matrix and self.matrix else {}
-        return {**self.tables, **more}
+        scores = {"curve": self.curve(), "calibration": self.tables.get("calibration")}
+        others = {name: x for name, x in self.tables.items() if name not in scores}
+        return others | {name: x for name, x in scores.items() if x is not None} | more
 
     @property
     def is_comparison(self) -> bool:

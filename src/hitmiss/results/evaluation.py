@@ -94,7 +94,7 @@ class Evaluation(Reportable):
             cells.lazy(), how.by, None, scored.options, weighted=how.weighted
         ).collect()
 
-    @property
+    @cached_property
     def curve(self) -> pl.DataFrame | None:
         """With one `score` column, its `threshold_curve`, by default in 100 steps."""
         return self._score_table("curve")
@@ -210,12 +210,12 @@ class Evaluation(Reportable):
                         "change",
                         "change_per_class",
                         "best_threshold",
-                        "curve",
                         "calibration",
                     )
                     if (table := getattr(self, name)) is not None
                 },
             },
+            curve=lambda: self.curve,
             matrix=(lambda: self.confusion_matrix) if has_matrix else None,
             slices=(lambda: (self.slices(), self.gap())) if has_slices else None,
             inputs=self._inputs,
