@@ -20,7 +20,7 @@ from hitmiss.request import Request
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
 from hitmiss.tally.histogram_arrays import table_of
-from hitmiss.tally.storage import Scored
+from hitmiss.tally.storage import SavedScores
 
 # The keys of each group, and what is kept of their scores.
 type Found = tuple[pl.DataFrame, Binned]
@@ -37,7 +37,7 @@ def with_histograms(
             f"they fill more than {plan.most_bins:,} bins, which takes `count` or histogram=True"
         )
     named, scores = partial(tally.named, ignore_case=bool(request.ignore_case)), plan.roles.scores
-    scored = Scored(
+    scored = SavedScores(
         columns=tuple(x.name for x in scores.values()),
         classes=tuple(map(named, scores)),
         per_class=request.has_class_scores,

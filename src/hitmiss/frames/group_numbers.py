@@ -92,7 +92,8 @@ def counted(keys: pl.DataFrame) -> pl.DataFrame | None:
         example[codes] = np.arange(len(codes))
         if np.count_nonzero(example >= 0) == np.count_nonzero(rows):
             break
-    return keys[example[example >= 0]].with_columns(rows=rows[rows > 0])
+    found: pl.DataFrame = keys[example[example >= 0]]
+    return found.with_columns(rows=rows[rows > 0])
 
 
 def _of_codes(known: Array, codes: Array) -> Array:

@@ -55,12 +55,8 @@ def charts(findings: Findings) -> dict[str, alt.TopLevelMixin]:
     if times and not findings.is_comparison:
         found["Trend"] = _trend(tables["summary"], by, times[0])
     if (curve := findings.curve()) is not None:
-        found["ROC curve"] = _lines(
-            curve, by, "false_positive_rate", "recall", "threshold"
-        )
-        found["Precision and recall"] = _lines(
-            curve, by, "recall", "precision", "threshold"
-        )
+        found["ROC curve"] = _lines(curve, by, "false_positive_rate", "recall", "threshold")
+        found["Precision and recall"] = _lines(curve, by, "recall", "precision", "threshold")
     if "calibration" in tables:
         found["Calibration"] = _lines(tables["calibration"], by, "mean_score", "observed", "low")
     return {title: chart for title, chart in found.items() if chart is not None}

@@ -10,7 +10,7 @@ import polars as pl
 from hitmiss.errors import HitmissError
 from hitmiss.frames import labels as rules
 from hitmiss.tally import spelling
-from hitmiss.tally.storage import HowCounted, Scored
+from hitmiss.tally.storage import HowCounted, SavedScores
 
 
 class Shard(Protocol):
@@ -57,7 +57,7 @@ def check_compatible(one: Shard, other: Shard) -> None:
 def why_scores_differ(parts: Sequence[Shard]) -> str | None:
     """Why these counts have no histograms in common, if any of them has or had one."""
 
-    def traits(x: Scored) -> object:
+    def traits(x: SavedScores) -> object:
         # A text file's 1 or true may be a number in one shard, and text in another.
         classes = [{"true": "1", "false": "0"}.get(str(c).lower(), str(c)) for c in x.classes]
         return [name.casefold() for name in x.columns], classes, x.per_class, x.logits

@@ -37,7 +37,7 @@ class Cutoff(NamedTuple):
     negative: Label | None
 
 
-class Scored(NamedTuple):
+class SavedScores(NamedTuple):
     """Whose scores the histograms hold. Unless `per_class`, the one class is the positive one.
 
     `are_whole` says whether each row's scores of the classes added up to 1.
@@ -79,7 +79,7 @@ class HowCounted(NamedTuple):
     weight_kind: WeightKind | None = None
     has_squares: bool = False
     cluster: str | None = None
-    scores: Scored | None = None
+    scores: SavedScores | None = None
     undecided: bool = False
 
     @property
@@ -184,7 +184,7 @@ class HowCounted(NamedTuple):
                 stored["cutoff"] = Cutoff(**cutoff | {"threshold": float(cutoff["threshold"])})
             if scores := stored.get("scores"):
                 lists = {name: tuple(scores[name]) for name in ("columns", "classes")}
-                stored["scores"] = Scored(**scores | lists)
+                stored["scores"] = SavedScores(**scores | lists)
             how = cls(**stored)
         except HitmissError:
             raise
@@ -217,7 +217,7 @@ class HowCounted(NamedTuple):
             "cluster": self.cluster is None
             or (isinstance(self.cluster, str) and self.layout != "classes"),
             "scores": self.scores is None
-            or (isinstance(self.scores, Scored) and self.scores.is_sound()),
+            or (isinstance(self.scores, SavedScores) and self.scores.is_sound()),
             "undecided": isinstance(self.undecided, bool),
             "cutoff": cutoff is None
             or (
