@@ -12,7 +12,14 @@ from hitmiss.engines.sql import as_read, with_rounded_thresholds
 from hitmiss.fields import ArgMax, Field, Passes, Roles, Scan, Value, quoted
 from hitmiss.frames.columns import Selection, column
 from hitmiss.frames.counting import Labelled, labelled
-from hitmiss.frames.examples import Found, confidence, examples, in_one_read, in_two_reads
+from hitmiss.frames.examples import (
+    IS_MISTAKE,
+    Found,
+    confidence,
+    examples,
+    in_one_read,
+    in_two_reads,
+)
 from hitmiss.frames.labels import as_label, is_text, literal
 from hitmiss.frames.predictions import score_roles
 from hitmiss.frames.scales import position
@@ -51,13 +58,16 @@ class Search(NamedTuple):
         values: dict[str, Value] = {**roles.cell, **scores, "row": Field(("hitmiss_row",))}
         values |= {"weight": roles.weight} if roles.weight else {}
 
+        wrong = self.tally.decided().cells.filter(IS_MISTAKE)
+        most = int(wrong["rows"].clip(upper_bound=self.n).sum())
+
         def choose(row: pl.Expr) -> pl.DataFrame:
             rows = self._labelled(standard_rows(frame.with_columns(hitmiss_row=row), values))
             schema = rows.rows.collect_schema()
             if each := [as_score(pl.col(x), schema[x], "") for x in scores]:
                 sureness = confidence(each, self._decided_classes(), _prediction, rows.dtype)
                 rows = rows._replace(rows=rows.rows.with_columns(confidence=sureness))
-            return examples(rows, self.n)
+            return examples(rows, self.n, most=most)
 
         return (
             in_two_reads(choose, frame.select(columns))

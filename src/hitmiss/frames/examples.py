@@ -26,6 +26,7 @@ _BATCH_ROWS = 1 << 17
 # Rows that lie further apart are fetched by a read each.
 _GAP = 1 << 20
 _truth, _prediction, _confidence, _row = map(pl.col, ("truth", "prediction", "confidence", "row"))
+IS_MISTAKE = _truth.is_not_null() & _truth.ne_missing(_prediction)
 
 
 def confidence(
@@ -42,13 +43,13 @@ def confidence(
     )
 
 
-def examples(source: Labelled, n: int, *checks: pl.Expr) -> pl.DataFrame:
+def examples(source: Labelled, n: int, *checks: pl.Expr, most: int | None = None) -> pl.DataFrame:
     """Up to `n` mistakes of each pair: the most confident and, among equals, the first.
 
-    Polars would hold every mistake to find them in a group-by. Every scored row is checked.
+    Polars would hold every mistake to find them in a group-by. Every scored row is checked,
+    unless counts have told the `most` examples that there can be, which may end the search early.
     """
-    scored = _truth.is_not_null()
-    is_mistake = scored & _truth.ne_missing(_prediction)
+    scored, is_mistake = _truth.is_not_null(), IS_MISTAKE
     if source.weight:
         is_mistake &= pl.col("weight") > 0
     of_scored = {x: pl.when(scored).then(x) for x in (*source.fractional, "weight")}
@@ -56,7 +57,7 @@ def examples(source: Labelled, n: int, *checks: pl.Expr) -> pl.DataFrame:
         is_mistake = pl.when(*guards).then(is_mistake)
     pair = [*source.keys, "truth", "prediction"]
     mistakes = source.rows.filter(is_mistake).select(*pair, pl.col("^(confidence|row)$"))
-    best = _Best(mistakes.collect_schema(), pair, n)
+    best = _Best(mistakes.collect_schema(), pair, n, most)
     with plain_errors():
         mistakes.sink_batches(best.add, chunk_size=_BATCH_ROWS)
     return best.settled().sort(pair, nulls_last=True, maintain_order=True)
@@ -65,16 +66,26 @@ def examples(source: Labelled, n: int, *checks: pl.Expr) -> pl.DataFrame:
 class _Best:
     """It takes rows in their order, and sorts only those that beat a pair's last example."""
 
-    def __init__(self, schema: pl.Schema, pair: list[str], n: int) -> None:
-        self._pair, self._n, self._is_ranked = pair, n, "confidence" in schema
+    def __init__(self, schema: pl.Schema, pair: list[str], n: int, most: int | None) -> None:
+        self._pair, self._n, self._most = pair, n, most
+        self._is_ranked = "confidence" in schema
         self._kept = pl.DataFrame(schema=schema)
         self._last = self._kept.drop("row")  # of the pairs that have all their examples
         self._waiting: list[pl.DataFrame] = []
 
-    def add(self, rows: pl.DataFrame) -> None:
+    def add(self, rows: pl.DataFrame) -> bool:
+        """Whether no later row can be an example."""
+        if self._is_ranked and self._is_full and not self._last["confidence"].has_nulls():
+            rows = rows.filter(rows["confidence"] > self._last["confidence"].min())
         self._waiting.append(rows)
         if sum(map(len, self._waiting)) >= len(self._kept):  # so that many pairs stay cheap
             self.settled()
+        return self._is_full and not (self._is_ranked and len(self._last))
+
+    @property
+    def _is_full(self) -> bool:
+        """Whether a row can only get in by taking another's place."""
+        return len(self._kept) == self._most
 
     def settled(self) -> pl.DataFrame:
         if self._waiting and len(new := self._contenders(pl.concat(self._waiting))):
@@ -116,6 +127,5 @@ def in_two_reads(choose: Choose, frame: pl.LazyFrame) -> Found:
 
 
 def _at(frame: pl.LazyFrame, places: pl.Series) -> pl.LazyFrame:
-    span, place = frame.slice(places[0], places[-1] - places[0] + 1), "hitmiss_offset"
-    is_wanted = pl.col(place).is_in((places - places[0]).implode())
-    return span.with_row_index(place).filter(is_wanted).drop(place)
+    span = frame.slice(places[0], places[-1] - places[0] + 1)
+    return span.filter(pl.row_index().is_in((places - places[0]).implode()))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from hitmiss.frames.examples import IS_MISTAKE
 from hitmiss.frames.ops import joined
 from hitmiss.report import shown
 from hitmiss.report.findings import Findings
@@ -38,7 +39,7 @@ class Mistakes(NamedTuple):
 
 def findings(found: Mistakes, kind: Format) -> Findings:
     scored = found.cells.drop_nulls("truth")
-    wrong = scored.filter(pl.col("truth").ne_missing(pl.col("prediction")))
+    wrong = scored.filter(IS_MISTAKE)
     facts = (
         f"{scored['rows'].sum():,} rows scored, {wrong['rows'].sum():,} wrong, "
         f"{len(found.rows):,} chosen"
