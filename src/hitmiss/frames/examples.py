@@ -26,6 +26,7 @@ _BATCH_ROWS = 1 << 17
 # Rows that lie further apart are fetched by a read each.
 _GAP = 1 << 20
 _truth, _prediction, _confidence, _row = map(pl.col, ("truth", "prediction", "confidence", "row"))
+_rank = pl.col("rank")
 IS_MISTAKE = _truth.is_not_null() & _truth.ne_missing(_prediction)
 
 
@@ -76,7 +77,7 @@ class _Best:
     def add(self, rows: pl.DataFrame) -> bool:
         """Whether no later row can be an example."""
         if self._is_ranked and self._is_full and not self._last["confidence"].has_nulls():
-            rows = rows.filter(rows["confidence"] > self._last["confidence"].min())
+            rows = _copied(rows.filter(rows["confidence"] > self._last["confidence"].min()))
         self._waiting.append(rows)
         if sum(map(len, self._waiting)) >= len(self._kept):  # so that many pairs stay cheap
             self.settled()
@@ -93,7 +94,7 @@ class _Best:
             if self._is_ranked:
                 rows = rows.sort(_confidence, descending=True, nulls_last=True, maintain_order=True)
             rank = pl.int_range(1, pl.len() + 1).over(self._pair)
-            ranked = at_once(rows.with_columns(rank=rank).filter(pl.col("rank") <= self._n))
+            ranked = _copied(at_once(rows.with_columns(rank=rank).filter(_rank <= self._n)))
             self._kept = ranked.drop("rank")
             self._last = ranked.filter(rank=self._n).drop("rank", "row")
         self._waiting.clear()
@@ -128,4 +129,13 @@ def in_two_reads(choose: Choose, frame: pl.LazyFrame) -> Found:
 
 def _at(frame: pl.LazyFrame, places: pl.Series) -> pl.LazyFrame:
     span = frame.slice(places[0], places[-1] - places[0] + 1)
-    return span.filter(pl.row_index().is_in((places - places[0]).implode()))
+    wanted = span.filter(pl.row_index().is_in((places - places[0]).implode()))
+    return wanted.map_batches(_copied, streamable=True, predicate_pushdown=False)
+
+
+def _copied(rows: pl.DataFrame) -> pl.DataFrame:
+    """A cell of text is a view, which would keep the text of all its batch in memory."""
+    if any(dtype.is_object() for dtype in rows.dtypes):
+        return rows
+    copy = rows.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+    return pl.read_ipc_stream(copy.getvalue())
