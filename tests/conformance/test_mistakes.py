@@ -160,6 +160,7 @@ class TestLocally:
 
     def test_columns_keep_their_names_and_types(self, mistakes):
         odd = {"row": [b"\xff"], "n": [{"x": [1]}], "^a.*$": [1], 'a "b"': ["x"], "score": [2]}
+        odd |= {"rows": [3], "rank": [4], "confidence": [5], "hitmiss_offset": [6]}
         frame = pl.DataFrame({"truth": ["a"], "prediction": ["b"], **odd})
         assert_frame_equal(mistakes(frame), frame)
 
@@ -184,6 +185,54 @@ def test_many_batches_give_the_first_and_the_surest_rows(tmp_path):
         ).pl()
         for source in (frame, pl.scan_parquet(path), frame.lazy().filter(pl.col("id") >= 0), path):
             assert_frame_equal(hm.mistakes(source, "y", "p", score=score).lazy(), wanted.lazy())
+
+
+@pytest.mark.parametrize("first", [[0.9, 0.5, 0.1], [0.9, 0.5, None]])
+def test_a_late_row_takes_a_place_in_pairs_that_are_full(first):
+    """A batch job knows from its counts that every pair has its examples after one batch."""
+    size = 400_000
+    frame = pl.DataFrame({"y": pl.int_range(size, eager=True) % 3, "p": 3, "id": range(size)})
+    late = pl.col("id") >= size - 3
+    score = pl.when(late).then(0.5).otherwise(pl.col("y").replace_strict(range(3), first))
+    frame = frame.with_columns(s=score)
+    for source in (frame, frame.lazy().filter(pl.col("id") >= 0)):
+        for name, ids in ((None, [0, 1, 2]), ("s", [0, 1, size - 2])):
+            found = hm.mistakes(source, "y", "p", n=1, score=name, engine="polars")
+            assert found.lazy().collect()["id"].to_list() == ids
+
+
+def test_examples_do_not_hold_on_to_the_text_of_other_rows(tmp_path):
+    rows = pl.select(y=pl.int_range(20_000) // 5000, p=4, s=0.5)
+    rows = rows.with_columns(text=pl.format("A line of text, number {}", pl.row_index()))
+    rows.write_parquet(path := tmp_path / "rows.parquet")
+    for score in (None, "s"):
+        found = hm.mistakes(path, "y", "p", score=score)
+        assert found.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 5000
+
+
+@pytest.mark.parametrize("mistakes", ["eager", "lazy", "file-auto", "file-duckdb"], indirect=True)
+def test_the_positive_class_must_occur_but_need_not_be_mistaken(mistakes):
+    frame = pl.DataFrame({"truth": ["a", "b", "b"], "prediction": ["a", "c", "c"], "s": [3, 2, 1]})
+    assert mistakes(frame, score="s", positive="a")["s"].to_list() == [1, 2]
+    with pytest.raises(Exception, match=r'no class "A". Did you mean "a"\? Choose from: a, b, c'):
+        mistakes(frame, score="s", positive="A")
+    with pytest.raises(Exception, match="one is text and the other is numbers"):
+        mistakes(frame.with_columns(truth=pl.lit("1")), score="s", positive=1)
+
+
+def test_a_column_is_not_taken_for_one_of_the_querys_own(duck):
+    frame = ROWS.with_columns(hitmiss_truth=pl.lit("a"))
+    found = doors.select(duck)("mistakes", frame, "truth", "prediction")
+    assert found["id"].to_list() == expected(ROWS)
+    with pytest.raises(hm.HitmissError, match='needs the name "hitmiss_truth"'):
+        hm.mistakes(duck.parquet(frame), engine="duckdb")
+
+
+def test_a_query_cannot_carry_python_objects():
+    frame = pl.DataFrame({"y": [0], "p": [1], "thing": pl.Series([object()], dtype=pl.Object)})
+    assert hm.mistakes(frame.lazy(), "y", "p").collect().rows() == frame.rows()
+    with pytest.raises(Exception, match='"thing" holds Python objects'):
+        hm.mistakes(frame.lazy().filter(y=0), "y", "p").collect()
 
 
 @pytest.mark.parametrize("negative", [None, "b"])

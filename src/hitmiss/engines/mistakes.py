@@ -28,7 +28,7 @@ from hitmiss.options import Label
 from hitmiss.sources.naming import Schema, type_of
 from hitmiss.sources.source import Source, restored
 from hitmiss.sql.dialects import Dialect
-from hitmiss.sql.mistake_queries import Confidence, candidates
+from hitmiss.sql.mistake_queries import Confidence, candidates, check_names
 from hitmiss.sql.query import Query
 from hitmiss.tally import spelling
 from hitmiss.tally.counts import Tally
@@ -53,7 +53,7 @@ class Search(NamedTuple):
 
     def in_polars(self, names: Sequence[str], *, can_skip: bool) -> Found:
         """Each example's group and pair, and the columns of its row that have these `names`."""
-        frame, columns, roles = self.source.frame(self.scan), list(map(column, names)), self.roles
+        frame, roles = self.source.frame(self.scan), self.roles
         scores = score_roles(roles.scores)
         values: dict[str, Value] = {**roles.cell, **scores, "row": Field(("hitmiss_row",))}
         values |= {"weight": roles.weight} if roles.weight else {}
@@ -69,14 +69,14 @@ class Search(NamedTuple):
                 rows = rows._replace(rows=rows.rows.with_columns(confidence=sureness))
             return examples(rows, self.n, most=most)
 
-        return (
-            in_two_reads(choose, frame.select(columns))
-            if can_skip
-            else in_one_read(choose, columns)
-        )
+        whole = frame.select(map(column, names))
+        if can_skip:
+            return in_two_reads(choose, whole)
+        return in_one_read(choose, whole.collect_schema())
 
     def in_sql(self, names: Sequence[str]) -> Found:
         """The same, by one query."""
+        check_names(names)
         table, types = self.source.table(self.scan), self.source.types(self.scan)
         query = Query(table.dialect, table.source, with_rounded_thresholds(self.roles, types))
         may_be_wrong = self._may_be_wrong(table.dialect, types)

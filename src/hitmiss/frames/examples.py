@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from hitmiss.errors import HitmissError
+from hitmiss.frames.columns import column, described
 from hitmiss.frames.counting import Labelled
 from hitmiss.frames.guards import plain_errors
 from hitmiss.frames.ops import at_once
@@ -112,9 +114,14 @@ class _Best:
         return rows.filter(at_once(beside.select(contends)).to_series())
 
 
-def in_one_read(choose: Choose, columns: Sequence[pl.Expr]) -> Found:
-    """The examples, and those `columns` of their rows."""
-    found = choose(pl.struct(columns))
+def in_one_read(choose: Choose, schema: pl.Schema) -> Found:
+    """The examples, and the columns of their rows that are in the `schema`."""
+    if objects := [name for name, dtype in schema.items() if dtype.is_object()]:
+        raise HitmissError(
+            f"Column {described(objects[0])} holds Python objects, which a query cannot carry "
+            "along. Drop it, or collect the frame first."
+        )
+    found = choose(pl.struct(map(column, schema)))
     return found, found["row"].struct.unnest()
 
 

@@ -16,6 +16,7 @@ from hitmiss.frames.columns import Frame, described, select
 from hitmiss.frames.counting import Labelled, labelled
 from hitmiss.frames.examples import confidence, examples, in_one_read, in_two_reads
 from hitmiss.frames.guards import guard
+from hitmiss.frames.labels import classes_in
 from hitmiss.frames.predictions import score_roles
 from hitmiss.frames.scales import position
 from hitmiss.frames.score_columns import (
@@ -67,20 +68,32 @@ def mistakes(
 
     def choose(row: pl.Expr) -> pl.DataFrame:
         rows, checks = planned(row)
-        return examples(rows, n, *checks)
+        found = examples(rows, n, *checks)
+        if len(scores.named) == 1 and len(found):
+            _check_occurs(scores.named[0], rows, found)
+        return found
 
     def read() -> pl.DataFrame:
         plan = frame.lazy().explain(optimized=False)
         # With a score the examples lie all over a file, and a second read would skip nothing.
         if _IN_MEMORY.match(plan) or (_IN_FILES.match(plan) and score is None):
             return in_two_reads(choose, frame.lazy())[1]
-        return in_one_read(choose, [pl.all()])[1]
+        return in_one_read(choose, frame.collect_schema())[1]
 
     planned(pl.row_index())  # so that a LazyFrame's wrong names and types are refused now
     if isinstance(frame, pl.LazyFrame):
         return pl.defer(read, schema=frame.collect_schema())
     check_not_forked()
     return frame[choose(pl.row_index())["row"]]
+
+
+def _check_occurs(positive: Label, source: Labelled, found: pl.DataFrame) -> None:
+    """A misspelt class would turn the ranking round. One in no example may never be mistaken."""
+    classes = classes_in(found, ("truth", "prediction"))
+    if positive not in list(classes):
+        true = source.rows.select(_truth.drop_nulls().unique()).collect().to_series()
+        if positive not in list(true):
+            raise errors.unknown("class", positive, classes.append(true).unique().sort())
 
 
 class _Scores(NamedTuple):

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hitmiss import gates
 from hitmiss.engines.binding import bind, with_plain_scores
 from hitmiss.engines.mistakes import Search
-from hitmiss.errors import HitmissError, unscored_class
+from hitmiss.errors import HitmissError, unknown, unscored_class
 from hitmiss.fields import Field, Passes, Roles, Scan, quoted
+from hitmiss.frames.labels import label_type
 from hitmiss.jobs.doubts import Doubts, Review, accept
 from hitmiss.jobs.opening import blaming, opened
 from hitmiss.jobs.steps import measured
@@ -136,7 +136,9 @@ def _scored_classes(tally: Tally, roles: Roles, request: Request) -> list[Label]
         raise HitmissError(unscored_class(quoted(roles.truth)))
     if len(classes) == 1 and tally.scored_rows:
         for label in (*classes, *([] if request.negative is None else [named(request.negative)])):
-            gates.check_class(tally.classes, label, None)
+            if label not in list(tally.classes):
+                label_type({"the labels": tally.dtype}, [label])  # which refuses 1 for "1"
+                raise unknown("class", label, tally.classes)
     return classes
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from hitmiss.errors import HitmissError
 from hitmiss.fields import Field
 from hitmiss.options import Label, MetricOptions
 from hitmiss.sql import label_queries
@@ -15,6 +17,9 @@ from hitmiss.sql.query import Context, Query, as_label, as_score, as_sql, render
 type Stages = Sequence[Mapping[str, str]]
 
 _ROW, _RANK = "hitmiss_row", "hitmiss_rank"
+_OURS = re.compile(
+    r"hitmiss_(source|row|key_\d+|truth|prediction|doubt|amount|rank)", re.IGNORECASE
+)
 
 
 class Confidence(NamedTuple):
@@ -72,6 +77,12 @@ def candidates(query: Query, may_be_wrong: str, confidence: Confidence, n: int) 
         conditions.append("hitmiss_amount > 0")
     context = _context(query, added, n) | {"condition": " AND ".join(conditions)}
     return render("mistakes", "candidates", context)
+
+
+def check_names(columns: Iterable[str]) -> None:
+    """Refuse a table's column that `candidates` would take for one of its own."""
+    if name := next(filter(_OURS.fullmatch, columns), None):
+        raise HitmissError(f'The query needs the name "{name}" for itself. Rename that column.')
 
 
 def _context(query: Query, added: dict[str, str], n: int, stages: Stages = ()) -> Context:
