@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from hitmiss.engines.polars import standard_rows
+from hitmiss.engines.polars import as_polars
 from hitmiss.engines.sql import as_read, with_rounded_thresholds
 from hitmiss.fields import ArgMax, Field, Passes, Roles, Scan, Value, quoted
 from hitmiss.frames.columns import Selection, column
@@ -55,14 +55,15 @@ class Search(NamedTuple):
         """Each example's group and pair, and the columns of its row that have these `names`."""
         frame, roles = self.source.frame(self.scan), self.roles
         scores = score_roles(roles.scores)
-        values: dict[str, Value] = {**roles.cell, **scores, "row": Field(("hitmiss_row",))}
+        values: dict[str, Value] = {**roles.cell, **scores}
         values |= {"weight": roles.weight} if roles.weight else {}
 
         wrong = self.tally.decided().cells.filter(IS_MISTAKE)
         most = int(wrong["rows"].clip(upper_bound=self.n).sum())
 
-        def choose(row: pl.Expr) -> pl.DataFrame:
-            rows = self._labelled(standard_rows(frame.with_columns(hitmiss_row=row), values))
+        def choose(row: pl.Expr | None) -> pl.DataFrame:
+            own = {role: as_polars(x, frame.collect_schema()) for role, x in values.items()}
+            rows = self._labelled(frame.select(**own, **{} if row is None else {"row": row}))
             schema = rows.rows.collect_schema()
             if each := [as_score(pl.col(x), schema[x], "") for x in scores]:
                 sureness = confidence(each, self._decided_classes(), _prediction, rows.dtype)
@@ -84,7 +85,7 @@ class Search(NamedTuple):
         cell = {role: pl.col(f"hitmiss_{role}") for role in self.roles.cell}
         ranked = {"confidence": -pl.col("hitmiss_doubt").cast(pl.Float64)}
         ranked = ranked if "hitmiss_doubt" in found else {}
-        raw = found.lazy().select(**cell, **ranked, row=pl.row_index())
+        raw = found.lazy().select(**cell, **ranked)
         chosen = examples(self._labelled(as_read(raw, self.roles, types)), self.n)
         rows = found.select(map(column, names))[chosen["row"]]
         return chosen, restored(rows.lazy(), {x: types.get(x) for x in names}).collect()

@@ -1,7 +1,7 @@
 """The first mistakes of each confused pair, kept while the rows stream by.
 
-Beside its groups and labels, a row has `row`, which is whatever stands for the whole of it, and a
-`confidence` if there is a score.
+Beside its groups and labels, a row has a `confidence` if there is a score, and may have `row`,
+which stands for the whole of it. Otherwise its number becomes `row`.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from hitmiss.frames.predictions import score_at
 from hitmiss.frames.scales import position
 from hitmiss.options import Label
 
-# From an expression for `row` to the examples.
-type Choose = Callable[[pl.Expr], pl.DataFrame]
+# From an expression for `row`, if any, to the examples.
+type Choose = Callable[[pl.Expr | None], pl.DataFrame]
 # The examples, and their whole rows.
 type Found = tuple[pl.DataFrame, pl.DataFrame]
 
@@ -59,7 +59,11 @@ def examples(source: Labelled, n: int, *checks: pl.Expr, most: int | None = None
     if guards := [*source.guards(**of_scored), *checks]:
         is_mistake = pl.when(*guards).then(is_mistake)
     pair = [*source.keys, "truth", "prediction"]
-    mistakes = source.rows.filter(is_mistake).select(*pair, pl.col("^(confidence|row)$"))
+    # Beside the expression `pl.row_index()`, the other columns would pile up in memory.
+    rows = (
+        source.rows if "row" in source.rows.collect_schema() else source.rows.with_row_index("row")
+    )
+    mistakes = rows.filter(is_mistake).select(*pair, pl.col("^(confidence|row)$"))
     best = _Best(mistakes.collect_schema(), pair, n, most)
     with plain_errors():
         mistakes.sink_batches(best.add, chunk_size=_BATCH_ROWS)
@@ -127,7 +131,7 @@ def in_one_read(choose: Choose, schema: pl.Schema) -> Found:
 
 def in_two_reads(choose: Choose, frame: pl.LazyFrame) -> Found:
     """The same, for a `frame` that gives the same rows again, and can skip to one of them."""
-    found = choose(pl.row_index())
+    found = choose(None)
     places = found["row"].sort()
     runs = places.to_frame().with_columns(run=(_row.diff() > _GAP).fill_null(False).cum_sum())
     parts = [frame.clear(), *(_at(frame, x["row"]) for x in runs.partition_by("run"))]
@@ -136,7 +140,9 @@ def in_two_reads(choose: Choose, frame: pl.LazyFrame) -> Found:
 
 def _at(frame: pl.LazyFrame, places: pl.Series) -> pl.LazyFrame:
     span = frame.slice(places[0], places[-1] - places[0] + 1)
-    wanted = span.filter(pl.row_index().is_in((places - places[0]).implode()))
+    place = max(frame.collect_schema(), key=len) + "_"  # which is no column's name
+    is_wanted = pl.col(place).is_in((places - places[0]).implode())
+    wanted = span.with_row_index(place).filter(is_wanted).drop(place)
     return wanted.map_batches(_copied, streamable=True, predicate_pushdown=False)
 
 

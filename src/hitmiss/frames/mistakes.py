@@ -53,7 +53,7 @@ def mistakes(
     n, scores = checked_examples(n), _Scores(score, positive, checked_classes(classes), logits)
     names = {"truth": described(truth), "prediction": described(prediction)}
 
-    def planned(row: pl.Expr) -> tuple[Labelled, list[pl.Expr]]:
+    def planned(row: pl.Expr | None) -> tuple[Labelled, list[pl.Expr]]:
         columns = {"truth": truth, "prediction": prediction, "weight": weight, "row": row}
         selection = select(frame, by, **columns, **scores.roles)
         rows = labelled(
@@ -66,7 +66,7 @@ def mistakes(
         sureness, checks = scores.confidence(selection.schema, rows.dtype, names)
         return rows._replace(rows=rows.rows.with_columns(confidence=sureness)), checks
 
-    def choose(row: pl.Expr) -> pl.DataFrame:
+    def choose(row: pl.Expr | None) -> pl.DataFrame:
         rows, checks = planned(row)
         found = examples(rows, n, *checks)
         if len(scores.named) == 1 and len(found):
@@ -80,11 +80,11 @@ def mistakes(
             return in_two_reads(choose, frame.lazy())[1]
         return in_one_read(choose, frame.collect_schema())[1]
 
-    planned(pl.row_index())  # so that a LazyFrame's wrong names and types are refused now
+    planned(None)  # so that a LazyFrame's wrong names and types are refused now
     if isinstance(frame, pl.LazyFrame):
         return pl.defer(read, schema=frame.collect_schema())
     check_not_forked()
-    return frame[choose(pl.row_index())["row"]]
+    return frame[choose(None)["row"]]
 
 
 def _check_occurs(positive: Label, source: Labelled, found: pl.DataFrame) -> None:
