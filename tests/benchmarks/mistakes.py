@@ -48,6 +48,10 @@ def _doors(path, db):
             lambda: hm.confusion_matrix(scan, "y", "p").collect(),
             lambda score: hm.mistakes(scan, "y", "p", score=score).collect(),
         ),
+        "batch job": (
+            lambda: hm.evaluate(path, "y", "p", matrix=True),
+            lambda score: hm.mistakes(path, "y", "p", score=score),
+        ),
         "macro": (
             lambda: db.sql(f"FROM hm_confusion_matrix('{path}', y, p)").fetchall(),
             lambda score: db.sql(
@@ -71,18 +75,19 @@ def mistakes():
                 "plain": partial(find, None),
                 "scored": partial(find, "s"),
             }
-            base, *others = race(contenders, rounds=3, budget=3)[0].values()
+            base, *others = race(contenders, rounds=2)[0].values()
             row(name, door, ms(base), *(times(x / base) for x in others))
 
 
 def mistakes_memory():
-    heading("Peak MB of mistakes with a score", "Table", "By", "20M rows", "80M rows")
+    heading("Peak MB of mistakes", "Table", "By", "20M rows", "60M rows")
     doors = {
         "verb": "hm.mistakes(pl.scan_parquet({}), 'y', 'p', score='s').collect()",
+        "verb, no score": "hm.mistakes(pl.scan_parquet({}), 'y', 'p').collect()",
         "macro": "import duckdb; hm.install(db := duckdb.connect()); db.execute("
         '"SET enable_progress_bar = false; CREATE VIEW t AS FROM read_parquet({})"); '
         "db.sql(\"FROM hm_mistakes('t', y, p, score := s)\").fetchall()",
     }
-    for name, path in _tables().items():
+    for name, path in {"4 columns": _table(), "11 columns": _table(wide=True)}.items():
         for door, code in doors.items():
-            row(name, door, *(f"{alone(code.format([path] * x))[0]:,.0f}" for x in (1, 4)))
+            row(name, door, *(f"{alone(code.format([path] * x))[0]:,.0f}" for x in (1, 3)))
