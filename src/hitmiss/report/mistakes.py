@@ -74,11 +74,11 @@ def _writable(cells: pl.Series, *, is_flat: bool) -> pl.Series:
 
 
 def _sections(found: Mistakes, most: int, *, has_width: bool) -> list[Section]:
-    """For no more than the `most` commonest pairs."""
+    """The commonest pair first, and no more than the `most`."""
     cell = [*found.how.keys, "truth", "prediction"]
     spans = found.examples.select(cell).with_row_index("first").group_by(cell, maintain_order=True)
     pairs = joined(spans.agg(pl.first("first"), size=pl.len()), found.cells, cell)
-    common = pairs.sort("rows", descending=True, maintain_order=True).head(most).sort("first")
+    common = pairs.sort("rows", descending=True, maintain_order=True).head(most)
     sections = [
         part
         for pair in common.iter_rows(named=True)
