@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from hitmiss.engines import slice_sql
-from hitmiss.engines.mistaken import WRONG
+from hitmiss.engines.wrong_rows import WRONG
 from hitmiss.fields import Roles
 from hitmiss.frames.columns import Selection
 from hitmiss.metrics.arrays import Array

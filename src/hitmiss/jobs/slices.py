@@ -15,8 +15,8 @@ import polars as pl
 from hitmiss.engines import feature_rows, slice_sql
 from hitmiss.engines.binding import bind, with_plain_scores
 from hitmiss.engines.limits import OverLimit
-from hitmiss.engines.mistaken import WRONG, Mistakes, check_metric
 from hitmiss.engines.slice_counts import BinCounter
+from hitmiss.engines.wrong_rows import WRONG, Judge, check_metric
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Roles, quoted
 from hitmiss.frames.labels import check_weight_kind
@@ -127,7 +127,7 @@ class _Job:
         review(doubts := Doubts(tally, self._asked, outcome.unused, sorted(rows.work.notes)))
         whole, own_notes = self._summary(outcome, roles)
         named = partial(tally.named, ignore_case=bool(request.ignore_case))
-        table = Mistakes(roles, tally, spellings, named).marked(
+        table = Judge(roles, tally, spellings, named).marked(
             rows.rows, rows.types(scan), self._output.metric, request.positive
         )
 

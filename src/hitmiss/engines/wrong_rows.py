@@ -77,7 +77,7 @@ class _Labels(NamedTuple):
         return f"({' OR '.join([f'{self.name} IS NULL', *nan, self.is_of(None)])})"
 
 
-class Mistakes(NamedTuple):
+class Judge(NamedTuple):
     """What counting found. `named` spells a class as the tally does."""
 
     roles: Roles
