@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import batched
 from typing import Any
 
@@ -16,8 +16,9 @@ from hitmiss.fields import Roles
 from hitmiss.frames.columns import Selection
 from hitmiss.metrics.arrays import Array
 from hitmiss.sources.source import Source, Table
+from hitmiss.sql.dialects import DUCKDB
 from hitmiss.sql.query import as_sql, squared
-from hitmiss.stats.features import Feature, Grid
+from hitmiss.stats.features import Grid
 from hitmiss.stats.slice_search import Cross, Region
 from hitmiss.tally import spelling
 
@@ -71,15 +72,19 @@ class BinCounter:
     def _in_batches(
         self, region: Region, crosses: Sequence[Cross]
     ) -> Iterator[tuple[int, Array, list[Array | None]]]:
-        grids = {grid for cross in crosses for grid in cross}
-        values = {x.feature.alias: self._plain(x.feature) for x in grids}
+        names = _names(crosses)
+        # Numbers are binned here. A feature's grids share one column.
+        columns = {x: name if _is_text(x) else x.feature.alias for x, name in names.items()}
+        values = {name: _for_batches(grid) for grid, name in columns.items()}
         rows: Any = self._source.work.duckdb.sql(self._select(values, region))
+        most = max(math.prod(grid.size for grid in cross) for cross in crosses)
+        narrowest = np.min_scalar_type(2 * max(len(self._groups), 1) * most)
         for batch in map(pl.DataFrame, rows.to_arrow_reader(_BATCH_ROWS)):
-            bins = {grid: _bin_numbers(grid, batch[grid.feature.alias]) for grid in grids}
+            bins = {grid: _bin_numbers(grid, batch[x].to_numpy()) for grid, x in columns.items()}
             amounts: list[Array | None] = [None]
             if "amount" in batch:
                 amounts = [batch["amount"].to_numpy() ** (i + 1) for i in range(self._powers)]
-            first = (self._group_numbers(batch) * 2 + batch["wrong"].to_numpy()).astype(np.int32)
+            first = (self._group_numbers(batch) * 2 + batch["wrong"].to_numpy()).astype(narrowest)
             for i, cross in enumerate(crosses):
                 places = first
                 for grid in cross:
@@ -105,8 +110,7 @@ class BinCounter:
     def _grouped(self, region: Region, crosses: dict[int, Cross]) -> str:
         """Each cross's cells are numbered from 1, since ClickHouse has 0 where others have null."""
         d = self._table.dialect
-        grids = dict.fromkeys(grid for cross in crosses.values() for grid in cross)
-        names = {grid: f"bin_{i}" for i, grid in enumerate(grids)}
+        names = _names(crosses.values())
         bins = self._select({x: slice_sql.bin_number(d, grid) for grid, x in names.items()}, region)
         places = {}
         for i, cross in crosses.items():
@@ -129,12 +133,6 @@ class BinCounter:
         tests = [f"{WRONG} IS NOT NULL", *slice_sql.tests_of(self._table.dialect, region)]
         return f"SELECT {items} FROM {self._table.source} WHERE {' AND '.join(tests)}"
 
-    def _plain(self, feature: Feature) -> str:
-        is_time = feature.kind == "time"
-        return (
-            f"epoch({feature.alias})" if is_time else slice_sql.value(self._table.dialect, feature)
-        )
-
     def _group_numbers(self, rows: pl.DataFrame) -> Array:
         if not self._keys or rows.is_empty():
             return np.zeros(len(rows), np.intp)
@@ -150,15 +148,31 @@ class BinCounter:
         return found.collect()["number"].cast(pl.Int64).to_numpy()
 
 
-def _bin_numbers(grid: Grid, values: pl.Series) -> Array:
+def _names(crosses: Iterable[Cross]) -> dict[Grid, str]:
+    grids = dict.fromkeys(grid for cross in crosses for grid in cross)
+    return {grid: f"bin_{i}" for i, grid in enumerate(grids)}
+
+
+def _is_text(grid: Grid) -> bool:
+    return grid.feature.kind == "text"
+
+
+def _for_batches(grid: Grid) -> str:
+    """A number as it is, a time in seconds, and text as its bin, which spares handing it over."""
+    feature, x = grid.feature, slice_sql.value(DUCKDB, grid.feature)
+    if not _is_text(grid):
+        return f"epoch({feature.alias})" if feature.kind == "time" else x
+    words = ", ".join(map(DUCKDB.literal, grid.points))
+    code = f"enum_code(TRY_CAST({x} AS ENUM({words})))" if words else "NULL"
+    other = f"CASE WHEN {x} IS NULL THEN {grid.missing} ELSE {grid.size - 1} END"
+    return f"CAST(COALESCE({code}, {other}) AS UTINYINT)"
+
+
+def _bin_numbers(grid: Grid, x: Array) -> Array:
     """What `slice_sql.bin_number` gives, many times as fast. A grid's bins fit in a byte."""
-    if grid.feature.kind == "text":
-        words = pl.Enum(pl.Series(grid.points, dtype=pl.String))
-        codes = values.cast(words, strict=False).to_physical().cast(pl.UInt8)
-        bins = codes.fill_null(grid.size - 1).to_numpy(writable=True)
-        bins[values.is_null().to_numpy()] = grid.missing
-        return bins
-    x, bins = values.to_numpy(), np.zeros(len(values), np.uint8)
+    if _is_text(grid):
+        return x
+    bins = np.zeros(len(x), np.uint8)
     points = np.array(grid.points, np.float32 if grid.feature.dtype == pl.Float32 else np.float64)
     for point in points:  # for so few, quicker than a binary search
         bins += (x >= point if grid.has_ranges else x > point).view(np.uint8)
