@@ -55,6 +55,9 @@ def _test(d: Dialect, term: Term, x: str) -> str:
     if not grid.has_ranges:
         first, *others = (_literal(d, feature, point) for point in grid.points[start:stop])
         return f"{x} IN ({', '.join([first, *others])})" if others else f"{x} = {first}"
+    bounds = grid.points[start - 1 : stop] if start and stop < grid.missing else ()
+    if bounds and feature.dtype.is_integer() and float(bounds[-1]) - float(bounds[0]) == 1:
+        return f"{x} = {_literal(d, feature, bounds[0])}"
     tests = [f"{x} >= {_literal(d, feature, grid.points[start - 1])}"] if start else []
     if stop < grid.missing:
         tests.append(f"{x} < {_literal(d, feature, grid.points[stop - 1])}")
