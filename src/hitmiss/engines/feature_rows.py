@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
 from hitmiss.engines.slice_sql import value
-from hitmiss.fields import Field, Scan
+from hitmiss.errors import HitmissError
+from hitmiss.fields import Field, Roles, Scan
 from hitmiss.sources.naming import Schema
 from hitmiss.sources.source import Source, Table, duckdb_table
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB, Dialect
+from hitmiss.sql.query import as_sql
 from hitmiss.stats.features import Feature
 
 SAMPLE = 20_000
+_OWN_COLUMN = re.compile(r"(?i)hm_(wrong|slice|judged_(truth|prediction)|feature_\d+)")
 
 
 class Rows(Source):
@@ -27,6 +31,10 @@ class Rows(Source):
         self.dialect, self.is_text, self.nulls = origin.dialect, origin.is_text, origin.nulls
 
     @property
+    def schema(self) -> Schema:
+        return self._origin.schema
+
+    @property
     def is_small(self) -> bool:
         return self._origin.is_small
 
@@ -36,6 +44,9 @@ class Rows(Source):
     def check_missing(self, field: Field) -> None:
         self._origin.check_missing(field)
 
+    def compared(self, table: Table, field: Field, literals: Sequence[str]) -> str:
+        return self._origin.compared(table, field, literals)
+
     def table(self, scan: Scan) -> Table:
         return self.rows
 
@@ -43,8 +54,24 @@ class Rows(Source):
         return Rows(self._origin, self._scan, _extended(self.rows, columns))
 
 
+def head(source: Source, scan: Scan) -> Rows:
+    """As many rows as a sample has, which are quick to read however many follow."""
+    table = source.table(scan)
+    table = table._replace(source=f"(SELECT * FROM {table.source} LIMIT {SAMPLE}) AS head")
+    return Rows(source, scan, table if source.home == "warehouse" else _copied(source.work, table))
+
+
+def group_count(table: Table, roles: Roles) -> int:
+    if not roles.keys:
+        return 1
+    keys = ", ".join(f"{as_sql(table.dialect, x)} AS {key}" for key, x in roles.groups.items())
+    return len(table.run(f"SELECT DISTINCT {keys} FROM {table.source}"))
+
+
 def with_features(source: Source, stored: Source, scan: Scan, names: Mapping[Field, str]) -> Rows:
     """Each of these fields gets a typed column. `stored` is `source` without its made scores."""
+    if taken := [x for x in source.schema if _OWN_COLUMN.fullmatch(x)]:
+        raise HitmissError(f'A search makes a column called "{taken[0]}" itself. Rename yours.')
     table = source.table(scan)
     columns = {name: table.dialect.identifier(*field.path) for field, name in names.items()}
     if stored.is_text:
@@ -112,7 +139,7 @@ def with_gaps(table: Table, features: Sequence[Feature]) -> list[Feature]:
     ]
 
 
-def sampled(table: Table, features: Sequence[Feature], rows: int) -> list[pl.DataFrame]:
+def sampled(table: Table, features: Sequence[Feature], rows: int) -> dict[Feature, pl.DataFrame]:
     """For each feature, each `value` in a sample of the table's `rows`, in order, with its `rows`.
 
     A row is chosen by the hash of its features, so the order of the rows changes nothing. Equal
@@ -130,7 +157,8 @@ def sampled(table: Table, features: Sequence[Feature], rows: int) -> list[pl.Dat
         every = max(every * (len(sample) + 10) // SAMPLE, 1)
     if every > 1:  # or one much repeated row would stand for all that were passed over
         sample = sample.with_columns(pl.col("n").clip(0, pl.col("n").quantile(0.99).cast(pl.Int64)))
-    return pl.collect_all((_distinct(d, sample, x) for x in features), engine="in-memory")
+    counts = pl.collect_all((_distinct(d, sample, x) for x in features), engine="in-memory")
+    return dict(zip(features, counts, strict=True))
 
 
 def _distinct(d: Dialect, sample: pl.DataFrame, feature: Feature) -> pl.LazyFrame:

@@ -8,13 +8,14 @@ from typing import cast
 
 import polars as pl
 
+from hitmiss.engines.feature_rows import type_in
 from hitmiss.errors import HitmissError, listing
-from hitmiss.fields import Bucket, Field, Roles, quoted
+from hitmiss.fields import Bucket, Field, Roles, Scan, quoted
 from hitmiss.frames.labels import is_text
 from hitmiss.options import several
 from hitmiss.request import Request
 from hitmiss.sources.naming import find, find_group, lookup, type_of
-from hitmiss.sources.source import Source
+from hitmiss.sources.source import Source, Table
 from hitmiss.stats.features import FINENESS, Feature, Kind
 
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row))$|[a-z](Id|ID)$")
@@ -65,14 +66,21 @@ class Choice:
                 for field in self._fields_of(x):
                     self._drop(field, role)
 
-    def typed(self, types: Mapping[Field, tuple[str, pl.DataType]]) -> list[Feature]:
-        """Those that can be features, given each one's column among the rows, and its type."""
-        kinds = {field: self._kind(field, dtype) for field, (_, dtype) in types.items()}
-        return [
-            Feature(field, alias, kind, dtype, self.fields[field])
-            for field, (alias, dtype) in types.items()
-            if (kind := kinds[field])
-        ]
+    @property
+    def aliases(self) -> dict[Field, str]:
+        """The column that each will have among the rows."""
+        return {field: f"hm_feature_{i}" for i, field in enumerate(self.fields)}
+
+    def scan(self, roles: Roles, where: str | None) -> Scan:
+        return roles._replace(by=[*roles.by, *self.fields]).scan(where)
+
+    def typed(self, rows: Table) -> list[Feature]:
+        """Those that can be features, by the types that their `aliases` have there."""
+        features = []
+        for field, alias in self.aliases.items():
+            if kind := self._kind(field, dtype := type_in(rows, alias)):
+                features.append(Feature(field, alias, kind, dtype, self.fields[field]))
+        return features
 
     def fitting(self, samples: Mapping[Feature, pl.DataFrame]) -> dict[Feature, pl.DataFrame]:
         """Those that are worth a search, judged by each one's values and their rows."""

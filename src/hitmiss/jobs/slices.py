@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+import duckdb
 import polars as pl
 
 from hitmiss.engines import feature_rows, slice_sql
 from hitmiss.engines.binding import bind, with_plain_scores
-from hitmiss.engines.limits import OverLimit
 from hitmiss.engines.slice_counts import BinCounter
 from hitmiss.engines.wrong_rows import WRONG, Judge, check_metric
 from hitmiss.errors import HitmissError
@@ -24,6 +24,7 @@ from hitmiss.frames.ops import joined
 from hitmiss.jobs.doubts import Doubts, Review, accept
 from hitmiss.jobs.feature_choice import Choice
 from hitmiss.jobs.opening import blaming, opened
+from hitmiss.jobs.slice_limits import MOST_CELLS, check_combinations, check_size
 from hitmiss.jobs.steps import Outcome, measured
 from hitmiss.metrics.arrays import Array
 from hitmiss.metrics.outputs import Output
@@ -42,32 +43,30 @@ from hitmiss.sources.source import Source
 from hitmiss.stats.features import FINENESS, Feature
 from hitmiss.stats.slice_search import MOST_FOUND, Cross, Found, Region, Search, Slice
 
-MOST_CROSSES, MOST_CELLS, MOST_SLICES = 5_000, 10_000_000, 1_000_000_000
 _FOUND = {"slice": pl.String, "excess_errors": pl.Float64, "p_adjusted": pl.Float64}
-_NARROWING = "Name fewer `features` (--features), or lower `depth` (--depth)"
-
-
-def as_metrics(options: dict[str, Any]) -> dict[str, Any]:
-    """A search's options with its `metric` as `metrics`, since its counts are an evaluation's."""
-    options = {name: x for name, x in options.items() if x is not None}
-    if len(asked := several(options.pop("metric", DEFAULT_METRIC))) != 1:
-        raise HitmissError("Slices are found for one metric.")
-    check_metric(output := output_named(asked[0]), options.get("positive"))
-    return {"confidence": DEFAULT_CONFIDENCE, **options, "metrics": [output]}
+_ALL_WRONG = (
+    "A slice has nothing but errors. If its column only records whether the model was right, it "
+    "hides every other slice: name the `features` (--features) without it."
+)
 
 
 def find(given: Any, request: Request, review: Review = accept) -> Slices:
-    with _rows(given, request) as source:
+    """The one metric is in `metrics`, since a search's counts are an evaluation's."""
+    with _rows(given, request := _checked(request)) as source:
         return _Job(source, request).run(review)
 
 
 def explain(given: Any, request: Request) -> SearchPlan:
-    with _rows(given, request) as source:
+    with _rows(given, request := _checked(request)) as source:
         return _Job(source, request).plan
 
 
-@contextmanager
-def _rows(given: Any, request: Request) -> Iterator[Source]:
+def _checked(request: Request) -> Request:
+    """With the defaults of a search."""
+    metrics = several(DEFAULT_METRIC if request.metrics is None else request.metrics)
+    if len(metrics) != 1:
+        raise HitmissError("Slices are found for one metric.")
+    check_metric(output := output_named(metrics[0]), request.positive)
     if type(request.depth) is not int or request.depth not in FINENESS:
         raise HitmissError(f"`depth` is 1, 2 or 3 features in a slice, not {request.depth!r}.")
     if request.cluster is not None:
@@ -75,8 +74,11 @@ def _rows(given: Any, request: Request) -> Iterator[Source]:
             "The tests for slices take rows as independent, so they cannot allow for `cluster`. "
             "Search one row of each cluster, or check a slice with `evaluate` and `cluster`."
         )
-    if request.engine == "polars":
-        raise HitmissError('A slice is SQL, so an SQL engine reads it. Leave out engine="polars".')
+    return replace(request, metrics=[output], confidence=request.confidence or DEFAULT_CONFIDENCE)
+
+
+@contextmanager
+def _rows(given: Any, request: Request) -> Iterator[Source]:
     with opened(given, request) as source:
         if isinstance(source, SavedCounts):
             raise HitmissError(
@@ -98,12 +100,8 @@ class _Job:
         check_weight_kind(asked.weight_kind, weighted=bool(roles.weight))
         self._output: Output = several(asked.metrics)[0]
         check_group_names([x.name for x in roles.by], columns_of_slices(self._output.name))
-        count, sizes = len(choice.fields), range(1, asked.depth + 1)
-        if (crosses := sum(math.comb(count, size) for size in sizes)) > MOST_CROSSES:
-            raise OverLimit(
-                f"{count:,} features at depth {asked.depth} make {crosses:,} combinations, and a "
-                f"search takes up to {MOST_CROSSES:,}. {_NARROWING}."
-            )
+        check_combinations(len(choice.fields), asked.depth)
+        self._stored_roles = roles
         self._source, self._roles, request = with_plain_scores(self._stored, roles, where, asked)
         self._request, self._asked = replace(request, matrix=True), asked
         engine = f"sql ({given.dialect.name})" if given.home == "warehouse" else "native"
@@ -112,12 +110,10 @@ class _Job:
 
     def run(self, review: Review) -> Slices:
         choice, roles, request = self._choice, self._roles, self._request
-        aliases = {field: f"hm_feature_{i}" for i, field in enumerate(choice.fields)}
-        scan = roles._replace(by=[*roles.by, *aliases]).scan(self.plan.where)
-        rows = feature_rows.with_features(self._source, self._stored, scan, aliases)
-        features = choice.typed(
-            {x: (own, feature_rows.type_in(rows.rows, own)) for x, own in aliases.items()}
-        )
+        foreseen = self._foreseen()
+        scan = choice.scan(roles, self.plan.where)
+        rows = feature_rows.with_features(self._source, self._stored, scan, choice.aliases)
+        features = choice.typed(rows.rows)
         choice.check_any()
 
         outcome = measured(rows, roles, None, request)
@@ -125,6 +121,8 @@ class _Job:
             raise HitmissError(outcome.undecided)
         tally, spellings = outcome.tally, outcome.spellings or {}
         review(doubts := Doubts(tally, self._asked, outcome.unused, sorted(rows.work.notes)))
+        if foreseen and roles.keys:
+            check_size(foreseen, tally.cells.n_unique(roles.keys))
         whole, own_notes = self._summary(outcome, roles)
         named = partial(tally.named, ignore_case=bool(request.ignore_case))
         table = Judge(roles, tally, spellings, named).marked(
@@ -135,8 +133,7 @@ class _Job:
         if tally.scored_rows:
             features = feature_rows.with_gaps(rows.rows, features)
             counted = table.filtered(f"{WRONG} IS NOT NULL")
-            drawn = feature_rows.sampled(counted, features, tally.scored_rows)
-            samples = choice.fitting(dict(zip(features, drawn, strict=True)))
+            samples = choice.fitting(feature_rows.sampled(counted, features, tally.scored_rows))
             choice.check_any()
         search, groups = self._search(samples, len(whole)), whole.select(roles.keys)
         counter = BinCounter(
@@ -152,6 +149,8 @@ class _Job:
         slices = pl.concat(parts, how="diagonal_relaxed").filter(pl.col("excess_errors") > 0)
         slices = slices.sort("excess_errors", descending=True, maintain_order=True)
         notes = [*doubts, *own_notes, *choice.notes(), *_notes(samples, found)]
+        if (slices[self._output.name] == int(not self._output.metric.higher_is_better)).any():
+            notes.append(_ALL_WRONG)
         plan = self.plan._replace(features=[x.name for x in choice.fields])
         return Slices(slices, whole, search.slices, request, plan, notes, rows.files)
 
@@ -162,18 +161,25 @@ class _Job:
         values = (self._output._replace(bound=x).name for x in (None, "low", "high"))
         return result.summary.select(*keys, *ROW_COLUMNS, *values), result.notes
 
+    def _foreseen(self) -> Search | None:
+        """The search that a large source's first rows call for, to refuse it before the rest."""
+        if self._stored.is_small or self._request.other_tables:
+            return None
+        choice, roles = deepcopy(self._choice), self._stored_roles
+        # These rows may not settle how to read a date, say. The whole source then decides.
+        with suppress(duckdb.Error):
+            head = feature_rows.head(self._stored, scan := choice.scan(roles, self.plan.where))
+            table = feature_rows.with_features(head, head, scan, choice.aliases).rows
+            if features := choice.typed(table):
+                samples = choice.fitting(feature_rows.sampled(table, features, feature_rows.SAMPLE))
+                return self._search(samples, feature_rows.group_count(table, roles))
+        return None
+
     def _search(self, samples: dict[Feature, pl.DataFrame], groups: int) -> Search:
         confidence = self._request.of_labels.confidence
         assert confidence
         search = Search(samples, self._request.depth, groups, 1 - confidence)
-        slices, cells = search.slices * groups, search.cells * groups
-        if slices > MOST_SLICES or cells > MOST_CELLS:
-            raise OverLimit(
-                f"This search would try {slices:,} slices on {cells:,} counts, and one takes up to "
-                f"{MOST_SLICES:,} on {MOST_CELLS:,}. {_NARROWING}"
-                + f", or use fewer groups than these {groups:,}" * (groups > 1)
-                + "."
-            )
+        check_size(search, groups)
         return search
 
     def _check_errors(self, errors: Array, whole: pl.DataFrame) -> None:
@@ -235,12 +241,11 @@ def _by_slice(found: Sequence[Sequence[Found]]) -> dict[Slice, dict[int, float]]
 def _name(source: Source, feature: Feature) -> str:
     """Without quotes where DuckDB needs none."""
     d, path = source.dialect, feature.field.path
-    is_plain = d.name == "duckdb" and all(re.fullmatch(r"[a-z_][a-z0-9_]*", x) for x in path)
-    query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
-    is_plain = is_plain and not {(x,) for x in path} & {
-        *source.work.duckdb.execute(query).fetchall()
-    }
-    return ".".join(path) if is_plain else d.identifier(*path)
+    if d.name == "duckdb" and all(re.fullmatch(r"[a-z_][a-z0-9_]*", x) for x in path):
+        query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
+        if {x for (x,) in source.work.duckdb.execute(query).fetchall()}.isdisjoint(path):
+            return ".".join(path)
+    return d.identifier(*path)
 
 
 def _notes(samples: dict[Feature, pl.DataFrame], found: Sequence[Sequence[Found]]) -> Iterator[str]:
