@@ -8,14 +8,14 @@ import polars as pl
 import hitmiss as hm
 from tests.benchmarks.data import FOLDER, saved
 from tests.benchmarks.harness import alone, heading, ms, race, row, times
-from tests.stats.slice_search import FEATURES, planted
+from tests.stats.slice_search import FEATURES, features, planted
 
 ROWS = 10**6
 
 
 def _without_noise():
     """Each row ten times, with exactly its share of errors. Copies would make noise significant."""
-    rows = planted("Two words", seed=0, rows=ROWS // 10).join(
+    rows = planted("Two words", seed=0, rows=ROWS // 10, table=features).join(
         pl.DataFrame({"copy": range(10)}), how="cross"
     )
     is_wrong = pl.col("copy") <= pl.col("planted")
@@ -25,7 +25,7 @@ def _without_noise():
 def slices():
     from sliceline.slicefinder import Slicefinder
 
-    frame = planted("Two words", seed=0, rows=ROWS)
+    frame = planted("Two words", seed=0, rows=ROWS, table=features)
 
     def ours():
         return hm.find_slices(frame, "y", "p", features=FEATURES)["rows"][0]
@@ -57,3 +57,8 @@ def slices():
                 os.link(path, link)
         megabytes, seconds = alone(f"hm.find_slices({str(folder)!r}, features={FEATURES})")
         row(f"{files}M", f"{megabytes:,.0f}", f"{seconds:.1f}")
+    too_large = f"hm.find_slices({str(folder)!r}, features={FEATURES}, by='number_0')"
+    megabytes, seconds = alone(
+        f"try: {too_large}\nexcept hm.HitmissError as error: assert 'would try' in str(error)"
+    )
+    row(f"{files}M, refused for its groups", f"{megabytes:,.0f}", f"{seconds:.1f}")

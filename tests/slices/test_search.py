@@ -30,7 +30,8 @@ def test_a_planted_slice_comes_first_and_alone(fault):
 
 @pytest.mark.parametrize("case", simulated.NOISE)
 def test_noise_gives_no_slice(case):
-    assert not any(simulated.false_alarm(case, seed, FEW[2:]) for seed in range(3))
+    noise, names = simulated.NOISE[case], ["word_0", "number_0"]
+    assert not any(simulated.false_alarm(seed, *noise, features=names) for seed in range(3))
 
 
 def test_separate_faults_are_found_once_each_and_ranked_by_their_errors():
@@ -106,7 +107,7 @@ def test_frequency_weights_count_as_rows():
         ({"metric": "recall"}, "Give `positive`"),
         ({"metric": "recall", "positive": 7}, "7"),
         ({"cluster": "word_4"}, "cannot allow for `cluster`"),
-        ({"engine": "polars"}, "SQL engine"),
+        ({"metric": ["accuracy", "recall"]}, "one metric"),
         ({"features": []}, "is empty"),
         ({"features": "wrd_0"}, "word_0"),
         ({"features": pl.col("word_0")}, "names of columns"),
@@ -126,3 +127,42 @@ def test_too_many_features_are_refused_before_a_row_is_read():
     unreadable = pl.LazyFrame({"y": ["a"], "p": ["a"]}).with_columns(**columns)
     with pytest.raises(hm.HitmissError, match="40 features at depth 3 make 10,700 combinations"):
         hm.find_slices(unreadable, depth=3)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_large_file_is_refused_by_its_first_rows(tmp_path, suffix):
+    i, path = pl.int_range(pl.len()), tmp_path / f"log.{suffix}"
+    frame = faulty(pl.lit(0.1), rows=210_000).select("y", "p", "number_0", "number_1", g=i % 15_000)
+    frame = frame.with_columns(w=pl.when(i == i.max()).then(-1.0).otherwise(1))  # never reached
+    getattr(frame, f"write_{suffix}")(path)
+    with pytest.raises(hm.HitmissError, match=r"would try [\d,]+ slices.*than the 15,000 found"):
+        hm.find_slices(
+            path, features=["number_0", "number_1", "w"], by="g", weight="w", where="y < 2"
+        )
+
+
+def test_first_rows_that_cannot_be_read_alone_refuse_nothing(tmp_path):
+    is_late = pl.int_range(pl.len()) >= 21_000
+    day = pl.when(is_late).then(pl.lit("25/02/2027")).otherwise(pl.lit("01/02/2027"))
+    frame = faulty(pl.when(is_late).then(0.5).otherwise(0.1), rows=22_000)
+    frame.select("y", "p", day=day, padding=pl.lit("x" * 500)).write_csv(tmp_path / "log.csv")
+    assert hm.find_slices(tmp_path / "log.csv", features="day")["rows"].to_list() == [1000]
+
+
+def test_one_of_many_whole_numbers_is_named_as_such():
+    shop = pl.int_range(pl.len()) % 100
+    frame = faulty(pl.when(shop == 57).then(0.6).otherwise(0.1), rows=10_000)
+    assert slices_of(frame.with_columns(shop=shop), "shop") == ["shop = 57"]
+
+
+def test_a_column_that_records_the_outcome_gets_a_note():
+    frame = faulty(pl.when(a == "a").then(0.5).otherwise(0.1), rows=2000)
+    frame = frame.with_columns(correct=pl.col("y") == pl.col("p"))
+    [note] = hm.find_slices_in_detail(frame, features=["word_0", "correct"]).notes
+    assert "nothing but errors" in note
+    assert not hm.find_slices_in_detail(frame, features="word_0").notes
+
+
+def test_a_column_is_not_taken_for_one_that_the_search_makes():
+    with pytest.raises(hm.HitmissError, match='"hm_wrong" itself'):
+        hm.find_slices(faulty(pl.lit(0.1), rows=100).with_columns(hm_wrong=1))

@@ -122,6 +122,13 @@ def test_weights_groups_and_a_filter_on_every_source(stored):
     assert set(found["team"]) == {1, None}
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_polars_may_count_the_labels(tmp_path, suffix):
+    getattr(log(), f"write_{suffix}")(path := tmp_path / f"log.{suffix}")
+    found = checked({"source": path}, features=FEATURES, by="team", weight="w", engine="polars")
+    assert _bare(found) == [PLANTED] * 2
+
+
 @pytest.mark.parametrize(
     "options",
     [

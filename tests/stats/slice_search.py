@@ -2,19 +2,35 @@
 
 import sys
 
+import duckdb
 import numpy as np
 import polars as pl
 
 import hitmiss as hm
 
-ROWS, WORDS = 200_000, np.array(list("abcdefghij"))
+ROWS, WORDS = 200_000, pl.Series(list("abcdefghij"))
 FEATURES = [*(f"word_{i}" for i in range(5)), *(f"number_{i}" for i in range(5))]
 
 
 def features(random, rows):
-    words = {f"word_{i}": pl.Series(WORDS).gather(random.integers(0, 10, rows)) for i in range(5)}
+    words = {f"word_{i}": WORDS.gather(random.integers(0, 10, rows)) for i in range(5)}
     numbers = {f"number_{i}": random.normal(50 * i, 1 + i, rows) for i in range(5)}
     return pl.DataFrame(words | numbers)
+
+
+def like_a_log(random, rows):
+    """Ten features, some of them skewed, correlated, or with gaps."""
+    shares = 1 / np.arange(1, 60)  # of all but the last value, which has 1%
+    shares = np.append(0.99 * shares / shares.sum(), 0.01)
+    frame = features(random, rows).select("word_0", "word_1", "number_0")
+    return frame.with_columns(
+        digit_0=random.integers(0, 10, rows),
+        digit_1=random.integers(0, 10, rows),
+        city=pl.Series([f"city {i}" for i in range(60)]).gather(random.choice(60, rows, p=shares)),
+        shop=random.integers(0, 100, rows),
+        amount=random.lognormal(4, 1.5, rows).round(2),
+        ts=pl.Series(random.integers(0, 90 * 86_400_000, rows)).cast(pl.Datetime("ms")),
+    ).with_columns(fee=pl.when(pl.col("digit_0") > 0).then(pl.col("amount") + pl.col("shop")))
 
 
 def with_errors(frame, random, rates):
@@ -22,39 +38,60 @@ def with_errors(frame, random, rates):
     return frame.with_columns(y=truth, p=truth ^ (random.random(len(frame)) < rates))
 
 
-def _band(name, random, share):
-    """Anywhere among the values, and so seldom at a cut."""
-    start = random.uniform(0, 1 - share)
-    return (pl.col(name).rank() / pl.len()).is_between(start, start + share)
+def _band(name, share, start):
+    """Anywhere among the values, and so seldom at a cut. `start` is from 0 to 1."""
+    low = start * (1 - share)
+    return (pl.col(name).rank() / pl.len()).is_between(low, low + share)
 
 
-FAULTS = {
-    "Two words": lambda random: (pl.col("word_0") == "c") & (pl.col("word_3") == "h"),
-    "A word and a range": lambda r: (pl.col("word_1") == "e") & _band("number_2", r, 0.1),
-    "Two ranges": lambda r: _band("number_0", r, 0.1) & _band("number_4", r, 0.1),
-    "A tail": lambda random: pl.col("number_1") > pl.col("number_1").quantile(0.99),
-    "A narrow range": lambda random: _band("number_3", random, 0.01),
+def _word(name, random):
+    return pl.col(name) == random.choice(WORDS)
+
+
+def _whole(name, values, random):
+    return pl.col(name) == random.integers(values)
+
+
+# Faults in categories must be found exactly.
+EXACT = {
+    "Two words": lambda r: _word("word_0", r) & _word("word_1", r),
+    "Two digits": lambda r: _whole("digit_0", 10, r) & _whole("digit_1", 10, r),
+    "A rare word": lambda r: pl.col("city") == "city 59",
+    "One of 100 whole numbers": lambda r: _whole("shop", 100, r),
+}
+FAULTS = EXACT | {
+    "A word and a range": lambda r: _word("word_1", r) & _band("number_0", 0.1, r.random()),
+    "A word and a tail": lambda r: _word("word_0", r) & _band("amount", 0.1, 1),
+    "Two ranges": lambda r: _band("number_0", 0.1, r.random()) & _band("ts", 0.1, r.random()),
+    "A tail": lambda r: _band("amount", 0.01, 1),
+    "A narrow range": lambda r: _band("number_0", 0.01, r.random()),
 }
 
 
-def planted(fault, seed, rows=ROWS):
+def planted(fault, seed, rows=ROWS, table=like_a_log):
     """A table with 20% errors in the 1% of its rows that are `planted`, and 10% elsewhere."""
-    random = np.random.default_rng(seed)
-    frame = features(random, rows).with_columns(planted=FAULTS[fault](random))
+    random = np.random.default_rng([seed, list(FAULTS).index(fault)])
+    frame = table(random, rows).with_columns(planted=FAULTS[fault](random))
     return with_errors(frame, random, np.where(frame["planted"], 0.2, 0.1))
 
 
 def overlap(frame, condition, column="planted"):
     """The rows in both the slice and the fault, as a share of those in either."""
-    found = frame.select(pl.sql_expr(condition)).to_series()
-    return (found & frame[column]).sum() / (found | frame[column]).sum()
+    found = f"COALESCE({condition}, FALSE)"
+    shared = f"count_if({found} AND {column}) / count_if({found} OR {column})"
+    return duckdb.from_arrow(frame.to_arrow()).aggregate(shared).fetchall()[0][0]
+
+
+def _slices(frame, **options):
+    names = [x for x in frame.columns if x not in ("y", "p", "w", "planted")]
+    return hm.find_slices(frame, "y", "p", **{"features": names} | options)["slice"]
 
 
 def first_is_planted(fault, seed):
-    """Whether most rows of the first slice and the fault are shared, and how many slices came."""
-    frame = planted(fault, seed)
-    found = hm.find_slices(frame, "y", "p", features=FEATURES)["slice"]
-    return len(found) > 0 and overlap(frame, found[0]) > 0.5, len(found)
+    """Whether the first slice is the fault, and how many slices came."""
+    found = _slices(frame := planted(fault, seed))
+    shared = overlap(frame, found[0]) if len(found) else 0
+    return shared >= (1 if fault in EXACT else 2 / 3), len(found)
 
 
 def _uneven(frame, random):
@@ -76,19 +113,20 @@ NOISE = {
 }
 
 
-def false_alarm(case, seed, names=FEATURES, depth=2):
-    (rows, rate, weighed), random = NOISE[case], np.random.default_rng(seed)
-    frame = with_errors(features(random, rows), random, rate)
+def false_alarm(seed, rows, rate, weighed, **options):
+    random = np.random.default_rng(seed)
+    frame = with_errors(like_a_log(random, rows), random, rate)
     frame, weight = (weighed(frame, random), "w") if weighed else (frame, None)
-    return len(hm.find_slices(frame, "y", "p", features=names, weight=weight, depth=depth)) > 0
+    return len(_slices(frame, weight=weight, **options)) > 0
 
 
 if __name__ == "__main__":
-    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 100)
+    runs = int(sys.argv[1]) if sys.argv[1:] else 20
     for fault in FAULTS:
-        first, found = zip(*(first_is_planted(fault, seed) for seed in seeds), strict=True)
+        first, found = zip(*(first_is_planted(fault, seed) for seed in range(runs)), strict=True)
         more = sum(x > 1 for x in found)
-        print(f"{fault}: first in {sum(first)} of {len(seeds)}, more slices in {more}", flush=True)
-    for case in NOISE:
-        alarms = sum(false_alarm(case, seed) for seed in seeds)
-        print(f"{case}: a slice in {alarms} of {len(seeds)}", flush=True)
+        print(f"{fault}: first in {sum(first)} of {runs}, more slices in {more}", flush=True)
+    cases = {"Noise in 200,000 rows": (10 * runs, (ROWS, 0.1, None))}
+    for name, (count, case) in (cases | {x: (runs, y) for x, y in NOISE.items()}).items():
+        alarms = sum(false_alarm(seed, *case) for seed in range(count))
+        print(f"{name}: a slice in {alarms} of {count}", flush=True)
