@@ -247,8 +247,7 @@ def find_slices_in_detail(
     >>> hm.find_slices_in_detail("data/digits.parquet", "label", "predicted").plan.features
     ['model', 'fold']
     """
-    from hitmiss.jobs.slices import as_metrics, find
+    from hitmiss.jobs.slices import find
 
-    given = as_metrics(dict(options))
-    named = {"truth": truth, "prediction": prediction, "metrics": given.pop("metrics")}
-    return find(*_asked(SliceKeywords, source, given, **named))
+    named = {"truth": truth, "prediction": prediction, "metrics": options.pop("metric", None)}
+    return find(*_asked(SliceKeywords, source, options, **named))

@@ -191,7 +191,8 @@ def slices(
     from hitmiss.jobs import slices as job
 
     kind = _output_format(format, output, files)
-    request = Request(**job.as_metrics(flags.options(given)))
+    options = flags.options(given)
+    request = Request(metrics=options.pop("metric", None), **options)
     if explain:
         return _explain(lambda: job.explain(files, request))
     _write(patiently(lambda: job.find(files, request, Doubts.refuse)).findings(), kind, output)

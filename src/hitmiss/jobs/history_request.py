@@ -16,7 +16,7 @@ from hitmiss.sources.kinds.counts import SavedCounts
 from hitmiss.sources.naming import lookup
 from hitmiss.sources.source import Source
 from hitmiss.stats.needs import lacks_squares
-from hitmiss.tally.histograms import why_apart
+from hitmiss.tally.shards import why_scores_differ
 from hitmiss.tally.storage import HowCounted
 
 _CRITERIA = ("optimize", "min_precision", "min_recall", "fp_cost", "fn_cost", *BUDGETS)
@@ -64,7 +64,7 @@ def _of_counts(request: Request, now: Scored, past: SavedCounts, earlier: Scored
     has_pairs = all(x.how.layout != "classes" for x in past.tallies)
     has_bounds = has_pairs and not any(lacks_squares(x.how) for x in past.tallies)
     has_bounds &= bool(theirs.cluster or not how.cluster)
-    has_scores = bool(theirs.scores) and not why_apart(past.tallies)
+    has_scores = bool(theirs.scores) and not why_scores_differ(past.tallies)
     relabel = None if earlier and earlier.is_relabelled else request.relabel
     if any(new != old and new in (relabel or {}) for old, new in (relabel or {}).items()):
         raise HitmissError(

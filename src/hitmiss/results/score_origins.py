@@ -43,16 +43,16 @@ def likeness(now: Scored, then: Scored, *, is_evaluation: bool) -> Likeness:
     return Likeness(obstacle, None if now.scores else note)
 
 
-def _classes(scores: storage.Scored) -> list[str]:
+def _classes(scores: storage.SavedScores) -> list[str]:
     """As they would be read from text, since the sides may hold them in different types."""
     return [str(x).removesuffix(".0") for x in scores.classes]
 
 
-def _folded(scores: storage.Scored) -> list[str]:
+def _folded(scores: storage.SavedScores) -> list[str]:
     return [x.casefold() for x in _classes(scores)]
 
 
-def _described(scores: storage.Scored) -> str:
+def _described(scores: storage.SavedScores) -> str:
     pairs = sorted(zip(_classes(scores), scores.columns, strict=True))
     kind = "logit" if scores.logits else "score"
     return f"the {kind}{'s' * scores.per_class} " + ", ".join(f'"{x}" for "{y}"' for y, x in pairs)

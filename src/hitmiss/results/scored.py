@@ -232,11 +232,11 @@ class Scored:
 
 def _origin(
     counts: Tally, request: Request, plan: Plan | Merge, scores: ScoreTables | None
-) -> storage.Scored | None:
+) -> storage.SavedScores | None:
     if not scores or isinstance(plan, Merge):
         return None
     given, ignore_case = plan.roles.scores, bool(request.ignore_case)
-    return storage.Scored(
+    return storage.SavedScores(
         columns=tuple(x.name for x in given.values()),
         classes=tuple(counts.named(x, ignore_case=ignore_case) for x in given),
         per_class=scores.per_class is not None,
