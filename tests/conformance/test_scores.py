@@ -461,7 +461,14 @@ def test_no_threshold_is_assumed_for_scores_that_are_not_probabilities(source):
     for gate in ("accuracy>=0", "mcc>=-1", "recall[1]>=0", "fn<=9"):
         with pytest.raises(hm.GateFailure):
             result.require(gate)
-    for counts in (lambda: result.counts, lambda: result.confusion_matrix, lambda: hm.count(**job)):
+    saved = hm.evaluate(hm.count(**job))
+    assert_rows(saved.summary, [{"rows": 4, "roc_auc": 1, "accuracy": None}])
+    for counts in (
+        lambda: result.counts,
+        lambda: result.confusion_matrix,
+        lambda: saved.confusion_matrix,
+        lambda: hm.count(**job, histogram=False),
+    ):
         with pytest.raises(hm.HitmissError, match="no threshold is assumed"):
             counts()
     decided = hm.evaluate(**job, threshold=0)
