@@ -44,7 +44,7 @@ def table_of(groups: pl.DataFrame, binned: Binned, how: HowCounted) -> pl.DataFr
         items = (
             pl.Series(np.zeros(offsets[-1]) if values is None else values).cast(dtype).to_arrow()
         )
-        columns.append(pl.Series(name, pa.LargeListArray.from_arrays(offsets, items)))
+        columns.append(pl.Series(name, pa.LargeListArray.from_arrays(pl.Series(offsets).to_arrow(), items)))
     return pl.DataFrame([*groups, *columns])
 
 
@@ -113,8 +113,9 @@ class _Lists:
         chunks = [x.to_arrow() for x in column.get_chunks()]
         if any(x.values.null_count for x in chunks):
             raise damaged(f'"{column.name}" has a null')
-        self._items = [x.values.to_numpy() for x in chunks]
-        offsets = [x.offsets.to_numpy() for x in chunks]
+        # Arrow's own `to_numpy` would import pandas, which takes longer than reading a year.
+        self._items = [np.from_dlpack(x.values) for x in chunks]
+        offsets = [np.from_dlpack(x.offsets) for x in chunks]
         chunk = np.arange(len(chunks)).repeat([len(x) for x in chunks])
         ends = (np.concatenate([x[part] for x in offsets]) for part in (slice(-1), slice(1, None)))
         self._spans = np.column_stack([chunk, *ends])[rows]
