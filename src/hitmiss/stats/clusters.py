@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # whose modules load when they are first used
 
 from hitmiss.metrics.arrays import OPS, Array
 from hitmiss.stats.cells import KINDS, TN, Cells
@@ -48,7 +48,7 @@ class Between:
         cell, of_class, kinds = cells.touches
         values = table[(*kinds, of_class)] - others[of_class]
         places = cell.astype(np.int32), of_class.astype(np.int32)  # or SciPy would widen the units
-        own = sparse.csr_array((values, places), (len(cells.truth), cells.size))
+        own = scipy.sparse.csr_array((values, places), (len(cells.truth), cells.size))
         own.eliminate_zeros()
         found = self._terms(own).sum(0)
         if others.any():
@@ -83,7 +83,7 @@ class Between:
         shape = len(cells.truth), len(kept)
         entries = (
             self._units
-            @ sparse.csr_array((np.ones(len(kept)), (cell, np.arange(len(kept)))), shape)
+            @ scipy.sparse.csr_array((np.ones(len(kept)), (cell, np.arange(len(kept)))), shape)
         ).tocoo()
         unit, touch = entries.coords
         pairs, examples = (
@@ -110,7 +110,7 @@ def _effective(amounts: Array, squares: Array) -> Array:
     return np.asarray(OPS.fill(OPS.ratio(amounts * amounts, squares), 1))
 
 
-def _products(units: sparse.csr_array) -> sparse.csr_array:
+def _products(units: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     step = _BLOCK // units.shape[1]
     blocks = (units[start : start + step].toarray() for start in range(0, units.shape[0], step))
-    return sparse.csr_array(reduce(np.add, (block.T @ block for block in blocks)))
+    return scipy.sparse.csr_array(reduce(np.add, (block.T @ block for block in blocks)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # whose modules load when they are first used
 
 from hitmiss.metrics.arrays import Array
 from hitmiss.options import normal_quantile
@@ -20,7 +20,7 @@ def widening(clusters: Array, confidence: float) -> Array:
     `clusters` is their effective number: the square of their sizes' sum, over the sum of squares.
     """
     freedom = np.maximum(clusters - 1, 1)
-    student = special.stdtrit(freedom, (1 + confidence) / 2)
+    student = scipy.special.stdtrit(freedom, (1 + confidence) / 2)
     return np.asarray((1 + 1 / freedom) * (student / normal_quantile(confidence)) ** 2)
 
 
@@ -48,7 +48,9 @@ def sign_test(net: Array, gross: Array, variance: Array, grain: Any = 1.0) -> Ar
     with np.errstate(all="ignore"):
         gross = np.maximum(gross, net := np.abs(net))
         count, lead = (_tidied(x * gross / variance) for x in (gross, net))
-        p = 2 * special.betainc((count + lead + 1 - grain) / 2, (count - lead + 1 + grain) / 2, 0.5)
+        p = 2 * scipy.special.betainc(
+            (count + lead + 1 - grain) / 2, (count - lead + 1 + grain) / 2, 0.5
+        )
     return np.asarray(np.where(net == 0, 1.0, np.minimum(p, 1)))
 
 

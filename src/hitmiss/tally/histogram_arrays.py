@@ -44,7 +44,9 @@ def table_of(groups: pl.DataFrame, binned: Binned, how: HowCounted) -> pl.DataFr
         items = (
             pl.Series(np.zeros(offsets[-1]) if values is None else values).cast(dtype).to_arrow()
         )
-        columns.append(pl.Series(name, pa.LargeListArray.from_arrays(pl.Series(offsets).to_arrow(), items)))
+        columns.append(
+            pl.Series(name, pa.LargeListArray.from_arrays(pl.Series(offsets).to_arrow(), items))
+        )
     return pl.DataFrame([*groups, *columns])
 
 
