@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from datetime import date, timedelta
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -129,24 +130,20 @@ def _year(rows_a_day, **options):
 
 
 def year():
-    """The whole command, from its start to its last line."""
-    views = {"Each day": [], "By week": ["--by=ts:week", "--by=g"], "By group": ["--by=g"]}
-    heading("A year of daily counts in 50 groups, ms", "Rows a day", "KB a group", *views)
+    """In Python, with its report as text, and then the whole command from its start."""
+    views = {"Each day": None, "By week": ["ts:week", "g"], "By group": ["g"]}
+    title = "A year of daily counts in 50 groups, ms"
+    heading(title, "Rows a day", "KB a group", *views, "The command")
     for size, options in ((50_000, {"histogram": False}), (5_000, {}), (50_000, {}), (500_000, {})):
         folder = _year(size, **options)
         command = [sys.executable, "-m", "hitmiss", "report", folder]
-        found, _ = race(
-            {
-                name: lambda all=command + flags: subprocess.run(
-                    all, check=True, capture_output=True
-                )
-                for name, flags in views.items()
-            },
-            rounds=3,
-        )
+        runs = {name: partial(_report, folder, by) for name, by in views.items()}
+        runs["command"] = partial(subprocess.run, command, check=True, capture_output=True)
+        found, _ = race(runs, rounds=3)
         kilobytes = sum(x.stat().st_size for x in folder.iterdir()) / 365 / 50 / 1000
-        row(
-            f"{size:,}" + ", no scores" * bool(options),
-            f"{kilobytes:.2f}",
-            *map(ms, found.values()),
-        )
+        name = f"{size:,}" + ", no scores" * bool(options)
+        row(name, f"{kilobytes:.2f}", *map(ms, found.values()))
+
+
+def _report(folder, by):
+    return hm.evaluate(folder, by=by).report()
