@@ -45,7 +45,7 @@ def slices():
 
     heading("1M rows in memory", "Search", "hitmiss, ms", "sliceline, ms", "Speed")
     (own, found), (other, rival) = race({"run": ours}, rounds=3), race({"run": theirs}, rounds=1)
-    np.testing.assert_equal([found["run"], rival["run"]], frame["planted"].sum())
+    np.testing.assert_array_equal([found["run"], rival["run"]], frame["planted"].sum())
     row("5 words and 5 numbers", ms(own["run"]), ms(other["run"]), times(other["run"] / own["run"]))
 
     heading("From Parquet, in a process of its own", "Rows", "Peak, MB", "Seconds")
