@@ -41,11 +41,12 @@ class OfPairs:
         real = np.flatnonzero(cells.rows)
         near = (np.clip(real + step, 0, cells.size - 1) for step in (-1, 1))
         near = (np.where(cells.group[x] == cells.group[real], x, real) for x in near)
-        truth = np.concatenate([cells.truth, np.tile(real, 4)])
+        truth: Array = np.concatenate([cells.truth, np.tile(real, 4)])
         given = np.concatenate([cells.given[model], real, *near, np.full(len(real), cells.size)])
         amounts = np.pad(cells.sums.amounts, (0, 4 * len(real)))
         of_groups = self._parts.relevant
-        row = np.append(cells.sums.row_size(0), of_groups.row_size()[cells.group[truth[size:]]])
+        unseen: Array = of_groups.row_size()[cells.group[truth[size:]]]
+        row: Array = np.append(cells.sums.row_size(0), unseen)
         steps = [-NEARLY * np.minimum(row, amounts), row]
         value, (removed, added) = self._slopes(truth, given, amounts, steps, size)
         up, down = (np.zeros(cells.size) for _ in "ud")
