@@ -18,7 +18,7 @@ from hitmiss.ranking.histograms import Binned, Binner, Saving
 from hitmiss.ranking.rows import Rows
 from hitmiss.ranking.scratch import Scratch
 from hitmiss.ranking.step_spreads import loss_terms
-from hitmiss.ranking.steps import SIDES, Steps, merged
+from hitmiss.ranking.steps import OWN, SIDES, Steps, merged
 from hitmiss.score_options import Asked, Grid, are_probabilities, needs_every_score
 
 
@@ -41,7 +41,7 @@ class Sorter:
     ) -> None:
         self.precision, self.low, self.high = precision, math.inf, -math.inf
         self._runs = runs.Runs(scratch) if needs_every_score(asked) else None
-        self.ordered: Ordered | None = self._runs
+        self._ordered: Ordered | None = self._runs
         self._is_asked, self._histograms = bool(asked), saving and Binner(precision, saving)
         losses = [x for options in asked.values() for x in needing(options.metrics, "losses")]
         self._losses = {x.name: x for x in (*(saving.losses if saving else ()), *losses)}
@@ -70,17 +70,14 @@ class Sorter:
             sides = {f"{side}_unscored": x for side, x in missing.sides().items()}
             self.add_totals(missing.lane, abstained=None, **sides)
         if not len(rows.score):
-            return
+            return None
         self.widen(rows.low, rows.high)
         # Saved groups may be scored later without those that hold other scores.
         if self._losses and (self._histograms or are_probabilities(self.low, self.high)):
             for piece in rows.pieces():
                 self._add_losses(piece)
         if self._runs:
-            self._runs.add(steps := rows.in_order())
-            if self._histograms:
-                self._histograms.add_steps(steps)
-            return
+            return self._runs.add(rows.in_order())
         if self._is_asked:
             self._add_binned(self._edges.of_rows(rows))
         if self._histograms:
@@ -105,6 +102,16 @@ class Sorter:
                 loss = metric.formula(outcome, OPS)
                 self.add_totals(steps.lane, **loss_terms(metric, outcome, loss, *sums))
 
+    def measured[R](self, measure: Callable[[Steps], R]) -> list[R]:
+        """As `Ordered` does, if every score was kept. This one walk also fills the histograms."""
+
+        def of_block(block: Steps) -> R:
+            if self._histograms:
+                self._histograms.add_steps(block.only(OWN))
+            return measure(block)
+
+        return self._ordered.measured(of_block) if self._ordered else []
+
     def histograms(self, lanes: int) -> Binned | None:
         """Unless there were too many bins."""
         steps = self._histograms.steps() if self._histograms else None
@@ -113,7 +120,7 @@ class Sorter:
 
     def restore(self, ordered: Ordered, totals: Mapping[str, Array], ends: Iterable[float]) -> None:
         """Go on from what another has kept. `ends` are its lowest and highest score."""
-        self.ordered, self._totals = ordered, dict(totals)
+        self._ordered, self._totals = ordered, dict(totals)
         for x in ends:
             self.widen(float(x), float(x))
 

@@ -16,6 +16,8 @@ from hitmiss.ranking.order import Order
 SIDES = {"positives": "tp", "negatives": "fp"}
 BELOW = {side: f"{side}_below" for side in SIDES}
 SQUARES = {side: f"{side}_squares" for side in SIDES}
+# The sums of a step's own rows.
+OWN = (*SIDES, *SQUARES.values(), "rows")
 # Formulas run on this many steps or rows at a time, which stay in the processor's cache.
 PIECE = 1 << 16
 _LONG_LANE = 128

@@ -20,7 +20,17 @@ from hitmiss.ranking import step_spreads
 from hitmiss.ranking.edges import Edges, rounded
 from hitmiss.ranking.influence import Spread
 from hitmiss.ranking.sorter import Sorter
-from hitmiss.ranking.steps import BELOW, PIECE, SIDES, SQUARES, Steps, changes, end_to_end, merged
+from hitmiss.ranking.steps import (
+    BELOW,
+    OWN,
+    PIECE,
+    SIDES,
+    SQUARES,
+    Steps,
+    changes,
+    end_to_end,
+    merged,
+)
 from hitmiss.score_options import Asked, Goal, Grid, ScoreOptions
 
 # A table's columns, among them the `lane` of each row. NaN stands for null.
@@ -41,7 +51,7 @@ class Tables:
         self._sorter, self._asked, self._size = sorter, asked, lanes
         self._edges, self._abstained = sorter.edges(asked), self._total("abstained")
         self._unscored = {side: self._total(f"{side}_unscored") for side in SIDES}
-        self._found = sorter.ordered.measured(self._walk) if sorter.ordered else []
+        self._found = sorter.measured(self._walk)
         self._binned = merged([*(x.binned for x in self._found), sorter.binned()])
         self._rows = self._by_lane(self._binned, self._binned.rows) + self._abstained
         self._lanes = np.flatnonzero(self._rows)
@@ -126,8 +136,10 @@ class Tables:
         }
 
     def _walk(self, block: Steps) -> _Found:
-        kept = (*SIDES, *SQUARES.values(), "rows", "expected")
-        binned, block = self._edges.of_steps(block.only(kept)), block.without("expected")
+        binned, block = (
+            self._edges.of_steps(block.only([*OWN, "expected"])),
+            block.without("expected"),
+        )
         pieces = [block[i : i + PIECE] for i in range(0, len(block), PIECE)]
         of_verb = {}
         for verb, options in self._asked.items():
