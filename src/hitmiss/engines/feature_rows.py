@@ -11,6 +11,7 @@ from hitmiss.engines.slice_sql import value
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Field, Roles, Scan
 from hitmiss.sources.naming import Schema
+from hitmiss.sources.row_order import order_kept
 from hitmiss.sources.source import Source, Table, duckdb_table
 from hitmiss.sources.workspace import Workspace
 from hitmiss.sql.dialects import DUCKDB, Dialect
@@ -58,7 +59,10 @@ def head(source: Source, scan: Scan) -> Rows:
     """As many rows as a sample has, which are quick to read however many follow."""
     table = source.table(scan)
     table = table._replace(source=f"(SELECT * FROM {table.source} LIMIT {SAMPLE}) AS head")
-    return Rows(source, scan, table if source.home == "warehouse" else _copied(source.work, table))
+    if source.home == "warehouse":
+        return Rows(source, scan, table)
+    with order_kept(source):
+        return Rows(source, scan, _copied(source.work, table))
 
 
 def group_count(table: Table, roles: Roles) -> int:

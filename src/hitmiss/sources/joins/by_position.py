@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from hitmiss.errors import HitmissError
 from hitmiss.fields import Scan
 from hitmiss.frames.columns import column
 from hitmiss.sources.joins.sides import Side
-from hitmiss.sources.partitions import partitions
-from hitmiss.sources.source import Source, Table, duckdb_table
+from hitmiss.sources.row_order import order_kept
+from hitmiss.sources.source import Table, duckdb_table
 from hitmiss.sql.dialects import DUCKDB
 
 # A row's place in its table, from 0.
@@ -27,7 +26,7 @@ def in_order(side: Side, scan: Scan) -> Table:
     source, work = side.source, side.source.work
     _check_order(side)
     scan = scan._replace(whole_rows=False)  # a row of empty cells keeps its place
-    with _order_kept(source):
+    with order_kept(source):
         if source.home == "duckdb":
             rows = work.stored(source.table(scan).source)
             return duckdb_table(work, f"(SELECT *, rowid AS {POSITION} FROM {rows})")
@@ -65,20 +64,3 @@ def _check_order(side: Side) -> None:
 
 def _by_number(name: str) -> list[str | int]:
     return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", name))]
-
-
-@contextmanager
-def _order_kept(source: Source) -> Iterator[None]:
-    db = source.work.duckdb
-    [(threads,)] = db.execute("SELECT current_setting('threads')").fetchall()
-    db.execute("SET preserve_insertion_order = true")
-    if source.files and partitions(source.files).width:
-        # The folders' columns are joined on, which keeps the order only as written, on one thread.
-        db.execute("SET threads = 1; SET disabled_optimizers = 'join_order,build_side_probe_side'")
-    try:
-        yield
-    finally:
-        db.execute(
-            f"SET preserve_insertion_order = false; SET threads = {threads}; "
-            "RESET disabled_optimizers"
-        )
